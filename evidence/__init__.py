@@ -1,0 +1,55 @@
+"""Records, redaction, the journal and the stores. This layer imports nothing else of pev."""
+
+from pev.evidence.journal import Event, JournalEntry
+from pev.evidence.records.access import Token
+from pev.evidence.records.base import Metadata, Page
+from pev.evidence.records.bundles import (
+    Bundle,
+    Check,
+    Item,
+    ItemSource,
+    Review,
+    RiskNote,
+    UntestedArea,
+)
+from pev.evidence.records.contracts import (
+    Action,
+    Assumption,
+    Constraint,
+    Contract,
+    Resource,
+    RollbackStep,
+    ToolRequirement,
+    VerificationStep,
+)
+from pev.evidence.records.ledger import LedgerEntry, PolicyHint
+from pev.evidence.records.runs import Fidelity, Outcome, Run, Verification
+
+__all__ = [
+    "Action",
+    "Assumption",
+    "Bundle",
+    "Check",
+    "Constraint",
+    "Contract",
+    "Event",
+    "Fidelity",
+    "Item",
+    "ItemSource",
+    "JournalEntry",
+    "LedgerEntry",
+    "Metadata",
+    "Outcome",
+    "Page",
+    "PolicyHint",
+    "Resource",
+    "Review",
+    "RiskNote",
+    "RollbackStep",
+    "Run",
+    "Token",
+    "ToolRequirement",
+    "UntestedArea",
+    "Verification",
+    "VerificationStep",
+]

@@ -1,0 +1,85 @@
+"""Makes a record that comes from outside fit to store: typed, redacted and with its ids."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import msgspec
+
+from pev.evidence import limits
+from pev.evidence.decoding import decode
+from pev.evidence.errors import InvalidInput, TooLarge
+from pev.evidence.records.base import Record, Stored, new_id
+from pev.evidence.records.contracts import Resource
+from pev.evidence.redaction import MASK, is_secret_name, redact
+from pev.evidence.values import encodable
+
+R = TypeVar("R", bound=Record)
+
+_PREFIXES = {"Bundle": "evb", "Contract": "hctr", "LedgerEntry": "gov"}
+
+
+def admit(record: R | Mapping[str, Any], kind: type[R]) -> R:
+    """A checked and redacted copy of `record`, which cannot pose as part of a run."""
+    admitted: R = _cleaned(decode(_plain(record, 0), kind))
+    if len(msgspec.json.encode(admitted)) > limits.RECORD_BYTES:
+        raise TooLarge(f"The record is larger than the limit of {limits.RECORD_BYTES:,} bytes.")
+    if not isinstance(admitted, Stored):
+        return admitted
+    check_name(admitted.id, "id")
+    if "/" in admitted.id or admitted.id in (".", ".."):
+        raise InvalidInput("id: An id must fit in a URL's path. Leave out the slashes.")
+    for tag in getattr(admitted, "tags", ()):
+        check_name(tag, "tags")
+    return msgspec.structs.replace(admitted, revision=1, run_id=None)
+
+
+def check_name(name: Any, what: str) -> str:
+    """Return `name` if it is short, printable text."""
+    if not (isinstance(name, str) and name.strip() and name.isprintable()):
+        raise InvalidInput(f"{what}: Give a name of printable characters.")
+    if len(name) > limits.NAME_CHARS:
+        raise InvalidInput(f"{what}: Give a name of at most {limits.NAME_CHARS} characters.")
+    return name
+
+
+def check_reason(reason: Any) -> str | None:
+    """An operator's reason as it is stored: whole, but for any credential in it."""
+    if reason is not None and not isinstance(reason, str):
+        raise InvalidInput("reason: Give the reason as text.")
+    if reason and len(reason) > limits.REASON_CHARS:
+        raise TooLarge(f"reason: Shorten it to at most {limits.REASON_CHARS:,} characters.")
+    return encodable(redact(reason)) if reason and reason.strip() else None
+
+
+def _plain(value: Any, depth: int) -> Any:
+    """Structs do not check their fields, so one that is handed in is read like any other input."""
+    if depth > limits.NESTING:
+        raise TooLarge(f"The record is nested deeper than {limits.NESTING} levels.")
+    if isinstance(value, msgspec.Struct):
+        names = zip(value.__struct_fields__, value.__struct_encode_fields__, strict=True)
+        return {key: _plain(getattr(value, name), depth + 1) for name, key in names}
+    if type(value) is dict:
+        return {key: _plain(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item, depth + 1) for item in value]
+    return value
+
+
+def _cleaned(value: Any) -> Any:
+    match value:
+        case str():
+            return encodable(redact(value))
+        case list():
+            return [_cleaned(item) for item in value]
+        case dict():
+            return {
+                _cleaned(key): MASK if is_secret_name(key) else _cleaned(item)
+                for key, item in value.items()
+            }
+        case Record():
+            fields = {name: _cleaned(getattr(value, name)) for name in value.__struct_fields__}
+            if fields.get("id") == "" and not isinstance(value, Resource):
+                name = type(value).__name__
+                fields["id"] = new_id(_PREFIXES.get(name, name.lower()))
+            return type(value)(**fields)
+    return value

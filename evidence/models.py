@@ -1,0 +1,34 @@
+"""Looks inside dataclasses and the models of msgspec, attrs and Pydantic, importing none."""
+
+import dataclasses
+from typing import Any
+
+import msgspec
+
+
+def fields_of(value: Any) -> dict[str, Any] | None:
+    """The fields of a model by name, or None if `value` is no model."""
+    if isinstance(value, type):
+        return None
+    if isinstance(value, msgspec.Struct):
+        names = list(value.__struct_fields__)
+    elif dataclasses.is_dataclass(value):
+        names = [field.name for field in dataclasses.fields(value)]
+    elif hasattr(type(value), "__attrs_attrs__"):
+        names = [field.name for field in type(value).__attrs_attrs__]
+    elif hasattr(type(value), "__pydantic_fields__"):
+        return {
+            **vars(value),
+            **(value.__pydantic_extra__ or {}),
+            **(value.__pydantic_private__ or {}),
+        }
+    elif isinstance(value, tuple) and hasattr(value, "_fields"):
+        names = list(value._fields)
+    else:
+        return None
+    return {name: getattr(value, name) for name in names if hasattr(value, name)}
+
+
+def is_wrapped_secret(value: Any) -> bool:
+    """Whether this is one of Pydantic's `SecretStr` family."""
+    return hasattr(type(value), "get_secret_value")

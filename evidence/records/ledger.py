@@ -1,0 +1,68 @@
+"""The governance ledger: who decided what."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import field
+
+from pev.evidence.records.base import EvidenceRisk, Metadata, Record, Stored, utc_now
+
+LedgerDecision = Literal["approved", "rejected", "escalated", "expired", "revoked", "unknown"]
+LedgerStatus = Literal["active", "expired", "revoked", "superseded"]
+LedgerSource = Literal[
+    "manual",
+    "tool_approval",
+    "approval_timeout",
+    "approval_grant_consumed",
+    "harness_contract",
+    "evidence_review",
+    "learning_proposal",
+    "unknown",
+]
+LedgerScope = Literal["once", "session", "actor", "channel", "project", "tool", "global", "unknown"]
+
+
+class PolicyHint(Record, frozen=True, kw_only=True):
+    suggested_future_behavior: str | None = None
+    suggested_scope: str | None = None
+    confidence: str | None = None
+    requires_review: bool = True
+    notes: str | None = None
+
+
+class LedgerEntry(Stored, frozen=True, kw_only=True):
+    """One decision. Only an entry with a `run_id`, which pev alone sets, has any force."""
+
+    created_at_utc: datetime = field(default_factory=utc_now)
+    updated_at_utc: datetime = field(default_factory=utc_now)
+    decision: LedgerDecision = "unknown"
+    status: LedgerStatus = "active"
+    source: LedgerSource = "manual"
+    action_type: str | None = None
+    tool_name: str | None = None
+    action_summary: str = ""
+    argument_summary: str | None = None
+    redacted_arguments: str | None = None
+    argument_digest: str | None = None
+    risk_level: EvidenceRisk = "unknown"
+    scope: LedgerScope = "once"
+    scope_key: str | None = None
+    session_id: str | None = None
+    run_id: str | None = None
+    harness_contract_id: str | None = None
+    evidence_bundle_id: str | None = None
+    learning_proposal_id: str | None = None
+    approval_id: str | None = None
+    actor_id: str | None = None
+    channel_id: str | None = None
+    sender_id: str | None = None
+    decided_by: str | None = None
+    claimed_decided_by: str | None = None
+    decision_reason: str | None = None
+    expires_at_utc: datetime | None = None
+    revoked_at_utc: datetime | None = None
+    revoked_by: str | None = None
+    revocation_reason: str | None = None
+    policy_hint: PolicyHint | None = None
+    tags: list[str] = []
+    metadata: Metadata | None = None

@@ -1,0 +1,155 @@
+"""The run: one governed call, from its plan to its verdict."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pev.evidence.records.base import Attributed, Record, Risk
+from pev.evidence.records.bundles import Check, CheckStatus
+
+RunStatus = Literal[
+    "planned",
+    "awaiting_approval",
+    "executing",
+    "verifying",
+    "verified",
+    "failed",
+    "escalated",
+    "rejected",
+    "cancelled",
+    "rolled_back",
+]
+RunDecision = Literal[
+    "proceed", "require_approval", "reject", "escalate", "revise_plan", "rollback"
+]
+ReasonCode = Literal[
+    # verified, or settled by an operator
+    "checks_passed",
+    "resolved",
+    # rejected
+    "rejected_by_person",
+    "denied_by_rule",
+    "expired",
+    "stale_target",
+    "gate_error",
+    "invalid_arguments",
+    "request_too_large",
+    "too_many_checks",
+    # cancelled
+    "cancelled_by_operator",
+    "withdrawn",
+    # failed
+    "tool_failed",
+    "check_failed",
+    # escalated
+    "owner_died",
+    "caller_cancelled",
+    "tool_timeout",
+    "verification_interrupted",
+    "check_unknown",
+    "verification_off",
+]
+Form = Literal["path", "described", "redacted", "preview"]
+
+RUNNING: tuple[RunStatus, ...] = ("executing", "verifying")
+
+
+class Fidelity(Record, frozen=True, kw_only=True):
+    """How a recorded value differs from the true one. An exact value has no such note.
+
+    A `path` is a `pathlib.Path` written as text. A `described` value is not JSON, a `redacted`
+    one has gaps, and a `preview` is the start of a large one, whose size and SHA-256 are given.
+    """
+
+    form: Form
+    size: int | None = None
+    sha256: str | None = None
+
+
+class Outcome(Record, frozen=True, kw_only=True):
+    """What the tool itself reported. It failed if there is an `error`."""
+
+    result: Any = None
+    fidelity: Fidelity | None = None
+    error: str | None = None
+    duration_ms: int = 0
+    completed_at_utc: datetime
+
+
+class Verification(Record, frozen=True, kw_only=True):
+    """One round of checks. Without `effect_checked`, success is only the tool's own word."""
+
+    status: CheckStatus
+    summary: str
+    effect_checked: bool = False
+    checks: list[Check] = []
+    risks: list[str] = []
+    untested_areas: list[str] = []
+    recommendations: list[str] = []
+    started_at_utc: datetime
+    completed_at_utc: datetime
+
+
+class Lease(Record, frozen=True, kw_only=True):
+    """The caller that is waiting on a run or working on it.
+
+    It holds until `until_utc`, and after that for as long as `process` keeps renewing its own
+    lease. With no process, the host runs the tool itself, and `until_utc` is its deadline.
+    """
+
+    claim: str
+    process: str | None
+    until_utc: datetime
+    asks_approver: bool = False
+
+
+class Run(Attributed, frozen=True, kw_only=True):
+    """One governed call."""
+
+    status: RunStatus = "planned"
+    decision: RunDecision = "proceed"
+    harness_contract_id: str
+    evidence_bundle_id: str | None = None
+    goal: str
+    tool_name: str
+    risk_level: Risk
+    approval_required: bool = False
+    approved: bool = False
+    started_at_utc: datetime
+    updated_at_utc: datetime
+    completed_at_utc: datetime | None = None
+    verification: Verification | None = None
+    warnings: list[str] = []
+    recommendations: list[str] = []
+
+    reason_code: ReasonCode | None = None
+    reason: str | None = None
+    """The decider's own words, or the gate's."""
+    decided_by: str | None = None
+    approval_reason: str | None = None
+    """Why approval is needed."""
+    expires_at_utc: datetime | None = None
+    """When the request, or the approval that it got, lapses."""
+
+    call_id: str | None = None
+    arguments: dict[str, Any] = {}
+    argument_fidelity: dict[str, Fidelity] = {}
+    argument_digest: str | None = None
+    """Of the tool's name and its true arguments, keyed so that secrets cannot be guessed."""
+    call_key: str | None = None
+    """A digest of session, call id and `argument_digest`: what a repeated call has in common."""
+    attempt: int = 1
+    previous_run_id: str | None = None
+
+    tool_ran: Literal["yes", "no", "unknown"] = "no"
+    outcome: Outcome | None = None
+    resolution: Literal["verified", "failed"] | None = None
+    """What an operator found, where the checks could not tell."""
+    earlier_verifications: list[Verification] = []
+
+    lease: Lease | None = None
+    still_running: bool = False
+    """The run has ended, but its tool could not be stopped and has not reported yet."""
+    unresolved: bool = False
+    """The run broke off after its tool started, so the same call needs a person's approval."""
+    unheard: bool = False
+    """The request is open, or ended without any caller having been told."""

@@ -1,0 +1,165 @@
+-- An update is a compare-and-set on the revision. It names only the columns that can change,
+-- because SQLite rewrites the indexes of every column that is named.
+
+-- name: insert_runs
+INSERT INTO runs (
+    id, revision, created, status, risk_level, tool_name, source_session_id, harness_contract_id,
+    evidence_bundle_id, call_key, attempt, open_digest, unresolved, process, due, doc
+) VALUES (
+    :id, :revision, :created, :status, :risk_level, :tool_name, :source_session_id,
+    :harness_contract_id, :evidence_bundle_id, :call_key, :attempt, :open_digest, :unresolved,
+    :process, :due, :doc
+) ON CONFLICT DO NOTHING;
+
+-- name: update_runs
+UPDATE runs
+SET revision = :revision, status = :status, call_key = :call_key, open_digest = :open_digest,
+    unresolved = :unresolved, process = :process, due = :due, doc = :doc
+WHERE id = :id AND revision = :revision - 1;
+
+-- name: insert_contracts
+INSERT INTO contracts (
+    id, revision, created, status, risk_level, source_session_id, actor_id, channel_id, sender_id,
+    doc
+) VALUES (
+    :id, :revision, :created, :status, :risk_level, :source_session_id, :actor_id, :channel_id,
+    :sender_id, :doc
+) ON CONFLICT DO NOTHING;
+
+-- name: update_contracts
+UPDATE contracts SET revision = :revision, status = :status, doc = :doc
+WHERE id = :id AND revision = :revision - 1;
+
+-- name: insert_bundles
+INSERT INTO bundles (
+    id, revision, created, confidence, source_session_id, actor_id, channel_id,
+    harness_contract_id, learning_proposal_id, doc
+) VALUES (
+    :id, :revision, :created, :confidence, :source_session_id, :actor_id, :channel_id,
+    :harness_contract_id, :learning_proposal_id, :doc
+) ON CONFLICT DO NOTHING;
+
+-- name: update_bundles
+UPDATE bundles SET revision = :revision, confidence = :confidence, doc = :doc
+WHERE id = :id AND revision = :revision - 1;
+
+-- name: insert_ledger
+INSERT INTO ledger (
+    id, revision, created, decision, status, tool_name, action_type, risk_level, scope, session_id,
+    actor_id, channel_id, decided_by, run_id, doc
+) VALUES (
+    :id, :revision, :created, :decision, :status, :tool_name, :action_type, :risk_level, :scope,
+    :session_id, :actor_id, :channel_id, :decided_by, :run_id, :doc
+) ON CONFLICT DO NOTHING;
+
+-- name: update_ledger
+UPDATE ledger SET revision = :revision, status = :status, doc = :doc
+WHERE id = :id AND revision = :revision - 1;
+
+-- name: insert_tokens
+INSERT INTO tokens (id, revision, created, name, live_name, secret_hash, doc)
+VALUES (:id, :revision, :created, :name, :live_name, :secret_hash, :doc)
+ON CONFLICT DO NOTHING;
+
+-- name: update_tokens
+UPDATE tokens SET revision = :revision, live_name = :live_name, doc = :doc
+WHERE id = :id AND revision = :revision - 1;
+
+-- name: insert_tag
+INSERT INTO tags (owner, tag, created, id) VALUES (:owner, :tag, :created, :id);
+
+-- name: insert_event
+INSERT INTO journal (subject, kind, hash, doc) VALUES (:subject, :kind, :hash, :doc);
+
+-- Braces in the next three take the names of tables and columns from tables.py, never a value.
+
+-- name: get
+SELECT doc FROM {table} WHERE id = :id;
+
+-- name: page
+SELECT created, seq, doc FROM {table} AS record
+WHERE created BETWEEN :since AND :until AND (created, seq) < (:before, :before_seq) {filters}
+ORDER BY created DESC, seq DESC
+LIMIT :limit;
+
+-- name: page_by_tag
+SELECT tags.created, tags.rowid, doc FROM tags CROSS JOIN {table} AS record USING (id)
+WHERE owner = :owner AND tag = :tag AND tags.created BETWEEN :since AND :until
+    AND (tags.created, tags.rowid) < (:before, :before_seq) {filters}
+ORDER BY tags.created DESC, tags.rowid DESC
+LIMIT :limit;
+
+-- name: run_records
+SELECT 'runs', doc FROM runs WHERE id = :id
+UNION ALL
+SELECT 'contracts', doc FROM contracts
+WHERE id = (SELECT harness_contract_id FROM runs WHERE id = :id)
+UNION ALL
+SELECT 'bundles', doc FROM bundles WHERE id = (SELECT evidence_bundle_id FROM runs WHERE id = :id)
+UNION ALL
+SELECT * FROM (SELECT 'ledger', doc FROM ledger WHERE run_id = :id ORDER BY created, seq);
+
+-- name: related_runs
+SELECT * FROM (
+    SELECT doc FROM runs WHERE call_key = :call_key AND attempt IS NOT NULL
+    ORDER BY attempt DESC LIMIT 1
+)
+UNION ALL
+SELECT * FROM (
+    SELECT doc FROM runs WHERE call_key = :call_key AND attempt IS NULL AND process IS NOT :process
+    ORDER BY seq LIMIT 100
+)
+UNION ALL
+SELECT * FROM (
+    SELECT doc FROM runs WHERE open_digest = :digest AND (unresolved OR process != :process)
+    ORDER BY unresolved DESC LIMIT 100
+);
+
+-- name: overdue_runs
+SELECT doc FROM runs
+WHERE due <= :now AND (
+    status = 'awaiting_approval'
+    OR NOT EXISTS (SELECT 1 FROM leases WHERE leases.process = runs.process AND until > :now)
+)
+ORDER BY due LIMIT 100;
+
+-- name: renew_lease
+INSERT INTO leases (process, until) VALUES (:process, :until)
+ON CONFLICT (process) DO UPDATE SET until = excluded.until;
+
+-- name: forget_leases
+DELETE FROM leases WHERE until < :now;
+
+-- name: leased_until
+SELECT until FROM leases WHERE process = :process;
+
+-- name: journal
+SELECT seq, hash, doc FROM journal WHERE seq > :after ORDER BY seq LIMIT :limit;
+
+-- name: journal_of
+SELECT seq, hash, doc FROM journal WHERE subject = :subject AND seq > :after
+ORDER BY seq LIMIT :limit;
+
+-- name: changes
+-- As one value: the driver gives up the GIL for each row, and a busy caller keeps it for long.
+SELECT json_group_array(json_array(seq, subject, kind))
+FROM (SELECT seq, subject, kind FROM journal WHERE seq > :after ORDER BY seq LIMIT 10000);
+
+-- name: journal_size
+SELECT coalesce(max(seq), 0) FROM journal;
+
+-- name: salt
+SELECT salt FROM store;
+
+-- name: put_session
+INSERT INTO sessions (secret_hash, token_id, expires) VALUES (:secret_hash, :token_id, :expires);
+
+-- name: get_session
+SELECT token_id, expires FROM sessions WHERE secret_hash = :secret_hash AND expires > :now;
+
+-- name: delete_session
+DELETE FROM sessions WHERE secret_hash = :secret_hash OR expires <= :now;
+
+-- name: identify
+SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
+FROM pragma_application_id, pragma_user_version;

@@ -1,0 +1,103 @@
+"""Opens the SQLite file: makes it, checks that it is ours, and migrates it."""
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+
+from pev.evidence.errors import StoreError
+from pev.evidence.store.sql import migrations, named_queries
+
+QUERIES = named_queries(Path(__file__).with_name("queries.sql"))
+MIGRATIONS = Path(__file__).with_name("migrations")
+BUSY_SECONDS = 10.0
+APPLICATION_ID = int.from_bytes(b"pev1")
+
+# Closing any descriptor of a file drops all of this process's locks on it, SQLite's too.
+_creating = threading.Lock()
+
+
+def connect_writer(path: Path) -> sqlite3.Connection:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with _creating, suppress(FileExistsError):
+        os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+    # A connection that may write would fold a leftover log into a file that we then refuse.
+    with closing(_connect(path, "ro" if Path(f"{path}-wal").exists() else "rw")) as probe:
+        version = _version(probe, path)
+    db = _connect(path, "rw")
+    try:
+        _use_wal(db)
+        db.execute("PRAGMA synchronous = FULL")
+        db.execute("PRAGMA temp_store = MEMORY")  # for the undo logs of savepoints
+        if version < len(migrations(MIGRATIONS)):
+            _migrate(db, path)
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def connect_reader(path: Path) -> sqlite3.Connection:
+    db = _connect(path, "rw")
+    db.execute("PRAGMA query_only = ON")
+    return db
+
+
+def _connect(path: Path, mode: str) -> sqlite3.Connection:
+    uri = f"{path.as_uri()}?mode={mode}"
+    return sqlite3.connect(uri, uri=True, timeout=BUSY_SECONDS, isolation_level=None)
+
+
+def _version(db: sqlite3.Connection, path: Path) -> int:
+    application, version, objects = db.execute(QUERIES["identify"]).fetchone()
+    if application != APPLICATION_ID and (application or version or objects):
+        raise StoreError(
+            f"{path} is some other program's database, and was left untouched. "
+            "Set store.url to a new file."
+        )
+    if version > (known := len(migrations(MIGRATIONS))):
+        raise StoreError(
+            f"{path} was written by a newer version of pev (format {version}; this one knows "
+            f"{known}), and was left untouched. Upgrade pev to open it."
+        )
+    return int(version)
+
+
+def _use_wal(db: sqlite3.Connection) -> None:
+    # This pragma does not wait for the lock when several processes open a new file together.
+    deadline = time.monotonic() + BUSY_SECONDS
+    while True:
+        try:
+            (mode,) = db.execute("PRAGMA journal_mode = WAL").fetchone()
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+        else:
+            if mode != "wal":
+                raise sqlite3.OperationalError("this file system has no write-ahead log")
+            return
+
+
+def _migrate(db: sqlite3.Connection, path: Path) -> None:
+    db.execute("BEGIN IMMEDIATE")
+    steps = migrations(MIGRATIONS)
+    for step in steps[_version(db, path) :]:
+        for statement in _statements(step.read_text("utf-8")):
+            db.execute(statement)
+    db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+    db.execute(f"PRAGMA user_version = {len(steps)}")
+    db.execute("COMMIT")
+
+
+def _statements(script: str) -> Iterator[str]:
+    # executescript() would commit the transaction that makes a migration all or nothing.
+    statement = ""
+    for line in script.splitlines(keepends=True):
+        statement += line
+        if sqlite3.complete_statement(statement):
+            yield statement
+            statement = ""

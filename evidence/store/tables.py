@@ -1,0 +1,166 @@
+"""How records map to rows, in any dialect.
+
+A row is the record's JSON, `doc`, beside the columns that it is found by. Every column is a
+function of the document, so the journal's digest of the document covers the whole row.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from hashlib import sha256
+from typing import Any, TypeVar
+
+import msgspec
+
+from pev.evidence.errors import InvalidInput, StoreError
+from pev.evidence.journal import Event, Written, encode, leaf_hash
+from pev.evidence.records.access import Token
+from pev.evidence.records.base import Stored
+from pev.evidence.records.bundles import Bundle
+from pev.evidence.records.contracts import Contract
+from pev.evidence.records.ledger import LedgerEntry
+from pev.evidence.records.runs import RUNNING, Run
+
+T = TypeVar("T")
+Row = dict[str, Any]
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+def to_micros(time: datetime) -> int:
+    return (time - _EPOCH) // _MICROSECOND
+
+
+def from_micros(micros: int) -> datetime:
+    return _EPOCH + micros * _MICROSECOND
+
+
+def _created(record: Any) -> Row:
+    return {"created": to_micros(record.created_at_utc)}
+
+
+def _run_columns(run: Run) -> Row:
+    running = run.status in RUNNING
+    unresolved = run.unresolved or run.still_running
+    due = None
+    if run.status == "awaiting_approval":
+        due = run.expires_at_utc
+    elif run.lease is not None and (running or run.still_running):
+        due = run.lease.until_utc
+    return {
+        "created": to_micros(run.started_at_utc),
+        "due": due and to_micros(due),
+        "process": run.lease and run.lease.process,
+        # A call with no id can find its run again only while that is an unheard request.
+        "call_key": run.call_key if run.call_id or run.unheard else None,
+        "attempt": run.attempt if run.call_id else None,
+        "open_digest": run.argument_digest if running or unresolved else None,
+        "unresolved": unresolved,
+    }
+
+
+def _token_columns(token: Token) -> Row:
+    return {**_created(token), "live_name": None if token.revoked_at_utc else token.name}
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    name: str
+    copied: tuple[str, ...]
+    """Columns that hold the record's field of the same name. Lists can be filtered by these."""
+    derived: Callable[[Any], Row] = _created
+
+
+_WHO = ("source_session_id", "actor_id", "channel_id")
+
+TABLES: dict[type[Stored], Table] = {
+    Run: Table(
+        "runs",
+        (
+            "status",
+            "risk_level",
+            "tool_name",
+            "source_session_id",
+            "harness_contract_id",
+            "evidence_bundle_id",
+        ),
+        _run_columns,
+    ),
+    Contract: Table("contracts", ("status", "risk_level", *_WHO, "sender_id")),
+    Bundle: Table("bundles", ("confidence", *_WHO, "harness_contract_id", "learning_proposal_id")),
+    LedgerEntry: Table(
+        "ledger",
+        (
+            "decision",
+            "status",
+            "tool_name",
+            "action_type",
+            "risk_level",
+            "scope",
+            "session_id",
+            "actor_id",
+            "channel_id",
+            "decided_by",
+            "run_id",
+        ),
+    ),
+    Token: Table("tokens", ("name", "secret_hash"), _token_columns),
+}
+KINDS = {table.name: kind for kind, table in TABLES.items()}
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """One commit as rows: each record under its table's name, their tags, and the event."""
+
+    records: list[tuple[str, Row]]
+    tags: list[Row]
+    event: Row
+
+
+def to_rows(event: Event, records: Sequence[Stored]) -> Change:
+    rows, tags, written = [], [], []
+    for record in records:
+        table = TABLES[type(record)]
+        doc = encode(record)
+        row = table.derived(record)
+        for column in table.copied:
+            row[column] = getattr(record, column)
+        row.update(id=record.id, revision=record.revision, doc=doc.decode())
+        rows.append((table.name, row))
+        digest = sha256(doc).hexdigest()
+        written.append(
+            Written(table=table.name, id=record.id, revision=record.revision, sha256=digest)
+        )
+        if record.revision == 1:
+            tags += [
+                {"owner": table.name, "tag": tag, "created": row["created"], "id": record.id}
+                for tag in dict.fromkeys(getattr(record, "tags", ()))
+            ]
+    doc = encode(msgspec.structs.replace(event, records=written))
+    head = {"subject": event.subject, "kind": event.kind}
+    return Change(rows, tags, {**head, "hash": leaf_hash(doc), "doc": doc.decode()})
+
+
+def from_doc(doc: str, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(doc, type=kind)
+    except (msgspec.MsgspecError, TypeError, UnicodeError) as error:
+        raise StoreError(
+            f"A stored {kind.__name__} is damaged ({error}). Restore the store from a backup."
+        ) from None
+
+
+def to_cursor(created: int, seq: int) -> str:
+    return f"{created:x}.{seq:x}"
+
+
+def from_cursor(cursor: str) -> tuple[int, int]:
+    try:
+        created, seq = (int(part, 16) for part in cursor.split("."))
+        if max(abs(created), abs(seq)) < 2**63:
+            return created, seq
+    except (AttributeError, ValueError):
+        pass
+    raise InvalidInput("cursor: Pass the nextCursor of the page before, unchanged.")

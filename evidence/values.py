@@ -1,0 +1,264 @@
+"""Turns arguments, results and errors into what may be stored: redacted, bounded JSON."""
+
+import math
+from collections.abc import Collection, Iterator, Mapping
+from datetime import date, time
+from enum import Enum
+from hashlib import sha256
+from pathlib import Path, PurePath
+from typing import Any
+
+import msgspec
+
+from pev.evidence import limits
+from pev.evidence.models import fields_of, is_wrapped_secret
+from pev.evidence.records.runs import Fidelity, Form
+from pev.evidence.redaction import MASK, Redactor, is_secret_name, redact
+
+_SEQUENCES = (list, tuple, set, frozenset)
+_LOOKAHEAD = 4096
+_IN_LIST = object()
+
+
+def encodable(text: str) -> str:
+    """`text` with each lone surrogate spelled out, since UTF-8 has no room for one."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def record_text(text: str, redactor: Redactor = redact, limit: int = limits.PREVIEW_CHARS) -> str:
+    """`text` redacted and cut to about `limit` characters, saying so if it was cut."""
+    shown = redactor.mask_values(text)
+    if len(shown) > limit + _LOOKAHEAD:
+        # Reading past the cut finds a secret that straddles it. The very end is dropped, as it
+        # may hold the start of another.
+        shown = redactor.mask_shapes(shown[: limit + _LOOKAHEAD])[:-512]
+    else:
+        shown = redactor.mask_shapes(shown)
+        if len(shown) <= limit:
+            return encodable(shown)
+    return _shortened(encodable(shown[:limit]), f"{len(text):,} characters")
+
+
+def record_error(error: BaseException | str, redactor: Redactor = redact) -> str:
+    if isinstance(error, str):
+        return record_text(error, redactor)
+    name, text = type(error).__name__, _safely(str, error)
+    return record_text(f"{name}: {text}" if text else name, redactor)
+
+
+def summarize(recorded: Any, limit: int = limits.SUMMARY_CHARS) -> str:
+    """A value that is already redacted, as one short piece of text."""
+    text = recorded if isinstance(recorded, str) else msgspec.json.encode(recorded).decode()
+    return text if len(text) <= limit else _shortened(text[:limit], f"{len(text):,} characters")
+
+
+def record_value(
+    value: Any, redactor: Redactor = redact, limit: int = limits.VALUE_BYTES
+) -> tuple[Any, Fidelity | None]:
+    """The JSON to store for `value`, and how it differs from the true value, if it does."""
+    if value is None:
+        return None, None
+    renderer = _Renderer(redactor, limit)
+    try:
+        shown = renderer.render(value, 0)
+    except Exception:  # a result may be any object, with any behaviour
+        return f"<{type(value).__name__}>", Fidelity(form="described")
+    if renderer.room < 0:
+        whole = _bytes_of(value)
+        text = shown if isinstance(shown, str) else msgspec.json.encode(shown).decode()
+        preview = _shortened(text[: limits.PREVIEW_CHARS], f"{len(whole):,} bytes")
+        return preview, Fidelity(form="preview", size=len(whole), sha256=sha256(whole).hexdigest())
+    if renderer.form == "described" and isinstance(value, Path) and shown == str(value):
+        return shown, Fidelity(form="path")
+    return shown, Fidelity(form=renderer.form) if renderer.form else None
+
+
+def record_arguments(
+    arguments: Mapping[str, Any], secret: Collection[str], redactor: Redactor, limit: int
+) -> tuple[dict[str, Any], dict[str, Fidelity]]:
+    """The JSON to store for a call's arguments, and a note on each that is not exact."""
+    shown: dict[str, Any] = {}
+    notes: dict[str, Fidelity] = {}
+    for name, value in arguments.items():
+        key = _unused(record_text(name, redact, limits.NAME_CHARS), shown)
+        note: Fidelity | None
+        if (name in secret and value is not None) or _hidden(name, value):
+            shown[key], note = MASK, Fidelity(form="redacted")
+        else:
+            shown[key], note = record_value(value, redactor, limit)
+        if note is not None:
+            notes[key] = note
+    return shown, notes
+
+
+def secrets_in(arguments: Mapping[str, Any], secret: Collection[str]) -> Iterator[str]:
+    """The secret values among the arguments, so that they can be masked wherever they recur."""
+    for name, value in arguments.items():
+        if name in secret:
+            yield from _leaves(value)
+        else:
+            yield from (found for found in _named_secrets(name, value) if len(found) >= 4)
+
+
+def _named_secrets(name: Any, value: Any) -> Iterator[str]:
+    if _hidden(name, value):
+        for leaf in _leaves(value):
+            yield leaf
+            # "Bearer abc" and "sid=abc; theme=dark" come back in errors as just "abc".
+            parts = leaf.replace("=", " ").replace(";", " ").split()[1:32]
+            yield from (part for part in parts if len(part) >= 8)
+    else:
+        for key, item in _children(value, name):
+            yield from _named_secrets(key, item)
+
+
+def _leaves(value: Any) -> Iterator[str]:
+    if is_wrapped_secret(value):
+        value = value.get_secret_value()
+    if isinstance(value, bytes | bytearray):
+        yield value.decode(errors="backslashreplace")
+        yield repr(bytes(value))[2:-1]
+    elif children := _children(value):
+        for _, item in children:
+            yield from _leaves(item)
+    elif value is not None and not isinstance(value, (bool, Mapping, *_SEQUENCES)):
+        yield _safely(str, value)
+
+
+def _children(value: Any, name: Any = None) -> list[tuple[Any, Any]]:
+    """What a container holds, each item with the name that it goes under, if any."""
+    if isinstance(value, str | int | float | bytes):
+        return []
+    mapping = value if isinstance(value, Mapping) else fields_of(value)
+    if mapping is not None:
+        # Headers and environments are often lists of {"name": ..., "value": ...}.
+        label = mapping.get("name") or mapping.get("key") or mapping.get("Name")
+        return [
+            (label if key in ("value", "Value") else key, item) for key, item in mapping.items()
+        ]
+    if not isinstance(value, _SEQUENCES):
+        return []
+    items = list(value)
+    if name is _IN_LIST and len(items) == 2:  # one of a list of (name, value) pairs
+        return [(None, items[0]), (items[0], items[1])]
+    flags = (item if isinstance(item, str) and item[:2] == "--" else _IN_LIST for item in items)
+    return list(zip([_IN_LIST, *flags], items, strict=False))
+
+
+def _hidden(name: Any, value: Any) -> bool:
+    if value is None or isinstance(value, bool):
+        return False
+    if isinstance(name, bytes):
+        name = name.decode(errors="replace")
+    named = isinstance(name, str) and "=" not in name and " " not in name and is_secret_name(name)
+    return named or is_wrapped_secret(value)
+
+
+class _Renderer:
+    """Copies one value as JSON until `room` bytes are used up."""
+
+    def __init__(self, redactor: Redactor, room: int) -> None:
+        self.redactor = redactor
+        self.room = room
+        self.form: Form | None = None
+
+    def render(self, value: Any, depth: int, name: Any = None) -> Any:
+        self.room -= 2
+        kind = type(value)
+        if value is None or kind is bool:
+            return value
+        if _hidden(name, value):
+            self.form = "redacted"
+            return MASK
+        if kind is str:
+            return self._text(value)
+        if (kind is int and value.bit_length() < 1000) or (kind is float and math.isfinite(value)):
+            text = repr(value)
+            return value if self._text(text) == text else MASK
+        if kind is not list and kind is not dict:
+            self.form = self.form or "described"
+        if depth > limits.NESTING:
+            self.form = self.form or "described"
+            return "..."
+        mapping = value if isinstance(value, Mapping) else fields_of(value)
+        if mapping is not None:
+            return self._mapping(list(mapping), self._items(value, depth, name), depth)
+        if isinstance(value, _SEQUENCES):
+            return self._items(value, depth, name)
+        return self._text(_describe(value))
+
+    def _items(self, container: Any, depth: int, label: Any) -> list[Any]:
+        items = []
+        for name, item in _children(container, label):
+            if self.room < 0:
+                break
+            items.append(self.render(item, depth + 1, name))
+        return items
+
+    def _mapping(self, keys: list[Any], items: list[Any], depth: int) -> dict[str, Any]:
+        shown: dict[str, Any] = {}
+        for key, item in zip(keys, items, strict=False):
+            label = self.render(key, depth + 1)
+            if not isinstance(label, str):
+                self.form = self.form or "described"
+                label = msgspec.json.encode(label).decode()
+            shown[_unused(label, shown)] = item
+        return shown
+
+    def _text(self, text: str) -> str:
+        size = len(text) if text.isascii() else len(text.encode(errors="backslashreplace"))
+        self.room -= size
+        if self.room < 0:
+            return record_text(text, self.redactor)
+        redacted = self.redactor(text)
+        shown = encodable(redacted)
+        if redacted != text:
+            self.form = "redacted"
+        elif shown != text:
+            self.form = self.form or "described"
+        return shown
+
+
+def _describe(value: Any) -> str:
+    match value:
+        case Enum():
+            return f"{type(value).__name__}.{value.name}"
+        case bytes() | bytearray():
+            return value.decode(errors="backslashreplace")
+        case date() | time():
+            return value.isoformat()
+        case int():
+            return hex(value) if value.bit_length() >= 1000 else str(int(value))
+        case str() | PurePath():
+            return str(value)
+    return _safely(str, value)
+
+
+def _bytes_of(value: Any) -> bytes:
+    """What a preview's size and digest are taken of."""
+    if isinstance(value, bytes | bytearray):
+        return bytes(value)
+    if not isinstance(value, str):
+        try:
+            return msgspec.json.encode(value, enc_hook=_describe)
+        except Exception:
+            value = _safely(repr, value)
+    return str.encode(value, errors="surrogatepass")
+
+
+def _safely(convert: Any, value: Any) -> str:
+    try:
+        return str(convert(value))
+    except Exception:
+        return f"<{type(value).__name__}>"
+
+
+def _unused(key: str, taken: Collection[str]) -> str:
+    """Two keys that look alike once redacted must not hide each other."""
+    while key in taken:
+        key = f"{key} ({len(taken)})"
+    return key
+
+
+def _shortened(start: str, size: str) -> str:
+    return f"{start}... [shortened; {size} in all]"

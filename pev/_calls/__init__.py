@@ -1,0 +1,1 @@
+"""A call before it is a run: its tool, arguments and context, and what policy makes of it."""

@@ -1,0 +1,123 @@
+"""What the settings make of a tool, before any argument is known."""
+
+import dataclasses
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from pev._calls.rules import name_matches
+from pev._calls.tool import Tool, missing_argument
+from pev.errors import SettingsError
+from pev.evidence.records.base import RISKS, Risk
+from pev.settings.types import Rule, Settings, ToolSettings
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    """A tool under one set of settings."""
+
+    settings: Settings
+    tool: Tool
+    least_risk: Risk
+    """The tool's risk or, if a function gives that, the least that it may be."""
+    categories: frozenset[str]
+    rules: tuple[tuple[int, Rule], ...]
+    """The rules that name this tool, each with its index."""
+
+    def triggers(self, risk: Risk, tool_call_count: int) -> list[str]:
+        """Which entries of `contractRequiredFor` a call matches."""
+        matched = {
+            "high_risk_tools": risk in ("high", "critical"),
+            "write_tools": not self.tool.only_reads,
+            "multi_tool_workflows": tool_call_count > 1,
+        }
+        return [
+            trigger
+            for trigger in self.settings.plan_execute_verify.contract_required_for
+            if matched.get(trigger, trigger in self.categories)
+        ]
+
+    def asks_at(self, risk: Risk) -> bool:
+        return risk in self.settings.plan_execute_verify.require_approval_for_risk
+
+    def exempt(self, tool_call_count: int) -> bool:
+        """Whether a call runs ungoverned whatever its arguments."""
+        return not (
+            self.rules
+            or self.tool.requires_approval
+            or callable(self.tool.risk)
+            or self.asks_at(self.least_risk)
+            or self.triggers(self.least_risk, tool_call_count)
+        )
+
+
+def profile(tool: Tool, settings: Settings) -> Profile:
+    entry = _entry(tool.name, settings)
+    merged = _tighten(tool, entry) if entry else tool
+    categories = frozenset(name.lower() for name in (tool.category, entry.get("category")) if name)
+    risks: list[Risk] = [risk for risk in (tool.risk, entry.get("risk")) if isinstance(risk, str)]  # type: ignore[misc]
+    if callable(tool.risk):
+        risks.append("low")
+    default: Risk = "high" if "shell" in categories else "low" if merged.only_reads else "medium"
+    rules = tuple(
+        (index, rule)
+        for index, rule in enumerate(settings.rules)
+        if name_matches(tool.name, rule.tool)
+    )
+    return Profile(
+        settings, merged, max(risks, key=RISKS.index, default=default), categories, rules
+    )
+
+
+def _entry(name: str, settings: Settings) -> dict[str, Any]:
+    """All of `tools` that is about this tool. An exact name wins, and then the longer glob."""
+    globs = [glob for glob in settings.tools if name_matches(name, glob)]
+    entry: dict[str, Any] = {}
+    for glob in sorted(globs, key=lambda glob: (glob.casefold() == name.casefold(), len(glob))):
+        for key, value in _given(settings.tools[glob]).items():
+            entry[key] = entry.get(key, ()) + value if isinstance(value, tuple) else value
+    return entry
+
+
+def _given(entry: ToolSettings) -> dict[str, Any]:
+    given = {}
+    for field in msgspec.structs.fields(entry):
+        value = getattr(entry, field.name)
+        if value != field.default:
+            given[field.name] = (
+                (value,) if field.default == () and isinstance(value, str) else value
+            )
+    return given
+
+
+def _tighten(tool: Tool, entry: dict[str, Any]) -> Tool:
+    """Settings fill in what the code leaves out. Where both speak, the stricter counts."""
+    changes: dict[str, Any] = {}
+    for key, value in entry.items():
+        own = getattr(tool, key)
+        if isinstance(value, tuple):
+            changes[key] = own + tuple(item for item in dict.fromkeys(value) if item not in own)
+        elif own is None:
+            changes[key] = value
+        elif key == "requires_approval":
+            changes[key] = own or value
+        elif key in ("read_only", "retry_safe", "timeout"):
+            changes[key] = min(own, value)
+    return dataclasses.replace(tool, **changes)
+
+
+def check_argument_names(name: str, settings: Settings, parameters: Collection[str]) -> None:
+    """Refuse settings that name this very tool, and an argument that it does not have."""
+    for glob, entry in settings.tools.items():
+        if glob.casefold() == name.casefold():
+            named = _tighten(Tool(name), _given(entry)).argument_names()
+            if complaint := missing_argument(named, parameters):
+                raise SettingsError(f"tools.{glob}: {complaint}")
+    folded = {parameter.casefold() for parameter in parameters}
+    for index, rule in enumerate(settings.rules):
+        if rule.tool.casefold() == name.casefold():
+            named = [key.partition(".")[0].casefold() for key in rule.args]
+            if complaint := missing_argument(named, folded):
+                raise SettingsError(f"rules[{index}].args: {complaint}")

@@ -1,0 +1,125 @@
+"""Matches the settings' rules against a call.
+
+A rule may be unable to read an argument. Doubt then counts against the call: `ask` and `deny`
+match, and `allow` does not.
+"""
+
+import json
+import math
+import os
+from collections.abc import Collection, Iterable, Mapping
+from decimal import Decimal
+from enum import Enum
+from fnmatch import fnmatchcase
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+from pev.evidence.models import fields_of
+from pev.settings.types import Bounds, Rule
+
+_STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
+
+
+def name_matches(name: str, glob: str) -> bool:
+    return fnmatchcase(name.casefold(), glob.casefold())
+
+
+def strictest(
+    rules: Iterable[tuple[int, Rule]], args: Mapping[str, Any], paths: Collection[str]
+) -> tuple[int, Rule] | None:
+    """The strictest rule that matches, with its index. `paths` names the path arguments."""
+    matching = [(index, rule) for index, rule in rules if _matches(rule, args, paths)]
+    return max(matching, key=lambda found: _STRICTNESS[found[1].effect], default=None)
+
+
+def _matches(rule: Rule, args: Mapping[str, Any], paths: Collection[str]) -> bool:
+    for name, pattern in rule.args.items():
+        is_path = any(name.casefold() == path.casefold() for path in paths)
+        answers = [
+            answer for value in _lookup(args, name) for answer in _test(value, pattern, is_path)
+        ]
+        if rule.effect == "allow":
+            if not answers or not all(answers):
+                return False
+        elif all(answer is False for answer in answers):
+            return False
+    return True
+
+
+def _lookup(holder: Any, name: str) -> list[Any]:
+    """The values at a dotted name, such as `request.url`; a list on the way gives several."""
+    if isinstance(holder, list | tuple | set | frozenset) and fields_of(holder) is None:
+        return [value for item in holder for value in _lookup(item, name)]
+    mapping = holder if isinstance(holder, Mapping) else fields_of(holder)
+    if mapping is None:
+        return [] if holder is None else [NotImplemented]
+    found = []
+    for key, value in mapping.items():
+        folded, wanted = str(key).casefold(), name.casefold()
+        if folded == wanted:
+            found.append(value)
+        elif wanted.startswith(f"{folded}."):
+            found += _lookup(value, wanted[len(folded) + 1 :])
+    return found
+
+
+def _test(value: Any, pattern: str | Bounds, is_path: bool) -> list[bool | None]:
+    """An answer for each way to read `value`: None where it cannot be read."""
+    if isinstance(value, list | tuple | set | frozenset):
+        return [answer for item in value for answer in _test(item, pattern, is_path)]
+    if isinstance(value, Enum):
+        value = value.value
+    if isinstance(pattern, Bounds):
+        return [_within(value, pattern)]
+    if isinstance(value, bytes):
+        value = os.fsdecode(value)
+    if value is None or isinstance(value, bool):
+        return [fnmatchcase(json.dumps(value), pattern.lower())]
+    if isinstance(value, int | float | Decimal):
+        number = _number(value)
+        if number is None:
+            return [None]
+        return [fnmatchcase(str(value), pattern) or number == _number(pattern)]
+    if not isinstance(value, str | PurePath | UUID):
+        return [None]
+    text = str(value)
+    spellings = {text}
+    # "docs/../secrets" must not pass for a file under docs/, nor "//etc" slip by "/etc/*".
+    if "://" not in text and (is_path or "/" in text):
+        spellings.add(os.path.normpath(text).replace("//", "/"))
+    if is_path and os.path.isabs(pattern):
+        spellings = {os.path.abspath(text).replace("//", "/")}
+    elif is_path and not pattern.startswith("*"):
+        spellings = {os.path.relpath(text or ".")}
+    return [fnmatchcase(spelling, pattern) for spelling in spellings]
+
+
+def _number(value: Any) -> Decimal | None:
+    if isinstance(value, bool) or not isinstance(value, int | float | Decimal | str):
+        return None
+    try:
+        number = Decimal(str(value))
+    except (ArithmeticError, ValueError):
+        return None
+    return None if number.is_nan() else number
+
+
+def _within(value: Any, bounds: Bounds) -> bool | None:
+    number = _number(value)
+    if number is None:
+        return None
+    above, below = _number(bounds.above), _number(bounds.below)
+    return (above is None or number > above) and (below is None or number < below)
+
+
+def holds_nan(value: Any) -> bool:
+    """NaN fails every comparison, so it would slip past any threshold in a risk function."""
+    if isinstance(value, float):
+        return math.isnan(value)
+    if isinstance(value, Decimal):
+        return value.is_nan()
+    mapping = value if isinstance(value, Mapping) else fields_of(value)
+    if mapping is not None:
+        return any(map(holds_nan, mapping.values()))
+    return isinstance(value, list | tuple | set | frozenset) and any(map(holds_nan, value))

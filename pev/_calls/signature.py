@@ -1,0 +1,64 @@
+"""Turns a Python call into named arguments, and back."""
+
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+_Parameter = inspect.Parameter
+
+# Frameworks hand tools a live context, which is no part of what the model asked for.
+_FRAMEWORKS = re.compile(r"(agents|pydantic_ai|langchain\w*|langgraph|google\.adk|(fast)?mcp)\b")
+_CONTEXT_CLASS = re.compile(r".*(Context|ContextWrapper|Runtime|CallbackManager\w*)$")
+_INJECTED_ANNOTATION = re.compile(r"\b(RunnableConfig|Injected[A-Z]\w+)\b")
+
+
+def _is_framework_context(value: Any) -> bool:
+    return any(
+        _FRAMEWORKS.match(base.__module__) and _CONTEXT_CLASS.match(base.__name__)
+        for base in type(value).__mro__[:-1]
+        if base.__module__ != "builtins"
+    )
+
+
+class Signature:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._signature = inspect.signature(function)
+        parameters = list(self._signature.parameters.values())
+        self.is_method = bool(parameters) and parameters[0].name in ("self", "cls")
+        self._injected = {
+            parameter.name
+            for parameter in parameters
+            if _INJECTED_ANNOTATION.search(str(parameter.annotation))
+        }
+        if self.is_method:
+            self._injected.add(parameters[0].name)
+        self._extra = next((p.name for p in parameters if p.kind is _Parameter.VAR_KEYWORD), None)
+
+    @property
+    def names(self) -> frozenset[str] | None:
+        """The names that an argument can have, or None if it can have any."""
+        return None if self._extra else frozenset(self._signature.parameters) - self._injected
+
+    def bind(
+        self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]
+    ) -> tuple[dict[str, Any], Callable[[Mapping[str, Any]], Any]]:
+        """The call's named arguments, and a way to call `function` with other values for them."""
+        bound = self._signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        named = dict(bound.arguments)
+        # What **kwargs collects is named too, so that rules and `secret=` can see it.
+        spread = self._extra is not None and not named[self._extra].keys() & named.keys()
+        extra = named.pop(self._extra) if self._extra and spread else {}
+        visible = {
+            name: value
+            for name, value in (named | extra).items()
+            if name not in self._injected and not _is_framework_context(value)
+        }
+
+        def call(values: Mapping[str, Any]) -> Any:
+            for name, value in values.items():
+                (extra if name in extra else bound.arguments)[name] = value
+            return function(*bound.args, **bound.kwargs)
+
+        return visible, call

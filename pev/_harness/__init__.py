@@ -1,0 +1,20 @@
+"""`Harness`, put together from one part for each of its jobs."""
+
+from pev._harness.access import Access
+from pev._harness.calling import Calling
+from pev._harness.operating import Operating
+from pev._harness.records import Records
+
+
+class Harness(Calling, Operating, Records, Access):
+    """Governs tool calls, and lets operators see and decide their runs.
+
+    `settings` is a path, a mapping or a `Settings`; by default `$PEV_CONFIG`, else `./pev.json`.
+    Finding no file raises `SettingsError`.
+
+    `approver` is the host's own approval flow. It is given the pending `Run` and returns a bool
+    or a `Decision`, racing the operators. If it raises or returns anything else, the call is
+    rejected. `verifiers` are checks that run on every governed call.
+
+    Use it with `async with`. One that nobody opened opens itself when first needed.
+    """

@@ -1,0 +1,89 @@
+"""Opens and closes the harness."""
+
+import asyncio
+import threading
+import weakref
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from typing import Self
+
+from pev._calls.policy import profile
+from pev._calls.tool import Tool
+from pev._run.approver import Approver
+from pev._run.desk import Desk, log
+from pev._run.keeper import Keeper
+from pev.settings import Settings
+from pev.settings.loading import Source, load
+from pev.verifiers.runner import CheckFunction
+
+
+class Lifecycle:
+    def __init__(
+        self,
+        settings: Source = None,
+        *,
+        approver: Approver | None = None,
+        verifiers: Iterable[CheckFunction] = (),
+    ) -> None:
+        self._settings = load(settings)
+        self._enabled = self._settings.enabled
+        self._approver = approver
+        self._verifiers = tuple(verifiers)
+        if not all(map(callable, self._verifiers)) or not (approver is None or callable(approver)):
+            raise TypeError("The approver and each verifier must be a function.")
+        if self._enabled:
+            self._settings.store_location()  # so that a missing variable is found now
+        for notice in self._settings.notices:
+            log.warning("%s", notice)
+        self._tools: dict[str, Tool] = {}
+        self._lock = threading.Lock()
+        self._keeper: Keeper | None = None
+        self._entered = 0
+        self._home: asyncio.AbstractEventLoop | None = None
+
+    @property
+    def settings(self) -> Settings:
+        return self._settings
+
+    async def __aenter__(self) -> Self:
+        if self._enabled:
+            async with self._desk():
+                pass
+        with self._lock:
+            self._entered += 1
+            self._home = self._home or asyncio.get_running_loop()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        """Calls that wait for approval are parked; tools that are running may finish."""
+        with self._lock:
+            self._entered -= 1
+            if self._entered:
+                return
+            keeper, self._keeper, self._home = self._keeper, None, None
+        if keeper is not None:
+            self._finalizer.detach()
+            await keeper.aclose()
+
+    def _acquire(self) -> Keeper:
+        """The running keeper, which the caller must release."""
+        with self._lock:
+            if self._keeper is not None:
+                if self._keeper.acquire():
+                    return self._keeper
+                self._finalizer.detach()
+            self._keeper = keeper = Keeper(self._settings)
+            self._finalizer: weakref.finalize[[], Lifecycle] = weakref.finalize(self, keeper.close)
+            return keeper
+
+    @asynccontextmanager
+    async def _desk(self) -> AsyncIterator[Desk]:
+        keeper = self._acquire()
+        try:
+            yield await keeper.desk()
+        finally:
+            keeper.release()
+
+    def _known_tool(self, name: str) -> Tool:
+        """What this process knows of a tool, for work on a run that it may not have begun."""
+        return profile(self._tools.get(name) or Tool(name), self._settings).tool

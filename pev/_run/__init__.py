@@ -1,0 +1,1 @@
+"""A run: its state machine, the steps that change it, and the callers that drive it."""

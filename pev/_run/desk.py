@@ -1,0 +1,208 @@
+"""Applies steps to stored runs, and looks after runs whose callers have gone."""
+
+import logging
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from datetime import timedelta
+
+import anyio
+
+from pev._run import interruptions, verdicts
+from pev._run.dossier import Dossier
+from pev._run.holds import Hold, Holds
+from pev._run.process import is_surely_dead, new_process_id
+from pev.evidence.errors import Conflict, NotFound, StoreError
+from pev.evidence.records.runs import Lease, Run
+from pev.evidence.store import Store
+from pev.settings import Settings
+from pev.verifiers.builtin import Posture
+
+log = logging.getLogger("pev")
+
+Step = Callable[[Dossier], None]
+
+POLL_SECONDS = 0.04
+
+
+class Desk:
+    """Every change to a run goes through `commit`."""
+
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self.store = store
+        self.settings = settings
+        self.process = new_process_id()
+        self.holds = Holds()
+        self.closing = False
+        self.concerns = Posture(
+            settings.bind_address, settings.require_requester_match, settings.server.host
+        ).concerns()
+        self._orphans: set[Hold] = set()
+
+    def lease(self, hold: Hold, *, deadline: float | None = None, asks: bool = False) -> Lease:
+        """A lease of this process or, with a `deadline`, of a host that runs the tool itself."""
+        seconds = deadline or self.settings.store.lease_seconds
+        return Lease(
+            claim=hold.claim,
+            process=None if deadline else self.process,
+            until_utc=self.store.now() + timedelta(seconds=seconds),
+            asks_approver=asks,
+        )
+
+    async def load(self, run_id: str) -> Dossier:
+        """The run as it stands now: a request whose time is up has been ended first."""
+        while True:
+            records = await self.store.run_records(run_id)
+            if not records:
+                raise NotFound(f"There is no run {run_id}. `pev runs` lists them.")
+            dossier = Dossier.of(records)
+            with suppress(Conflict):
+                await self.commit(dossier, interruptions.lapse)
+                return dossier
+
+    async def commit(self, dossier: Dossier, step: Step) -> None:
+        """Apply `step` and commit it, or raise `Conflict` if the dossier was out of date."""
+        dossier.now = self.store.now()
+        step(dossier)
+        if sealed := dossier.seal():
+            event, records = sealed
+            await self.store.commit(event, records)
+            self.holds.notify(event.subject, event.kind)
+            log.debug("run %s: %s", event.subject, event.kind, extra={"run_id": event.subject})
+
+    async def amend(self, run: Dossier | str, step: Step) -> Dossier:
+        """Apply `step` to the run's latest state, starting over whenever another writer wins."""
+        dossier = await self.load(run) if isinstance(run, str) else run
+        while True:
+            try:
+                await self.commit(dossier, step)
+            except Conflict:
+                dossier = await self.load(dossier.run.id)
+            else:
+                return dossier
+
+    async def sweep(self) -> None:
+        """End the requests that have expired, and escalate the runs whose owners are dead."""
+        await self.settle_orphans()
+        seen: set[tuple[str, int]] = set()
+        while runs := [
+            r for r in await self.store.overdue_runs() if (r.id, r.revision) not in seen
+        ]:
+            for run in runs:
+                seen.add((run.id, run.revision))
+                if run.status == "awaiting_approval":
+                    await self.load(run.id)
+                elif run.lease and not self.is_held_here(run):
+                    await self._bury(run.id, run.lease)
+
+    async def reap(self, run: Run) -> bool:
+        """Take the run from its holder if that is known to be dead, and say whether it was."""
+        lease = run.lease
+        if lease is None or self.is_held_here(run):
+            return False
+        if lease.process is None or not is_surely_dead(lease.process):
+            renewed = lease.process and await self.store.leased_until(lease.process)
+            if self.store.now() < max(lease.until_utc, renewed or lease.until_utc):
+                return False
+        await self._bury(run.id, lease)
+        return True
+
+    async def sound_out(self, runs: list[Run]) -> None:
+        """Wait until the holder of each run has shown a sign of life, let go, or been buried.
+
+        A lease that has not lapsed is no such sign: its process may have died a moment ago.
+        """
+        alive: set[str] = set()
+        for run in runs:
+            lease = run.lease
+            if lease is None or lease.process in alive or await self.reap(run):
+                continue
+            if lease.process is None:
+                continue
+            first = await self.store.leased_until(lease.process)
+            while True:
+                await anyio.sleep(POLL_SECONDS)
+                latest = await self.store.get(Run, run.id)
+                if not latest or not latest.lease or latest.lease.claim != lease.claim:
+                    break
+                if await self.store.leased_until(lease.process) not in (first, None):
+                    alive.add(lease.process)
+                    break
+                if await self.reap(latest):
+                    break
+
+    async def settle(self, hold: Hold, *, runs_on: bool = False) -> Run | None:
+        """Record that a caller is giving up its run, however far it had got."""
+        if hold.run_id is None:
+            return None
+
+        def step(dossier: Dossier) -> None:
+            run = dossier.run
+            if hold.outcome is not None and run.outcome is None:
+                verdicts.record_outcome(dossier, hold.outcome, self.lease(hold))
+            if not dossier.holder_is(hold.claim):
+                return
+            waiting = run.status == "awaiting_approval"
+            if (waiting and not hold.parks) or (
+                run.status == "executing" and not hold.tool_started
+            ):
+                interruptions.withdraw(dossier)
+                return
+            if run.still_running and not hold.tool_started:
+                dossier.update(tool_ran="no")
+            interruptions.release(dossier, hold.interruption, runs_on=runs_on)
+
+        await self.store.flush()  # a commit outlives the cancellation of its caller
+        try:
+            return (await self.amend(hold.run_id, step)).run
+        except NotFound:
+            return None
+
+    @asynccontextmanager
+    async def holding(self, run_id: str) -> AsyncIterator[Hold]:
+        """A hold for work on a run whose tool has started elsewhere."""
+        hold = Hold(self.process, parks=False)
+        hold.tool_started = True
+        self.holds.watch(hold, run_id)
+        try:
+            yield hold
+        except StoreError:
+            self.adopt(hold)
+            raise
+        except BaseException:
+            await self.give_up(hold)
+            raise
+        self.holds.watch(hold, None)
+
+    def adopt(self, hold: Hold) -> None:
+        """Take over a hold that its caller could not settle, to be settled when the store can."""
+        self._orphans.add(hold)
+
+    async def settle_orphans(self) -> None:
+        for hold in list(self._orphans):
+            await self.settle(hold)
+            self.holds.watch(hold, None)
+            self._orphans.discard(hold)
+
+    async def give_up(self, hold: Hold) -> None:
+        """Settle `hold` now, even in a cancelled task; or else later, when the store is back."""
+        settled = False
+        try:
+            with anyio.CancelScope(shield=True), suppress(StoreError):
+                await self.settle(hold)
+                settled = True
+        finally:
+            if settled:
+                self.holds.watch(hold, None)
+            else:
+                self.adopt(hold)
+
+    def is_held_here(self, run: Run) -> bool:
+        claim = run.lease and run.lease.claim
+        return any(hold.claim == claim for hold in self.holds.on(run.id))
+
+    async def _bury(self, run_id: str, lease: Lease) -> None:
+        def step(dossier: Dossier) -> None:
+            if dossier.run.lease == lease:
+                interruptions.release(dossier, "owner_died")
+
+        await self.amend(run_id, step)

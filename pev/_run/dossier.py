@@ -1,0 +1,163 @@
+"""A run with its contract, bundle and ledger entries, which always change together."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, Self
+
+from msgspec.structs import replace
+
+from pev._run.machine import Machine, RunEvent
+from pev.evidence.journal import Event
+from pev.evidence.records.base import Stored, new_id
+from pev.evidence.records.bundles import Bundle, Item, ItemKind
+from pev.evidence.records.contracts import Contract, ContractStatus
+from pev.evidence.records.ledger import LedgerDecision, LedgerEntry, LedgerSource
+from pev.evidence.records.runs import RUNNING, Run
+from pev.evidence.values import summarize
+
+_OPEN = ("planned", "awaiting_approval", *RUNNING)
+
+
+class Dossier:
+    """A working copy. Steps edit it in memory; `seal` then gives what must be committed."""
+
+    def __init__(
+        self, run: Run, contract: Contract, bundle: Bundle | None, ledger: list[LedgerEntry]
+    ) -> None:
+        self.run = run
+        self.contract = contract
+        self.bundle = bundle
+        self.ledger = ledger
+        self.now: datetime = run.updated_at_utc
+        self._machine: Machine | None = None
+        self._event: tuple[str, str | None] | None = None
+        self._states: list[str] = [] if run.revision else [run.status]
+        self._stored = [record for record in self._records() if record.revision]
+
+    @classmethod
+    def of(cls, records: Sequence[Stored]) -> Self:
+        by_kind: dict[type, Any] = {type(record): record for record in records}
+        ledger = [record for record in records if isinstance(record, LedgerEntry)]
+        return cls(by_kind[Run], by_kind[Contract], by_kind.get(Bundle), ledger)
+
+    def holder_is(self, claim: str) -> bool:
+        return self.run.lease is not None and self.run.lease.claim == claim
+
+    def move(self, event: RunEvent, **changes: Any) -> None:
+        """Take a transition, or raise `InvalidTransition`."""
+        self._machine = self._machine or Machine(self.run)
+        status = self._machine.send(event, self.run)
+        self._states.append(status)
+        completed = None if status in _OPEN else self.now
+        self.update(status=status, completed_at_utc=completed, **changes)
+
+    def update(self, **changes: Any) -> None:
+        self.run = replace(self.run, **changes)
+
+    def warn(self, warning: str) -> None:
+        if warning not in self.run.warnings:
+            self.update(warnings=[*self.run.warnings, warning])
+
+    def log(self, kind: str, by: str | None = None) -> None:
+        """Name the change for the journal. Without this, there is nothing to commit."""
+        self._event = (kind, by or (self._event[1] if self._event else None))
+
+    def add_evidence(self, **changes: Any) -> None:
+        """Extend the bundle's lists and set its other fields, if the run has a bundle."""
+        if self.bundle is not None:
+            for name, value in changes.items():
+                if isinstance(value, list):
+                    changes[name] = getattr(self.bundle, name) + value
+            self.bundle = replace(self.bundle, **changes)
+
+    def note(self, kind: ItemKind, title: str, summary: str = "", **fields: Any) -> None:
+        if self.bundle is not None:
+            id = f"{kind}:{self.run.revision + 1}.{len(self.bundle.items) + 1}"
+            item = Item(
+                id=id, kind=kind, title=title, summary=summary, created_at_utc=self.now, **fields
+            )
+            self.add_evidence(items=[item])
+
+    def decide(
+        self,
+        decision: LedgerDecision,
+        source: LedgerSource,
+        by: str,
+        reason: str | None,
+        **fields: Any,
+    ) -> None:
+        """Enter a decision about this run in the ledger."""
+        run = self.run
+        entry = LedgerEntry(
+            id=new_id("gov"),
+            created_at_utc=self.now,
+            decision=decision,
+            status="expired" if decision == "expired" else "active",
+            source=source,
+            action_type=self.contract.planned_actions[0].action_type,
+            tool_name=run.tool_name,
+            action_summary=run.goal,
+            argument_summary=summarize(run.arguments),
+            redacted_arguments=summarize(run.arguments, 8000),
+            argument_digest=run.argument_digest,
+            risk_level=run.risk_level,
+            scope_key=run.id,
+            session_id=run.source_session_id,
+            run_id=run.id,
+            harness_contract_id=run.harness_contract_id,
+            evidence_bundle_id=run.evidence_bundle_id,
+            approval_id=run.id,
+            actor_id=run.actor_id,
+            channel_id=run.channel_id,
+            sender_id=run.sender_id,
+            decided_by=by,
+            decision_reason=reason,
+            **fields,
+        )
+        self.ledger = [*self.ledger, entry]
+
+    def seal(self) -> tuple[Event, list[Stored]] | None:
+        """The event and the new revisions to commit. If that fails, drop this dossier."""
+        if self._event is None:
+            return None
+        self._follow_run()
+        self.run = self._revised(replace(self.run))  # always: it is what writers race on
+        self.contract = self._revised(self.contract)
+        self.bundle = self.bundle and self._revised(self.bundle)
+        self.ledger = [self._revised(entry) for entry in self.ledger]
+        records = self._records()
+        changed = [record for record in records if not self._is_stored(record)]
+        kind, by = self._event
+        event = Event(kind=kind, subject=self.run.id, at_utc=self.now, by=by, states=self._states)
+        self._event, self._states, self._stored = None, [], records
+        return event, changed
+
+    def _records(self) -> list[Stored]:
+        return [self.run, self.contract, *([self.bundle] if self.bundle else []), *self.ledger]
+
+    def _is_stored(self, record: Stored) -> bool:
+        return any(record is stored for stored in self._stored)
+
+    def _revised(self, record: Any) -> Any:
+        if self._is_stored(record):
+            return record
+        return replace(record, revision=record.revision + 1, updated_at_utc=self.now)
+
+    def _follow_run(self) -> None:
+        run = self.run
+        status: ContractStatus
+        match run.status:
+            case "planned" | "awaiting_approval":
+                status = "approved" if run.approved else "proposed"
+            case "verifying":
+                status = "executing"
+            case other:
+                status = other
+        if status != self.contract.status:
+            approved_at = self.contract.approved_at_utc or (self.now if run.approved else None)
+            self.contract = replace(
+                self.contract,
+                status=status,
+                approved_at_utc=approved_at,
+                completed_at_utc=run.completed_at_utc,
+            )

@@ -1,0 +1,6 @@
+"""The settings: their types, how a file is read, and their JSON Schema."""
+
+from pev.settings.loading import load, locate
+from pev.settings.types import Settings
+
+__all__ = ["Settings", "load", "locate"]

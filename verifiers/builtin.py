@@ -1,0 +1,113 @@
+"""The four verifiers that judge every run. They read its records only, so they cannot be slow."""
+
+import ipaddress
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pev.evidence.records.bundles import Check, CheckStatus
+from pev.evidence.records.contracts import Contract
+from pev.evidence.records.ledger import LedgerEntry
+from pev.evidence.records.runs import Run
+
+BUILTIN_IDS = ("tool_outcome", "approval", "contract_completeness", "security_posture")
+
+_Finding = tuple[CheckStatus, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Posture:
+    """What the settings say about who can reach an approval."""
+
+    bind_address: str | None = None
+    requester_must_match: bool = False
+    admin_host: str = "127.0.0.1"
+
+    def concerns(self) -> list[str]:
+        found = []
+        if self.bind_address and _is_public(self.bind_address) and not self.requester_must_match:
+            found.append(
+                f"BindAddress {self.bind_address} is public, and anyone who reaches it may answer "
+                "an approval. Set Security.RequireRequesterMatchForHttpToolApproval to true."
+            )
+        if _is_public(self.admin_host):
+            found.append(
+                f"The admin server listens on {self.admin_host} without TLS. "
+                "Set server.host to 127.0.0.1 and put a TLS proxy in front."
+            )
+        return found
+
+
+def _is_public(host: str) -> bool:
+    try:
+        return not ipaddress.ip_address(host.strip("[] ")).is_loopback
+    except ValueError:
+        return host.strip().casefold() != "localhost"
+
+
+def approval_of(run: Run, ledger: Sequence[LedgerEntry]) -> LedgerEntry | None:
+    """The ledger's approval of exactly this call."""
+    for entry in ledger:
+        if (
+            entry.decision == "approved"
+            and entry.source in ("tool_approval", "approval_grant_consumed")
+            and entry.argument_digest == run.argument_digest
+        ):
+            return entry
+    return None
+
+
+def builtin_checks(
+    run: Run, contract: Contract, ledger: Sequence[LedgerEntry], concerns: Sequence[str]
+) -> list[Check]:
+    findings: list[tuple[str, bool, _Finding]] = [
+        ("Tool outcome", True, _tool_outcome(run)),
+        ("Approval", True, _approval(run, ledger)),
+        ("Contract completeness", False, _completeness(contract)),
+        ("Security posture", False, _posture(concerns)),
+    ]
+    return [
+        Check(id=id, name=name, kind="builtin", required=required, status=status, summary=summary)
+        for id, (name, required, (status, summary)) in zip(BUILTIN_IDS, findings, strict=True)
+    ]
+
+
+def _tool_outcome(run: Run) -> _Finding:
+    if run.resolution == "failed":
+        return "failed", "An operator found that the call failed."
+    if run.outcome is not None and run.outcome.error is not None:
+        return "failed", f"The tool failed: {run.outcome.error}"
+    if run.outcome is not None:
+        return "passed", "The tool reported success."
+    if run.resolution == "verified":
+        return "passed", "An operator found that the call succeeded."
+    return "unknown", "The tool's outcome is unknown."
+
+
+def _approval(run: Run, ledger: Sequence[LedgerEntry]) -> _Finding:
+    if not run.approval_required:
+        return "passed", "No approval was required."
+    entry = approval_of(run, ledger)
+    if entry is None:
+        return "failed", "The ledger holds no approval of this call."
+    return "passed", f"Approved by {entry.decided_by}."
+
+
+def _completeness(contract: Contract) -> _Finding:
+    only_reads = all(action.action_type == "read" for action in contract.planned_actions)
+    parts = {
+        "success criteria (success_criteria=)": contract.success_criteria,
+        "a verification plan (verify=)": any(
+            step.kind != "host_verifier" for step in contract.verification_plan
+        ),
+        "a rollback plan (writes= or rollback=)": contract.rollback_plan or only_reads,
+    }
+    missing = [name for name, given in parts.items() if not given]
+    if missing:
+        return "warning", f"The contract lacks {', '.join(missing)}."
+    return "passed", "The contract has success criteria, checks and a way back."
+
+
+def _posture(concerns: Sequence[str]) -> _Finding:
+    if concerns:
+        return "warning", " ".join(concerns)
+    return "passed", "The settings show no unsafe public binding."

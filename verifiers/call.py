@@ -1,0 +1,115 @@
+"""A tool call as the user's callbacks see it."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NoReturn, Self
+
+from pev.evidence.errors import PevError
+from pev.evidence.records.runs import Fidelity, Run
+
+_WHY = {
+    "redacted": "was redacted",
+    "preview": "was too large to record",
+    "described": "is not JSON",
+}
+
+
+class Unavailable(PevError):
+    """A callback asked for a value of which the record holds only a mask or a preview."""
+
+
+class Call:
+    """What a check, a `rollback` function or a `risk` function is given.
+
+    `args` maps each argument's name to its value, defaults included. `result` is what the tool
+    returned, and `error` the text of its failure; both are None until it has run.
+    """
+
+    __slots__ = ("_result", "actor_id", "args", "error", "session_id", "tool_name")
+
+    def __init__(
+        self,
+        tool_name: str,
+        args: Mapping[str, Any],
+        *,
+        result: Any = None,
+        error: str | None = None,
+        session_id: str | None = None,
+        actor_id: str | None = None,
+    ) -> None:
+        self.tool_name = tool_name
+        self.args = args
+        self.error = error
+        self.session_id = session_id
+        self.actor_id = actor_id
+        self._result = result
+
+    @property
+    def result(self) -> Any:
+        return self._result
+
+    def __repr__(self) -> str:
+        # Without the values, which may be secret.
+        return f"<Call of {self.tool_name}({', '.join(self.args)})>"
+
+
+class RecordedCall(Call):
+    """A call rebuilt from its run. Reading a value that is not on record raises `Unavailable`."""
+
+    __slots__ = ("_run", "missed")
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(
+            run.tool_name,
+            _RecordedArguments(self),
+            error=run.outcome.error if run.outcome else None,
+            session_id=run.source_session_id,
+            actor_id=run.actor_id,
+        )
+        self._run = run
+        self.missed: str | None = None
+        """What was asked for in vain; set even if the callback swallows the exception."""
+
+    def with_result(self, result: Any) -> Self:
+        self._result = [result]
+        return self
+
+    @property
+    def result(self) -> Any:
+        if self._result is not None:
+            return self._result[0]
+        if self._run.outcome is None:
+            self._miss("the tool's result is unknown")
+        return self._restore("the result", self._run.outcome.result, self._run.outcome.fidelity)
+
+    def argument(self, name: str) -> Any:
+        value = self._run.arguments[name]
+        return self._restore(f"the argument {name}", value, self._run.argument_fidelity.get(name))
+
+    def _restore(self, what: str, value: Any, fidelity: Fidelity | None) -> Any:
+        if fidelity is None:
+            return value
+        if fidelity.form == "path":
+            return Path(value)
+        self._miss(f"{what} {_WHY[fidelity.form]}")
+
+    def _miss(self, why: str) -> NoReturn:
+        self.missed = why
+        raise Unavailable(f"The true value is not on record: {why}.")
+
+
+class _RecordedArguments(Mapping[str, Any]):
+    def __init__(self, call: RecordedCall) -> None:
+        self._call = call
+
+    def __getitem__(self, name: str) -> Any:
+        return self._call.argument(name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._call._run.arguments
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._call._run.arguments)
+
+    def __len__(self) -> int:
+        return len(self._call._run.arguments)
