@@ -39,6 +39,10 @@ class Position:
         self.tool_started = tool_started
 
 
+def _tool_started(model: Position) -> bool:
+    return model.tool_started
+
+
 class RunMachine(StateMachine):
     # `StateChart` would ignore an illegal event, and turn a guard's exception into an event.
     allow_event_without_transition = False
@@ -67,10 +71,10 @@ class RunMachine(StateMachine):
     resolve_verified = escalated.to(verified)
     resolve_failed = escalated.to(failed)
     undo = rolled_back.from_(verified, failed, escalated) | cancelled.to(
-        rolled_back, cond="tool_started"
+        rolled_back, cond=_tool_started
     )
     break_off_undo = escalated.from_(verified, failed, escalated) | cancelled.to(
-        escalated, cond="tool_started"
+        escalated, cond=_tool_started
     )
 
 

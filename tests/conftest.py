@@ -1,0 +1,71 @@
+import json
+import subprocess
+import sys
+import textwrap
+from contextlib import AsyncExitStack
+
+import pytest
+from hypothesis import settings
+
+import pev
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    """Each test works in a folder of its own."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("PEV_CONFIG", raising=False)
+
+
+@pytest.fixture
+def configure(tmp_path):
+    """Write pev.json with PEV on and these keys under `harness`, and return its path."""
+
+    def write(**keys):
+        path = tmp_path / "pev.json"
+        path.write_text(json.dumps({"harness": {"executionMode": "plan-execute-verify", **keys}}))
+        return path
+
+    return write
+
+
+@pytest.fixture
+async def open_harness(configure, tmp_path):
+    """Open a harness on this test's store. Any keys given rewrite the settings first."""
+    async with AsyncExitStack() as stack:
+
+        async def open_one(approver=None, verifiers=(), **keys):
+            path = tmp_path / "pev.json"
+            if keys or not path.exists():
+                configure(**keys)
+            harness = pev.Harness(path, approver=approver, verifiers=verifiers)
+            return await stack.enter_async_context(harness)
+
+        yield open_one
+
+
+@pytest.fixture
+async def harness(open_harness):
+    return await open_harness()
+
+
+@pytest.fixture
+def spawn(tmp_path):
+    """Start Python source as a process in this test's folder. It is killed at the end."""
+    started = []
+
+    def start(source, *args):
+        script = tmp_path / f"script_{len(started)}.py"
+        script.write_text(textwrap.dedent(source))
+        command = [sys.executable, "-u", script, *map(str, args)]
+        started.append(subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
+        process.stdout.close()

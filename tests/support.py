@@ -1,0 +1,65 @@
+"""Helpers that tests import. Fixtures are in conftest.py."""
+
+import asyncio
+import inspect
+import os
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+
+
+def unavailable(reason):
+    """Skip for want of a program or package; under .ci/run, which installs them all, fail."""
+    (pytest.fail if os.environ.get("PEV_TEST_REQUIRE_ALL") else pytest.skip)(reason)
+
+
+def require_program(name):
+    return shutil.which(name) or unavailable(f"{name} is not installed")
+
+
+def require_module(name):
+    try:
+        __import__(name)
+    except ImportError:
+        unavailable(f"the package {name} is not installed")
+
+
+def outside_data(name):
+    """A file of the test data that is kept beside the checkout, in ../shared/data."""
+    path = ROOT.parent / "shared" / "data" / name
+    if not path.exists():
+        pytest.skip(f"../shared/data/{name} is not there")
+    return path
+
+
+async def until(condition, seconds=30):
+    """Poll a sync or async function until it gives something true, and return that."""
+    deadline = time.monotonic() + seconds
+    while True:
+        value = condition()
+        if value := await value if inspect.isawaitable(value) else value:
+            return value
+        assert time.monotonic() < deadline, "the condition never came true"
+        await asyncio.sleep(0.02)
+
+
+async def run_in(harness, status, **filters):
+    """The newest run with this status, once there is one."""
+    return (await until(lambda: harness.runs(status=status, **filters)))[0]
+
+
+async def last_run(harness):
+    return (await harness.runs(limit=1))[0]
+
+
+def statuses(run):
+    return {check.id: check.status for check in run.verification.checks}
+
+
+def stored_bytes(folder):
+    """Everything in the store's files, the write-ahead log too."""
+    return b"".join(path.read_bytes() for path in sorted(Path(folder).glob(".pev/pev.db*")))
