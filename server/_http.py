@@ -1,0 +1,131 @@
+"""Reads requests and writes replies, errors included, as JSON."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from pev.errors import InvalidTransition
+from pev.evidence import limits
+from pev.evidence.decoding import JsonObject, decode, parse_json
+from pev.evidence.errors import (
+    AlreadyExists,
+    InvalidInput,
+    NotFound,
+    PevError,
+    StoreError,
+    TooLarge,
+)
+from pev.evidence.records.base import Record
+from pev.server._bodies import Exact, Optional
+from pev.server._replies import Failure
+from pev.server._route import Route
+
+log = logging.getLogger("pev.server")
+
+_STATUSES: dict[type[PevError], int] = {
+    InvalidInput: 400,
+    NotFound: 404,
+    AlreadyExists: 409,
+    InvalidTransition: 409,
+    TooLarge: 413,
+    StoreError: 503,
+}
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'; trusted-types 'none'"
+)
+_SAFETY_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": _POLICY,
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
+
+
+class Refusal(Exception):
+    """An error that is HTTP's own, and not the harness's."""
+
+    def __init__(self, status: int, text: str, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(text)
+        self.status = status
+        self.headers = headers or {}
+
+
+def as_json(reply: object, status: int = 200) -> web.Response:
+    return web.json_response(body=msgspec.json.encode(reply), status=status)
+
+
+async def read_body(request: web.Request, route: Route) -> Any:
+    assert route.body is not None
+    data = await _read(request)
+    if data.strip():
+        return decode(parse_json(data), route.body, strict=issubclass(route.body, Exact))
+    if issubclass(route.body, Optional):
+        return route.body()
+    raise InvalidInput("The request has no body. Send a JSON object.")
+
+
+async def _read(request: web.Request) -> bytes:
+    if not request.can_read_body:
+        return await request.read()  # empty, or already read by the host's middleware
+    # `request.read()` would apply the limit of the application that this one is mounted in.
+    data = bytearray()
+    try:
+        while len(data) <= limits.INPUT_BYTES and (chunk := await request.content.readany()):
+            data += chunk
+    except (web.RequestPayloadError, ConnectionError):
+        raise InvalidInput(
+            "The body is cut short, or does not match its Content-Encoding. Send it again."
+        ) from None
+    if len(data) > limits.INPUT_BYTES:
+        raise TooLarge(f"The body is over the limit of {limits.INPUT_BYTES:,} bytes. Send less.")
+    return bytes(data)
+
+
+def read_filters(request: web.Request, kind: type[Record]) -> dict[str, Any]:
+    """A misspelt filter is refused: to ignore it would answer another question than was asked."""
+    # Forms send their blank fields, and some clients add `_` to defeat caches.
+    given = [(key, value) for key, value in request.query.items() if value and key != "_"]
+    return msgspec.structs.asdict(decode(JsonObject(given), kind, strict=True))
+
+
+@web.middleware
+async def errors_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except Refusal as error:
+        return _failure(error.status, str(error), error.headers)
+    except web.HTTPNotFound:
+        return _failure(404, "There is no such route. openapi.json lists them all.")
+    except web.HTTPMethodNotAllowed as error:
+        allowed = ", ".join(sorted(error.allowed_methods))
+        return _failure(405, f"This route takes {allowed}, not {error.method}.", {"Allow": allowed})
+    except web.HTTPException:
+        raise
+    except Exception as error:
+        if request.writer.output_size:
+            raise  # a stream has begun, and only a broken connection can say that it is not whole
+        for kind in type(error).__mro__:
+            if kind in _STATUSES:
+                return _failure(_STATUSES[kind], str(error))
+        log.exception("%s %r failed", request.method, request.path)
+        return _failure(500, "The server failed. Its log has the cause.")
+
+
+def _failure(status: int, text: str, headers: Mapping[str, str] | None = None) -> web.Response:
+    text = text.encode(errors="backslashreplace").decode()
+    response = as_json(Failure(success=False, message=text, error=text), status)
+    response.headers.update(headers or {})
+    return response
+
+
+async def add_safety_headers(_: web.Request, response: web.StreamResponse) -> None:
+    for name, value in _SAFETY_HEADERS.items():
+        response.headers.setdefault(name, value)

@@ -1,0 +1,65 @@
+"""The envelopes of replies."""
+
+from datetime import datetime
+from typing import Generic, Literal, Self, TypeVar
+
+from pev.evidence import Bundle, Page, Run
+from pev.evidence.records.access import Role
+from pev.evidence.records.base import Record
+
+T = TypeVar("T")
+
+
+class Listing(Record, Generic[T], frozen=True, kw_only=True):
+    """One page, newest first. `nextCursor` is null on the last."""
+
+    items: list[T]
+    next_cursor: str | None
+
+    @classmethod
+    def of(cls, page: Page[T]) -> Self:
+        return cls(items=list(page), next_cursor=page.next_cursor)
+
+
+class Failure(Record, frozen=True, kw_only=True):
+    """Any error. Both texts give the cause and the next step."""
+
+    success: bool
+    message: str
+    error: str
+
+
+class Done(Record, frozen=True, kw_only=True):
+    success: bool = True
+    message: str
+    error: None = None
+
+
+class OneRun(Record, frozen=True, kw_only=True):
+    run: Run
+
+
+class RunChanged(Done, frozen=True, kw_only=True):
+    run: Run
+
+
+class OneBundle(Record, frozen=True, kw_only=True):
+    bundle: Bundle
+
+
+class BundleChanged(Done, frozen=True, kw_only=True):
+    bundle: Bundle
+
+
+class Health(Record, frozen=True, kw_only=True):
+    status: Literal["ok"]
+
+
+class Identity(Record, frozen=True, kw_only=True):
+    """Who the caller is. Only a browser session has a CSRF token and an end."""
+
+    auth_mode: Literal["browser-session", "bearer"]
+    name: str
+    role: Role
+    csrf_token: str | None
+    expires_at_utc: datetime | None

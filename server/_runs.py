@@ -1,0 +1,46 @@
+"""Handlers for runs."""
+
+from pev.evidence import Run
+from pev.server._bodies import Reason, Resolution
+from pev.server._replies import Listing, OneRun, RunChanged
+from pev.server._route import Ask
+
+
+async def list_runs(ask: Ask[None]) -> Listing[Run]:
+    """List runs."""
+    return Listing.of(await ask.harness.runs(**ask.filters))
+
+
+async def read_run(ask: Ask[None]) -> OneRun:
+    """Read a run."""
+    return OneRun(run=await ask.harness.run(ask.id))
+
+
+async def approve(ask: Ask[Reason]) -> RunChanged:
+    """Let a waiting call run, once."""
+    run = await ask.harness.approve(ask.id, by=ask.by, reason=ask.body.reason)
+    return RunChanged(run=run, message="Approved.")
+
+
+async def reject(ask: Ask[Reason]) -> RunChanged:
+    """Refuse a waiting call. The reason is passed on to the model."""
+    run = await ask.harness.reject(ask.id, by=ask.by, reason=ask.body.reason)
+    return RunChanged(run=run, message="Rejected.")
+
+
+async def cancel(ask: Ask[Reason]) -> RunChanged:
+    """End a run that is waiting or running."""
+    run = await ask.harness.cancel(ask.id, by=ask.by, reason=ask.body.reason)
+    return RunChanged(run=run, message="Cancelled.")
+
+
+async def verify(ask: Ask[None]) -> RunChanged:
+    """Run an ended run's checks again."""
+    run = await ask.harness.verify(ask.id, by=ask.by)
+    return RunChanged(run=run, message=f"Checked again: the run is {run.status}.")
+
+
+async def resolve(ask: Ask[Resolution]) -> RunChanged:
+    """Settle an escalated run."""
+    run = await ask.harness.resolve(ask.id, ask.body.outcome, by=ask.by, reason=ask.body.reason)
+    return RunChanged(run=run, message=f"Resolved as {run.status}.")

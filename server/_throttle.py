@@ -1,0 +1,28 @@
+"""Counts failed sign-ins by address."""
+
+import math
+import time
+from collections import OrderedDict, deque
+from collections.abc import Callable
+
+FAILURES = 10
+WINDOW_SECONDS = 60
+ADDRESSES = 10_000
+
+
+class Throttle:
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._failures: OrderedDict[str, deque[float]] = OrderedDict()
+
+    def fail(self, address: str) -> int:
+        """Count a failure. Returns the seconds that the address must wait: 0 within the limit."""
+        now = self._clock()
+        times = self._failures.setdefault(address, deque(maxlen=FAILURES))
+        self._failures.move_to_end(address)
+        if len(self._failures) > ADDRESSES:
+            self._failures.popitem(last=False)
+        if len(times) == FAILURES and (wait := times[0] + WINDOW_SECONDS - now) > 0:
+            return math.ceil(wait)
+        times.append(now)
+        return 0
