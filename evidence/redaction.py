@@ -51,15 +51,16 @@ _QUOTED = r"""(?P<quote>\\?["'])(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\n\\])){1,1
 _VALUE = rf"""(?:{_QUOTED}|\\?["']?(?P<secret>{_BARE}))"""
 _ASSIGNED = r"""\\?["']?[ \t]{0,8}+(?:=>|[:=])[ \t]{0,8}+"""
 _COOKIE = r"""[\w.-]{1,200}+=[^\s"'`;&|<>$\\]*+"""
-_PEM_BREAK = r"(?:\r?\n|\\r\\n|\\n)[ \t]*+"
+_PEM_BREAK = r"(?:\s|\\[rn])*+"
 
 # Each pattern is tried only on text that holds one of its lower-case clues.
 _PATTERNS: list[tuple[tuple[str, ...], str]] = [
     (
         ("private key",),
         r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
-        rf"(?:(?:{_PEM_BREAK}| )(?:[A-Za-z-]{{4,20}}: [\w,-]++|[A-Za-z0-9+/=]*+))*+"
-        r"(?:-----END [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----)?",
+        rf"(?:{_PEM_BREAK}(?:[A-Za-z-]{{4,20}}: [\w,-]++|[A-Za-z0-9+/=]{{16,}}+))*+"
+        rf"(?:(?:{_PEM_BREAK}[A-Za-z0-9+/=]{{1,15}}+){{0,2}}{_PEM_BREAK}"
+        r"-----END [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----)?",
     ),
     (("://",), r"""://[^\s/:@"'`]{0,200}+:(?P<secret>(?:[^\s/"'`$]|\$(?![({])){1,500})@"""),
     (

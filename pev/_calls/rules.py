@@ -88,6 +88,8 @@ def _test(value: Any, pattern: str | Bounds, is_path: bool) -> list[bool | None]
     # "docs/../secrets" must not pass for a file under docs/, nor "//etc" slip by "/etc/*".
     if "://" not in text and (is_path or "/" in text):
         spellings.add(os.path.normpath(text).replace("//", "/"))
+    if is_path:
+        pattern = os.path.normpath(pattern)
     if is_path and os.path.isabs(pattern):
         spellings = {os.path.abspath(text).replace("//", "/")}
     elif is_path and not pattern.startswith("*"):

@@ -19,7 +19,7 @@ def json_schema() -> dict[str, Any]:
             "harness": harness,
             "OpenClaw": {"type": "object", "properties": {"harness": harness}},
         },
-        "$defs": msgspec.to_builtins(definitions),
+        "$defs": msgspec.json.decode(msgspec.json.encode(definitions)),
     }
 
 

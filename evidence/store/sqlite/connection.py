@@ -22,6 +22,10 @@ class Connection(aiosqlite.Connection):
         result: T = await self._execute(work, self._conn, *args)
         return result
 
+    async def close(self) -> None:
+        await super().close()
+        self._thread.join()  # after a failed connect, it has yet to report to this loop
+
     async def _execute(self, fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         # aiosqlite's thread dies if it has a result for a loop that has closed meanwhile, so
         # results go back through a future that belongs to no loop.

@@ -1,0 +1,193 @@
+import hashlib
+import logging
+
+import msgspec
+import pydantic
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import pev
+from pev.evidence.redaction import MASK, is_secret_name, redact
+from pev.evidence.values import record_text, record_value
+from tests.support import last_run, stored_bytes
+
+DUMMY = "Zq8dummy7value0123456789abcdefABCDEF"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"Authorization: Bearer {DUMMY}",
+        f"curl -H 'authorization: Basic {DUMMY}' -s",
+        f"curl -u admin:{DUMMY} x",
+        f"failed with bearer {DUMMY}.",
+        f"Cookie: theme=dark; sid={DUMMY}",
+        f"postgres://user:{DUMMY}@db/app",
+        f"redis://:p@{DUMMY}@cache",
+        f"https://a.invalid/?x=1&access_token={DUMMY}&y=2",
+        f"https://a.invalid/?sig={DUMMY}",
+        f"export AWS_SECRET_ACCESS_KEY={DUMMY}",
+        f"Server=db;Pwd={DUMMY};Port=1",
+        f'{{"password": "two words {DUMMY}"}}',
+        f'{{\\"apiKey\\":\\"{DUMMY}\\"}}',
+        f"{{'client_secret': 'a;{DUMMY}'}}",
+        f"deploy --api-key {DUMMY}",
+        f"deploy --db-password='{DUMMY}'",
+        f"sk-proj-{DUMMY}",
+        f"ghp_{DUMMY}",
+        f"xoxb-{DUMMY}",
+        f"pevt_{DUMMY}",
+        f"eyJhbGciOiJIUzI1.eyJzdWIiOiIx.{DUMMY}",
+        f"-----BEGIN RSA PRIVATE KEY-----\n{DUMMY}\n{DUMMY}==\n-----END RSA PRIVATE KEY-----",
+        f"-----BEGIN PRIVATE KEY-----\\n{DUMMY}\\ncut off",
+    ],
+)
+def test_credentials_are_found_by_their_shape(text):
+    assert DUMMY not in redact(text) and MASK in redact(text)
+    assert redact(redact(text)) == redact(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "max_tokens=100 and the task-list-of-things-to-do-today",
+        "the bearer of news; Bearer authentication failed",
+        "https://a.invalid:8080/a@b",
+        "if token == other: pass",
+        "TOKEN=$OTHER run",
+        "a1b2c3d4e5f60718293a4b5c6d7e8f9012345678",
+    ],
+)
+def test_ordinary_text_is_left_alone(text):
+    assert redact(text) == text
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "PASSWORD=x;rm -r scratch",
+        "TOKEN=$(rm -r scratch)",
+        'TOKEN="$(rm -r scratch)"',
+        "TOKEN=a`rm -r scratch`",
+        'echo "password=" ; rm -r scratch ; echo "x"',
+        "echo cookie: a=b; rm -r scratch",
+        "echo authorization: x && rm -r scratch",
+        "echo -----BEGIN PRIVATE KEY-----\nrm -r scratch\n-----END PRIVATE KEY-----",
+    ],
+)
+def test_a_mask_does_not_hide_what_a_command_would_run(command):
+    assert "rm -r scratch" in redact(command)
+
+
+def test_names():
+    secret = (
+        "password DB_PASSWD X-Api-Key apiKey private_key Set-Cookie accessToken secret_key_base"
+    )
+    plain = "max_tokens author key path next_page_token secret_name passenger keyword token_type"
+    assert [name for name in secret.split() if not is_secret_name(name)] == []
+    assert [name for name in plain.split() if is_secret_name(name)] == []
+
+
+@pytest.mark.parametrize("risk", ["medium", "high"])
+async def test_no_secret_reaches_the_store_the_log_or_the_model(
+    open_harness, tmp_path, caplog, risk
+):
+    caplog.set_level(logging.DEBUG)
+    shown = []
+
+    async def approver(run):
+        shown.append(run)
+        return True
+
+    class Login(pydantic.BaseModel):
+        word: pydantic.SecretStr
+
+    harness = await open_harness(approver=approver)
+    dummies = [f"dummy{index}value" for index in range(9)]
+    args = {
+        "code": f"{dummies[0]}'\"\n/é",
+        "headers": {"Authorization": f"Bearer {dummies[1]}", "Cookie": f"sid={dummies[2]}"},
+        "items": [{"private_key": dummies[3]}, {"name": "X-Api-Key", "value": dummies[4]}],
+        "pairs": [("Authorization", dummies[5])],
+        "argv": ["login", "--password", dummies[6]],
+        "login": Login(word=dummies[7]),
+        "body": f"password={dummies[8]}".encode(),
+    }
+    options = {"secret": ["code"], "risk": risk, "goal": "Use {code} {headers}"}
+
+    def echo(**given):
+        assert given == args
+        return {"said": [given["code"], *dummies[1:8]], dummies[1]: 1}
+
+    def leaky_check(call):
+        raise ValueError(call.args["code"], *dummies[1:8])
+
+    def leaky_tool(**given):
+        raise ValueError(given, *dummies[1:8])
+
+    with pytest.raises(pev.Escalated) as caught:
+        await harness.execute("echo", args, echo, verify=[leaky_check], **options)
+    with pytest.raises(ValueError, match=dummies[0]):
+        await harness.execute("raise", args, leaky_tool, **options)
+    everything = f"{stored_bytes(tmp_path)} {caplog.text} {caught.value} {shown}"
+    assert [dummy for dummy in dummies if dummy in everything] == []
+    assert caught.value.run.arguments["argv"] == ["login", "--password", MASK]
+
+
+async def test_a_digest_cannot_be_used_to_guess_a_secret(open_harness):
+    digests = set()
+    for store in ("a.db", "b.db"):
+        harness = await open_harness(store={"url": store})
+        await harness.execute("unlock", {"pin": 1234}, lambda pin: pin, secret="pin")
+        run = await last_run(harness)
+        assert run.outcome.result == MASK
+        digests.add(run.argument_digest)
+    assert len(digests) == 2
+
+
+async def test_a_large_value_is_a_preview_on_record_and_whole_in_use(harness, tmp_path):
+    text = "é" * 3_000_000
+    assert await harness.execute("echo", {"text": text}, lambda text: text) == text
+    run = await last_run(harness)
+    for shown, note in [
+        (run.arguments["text"], run.argument_fidelity["text"]),
+        (run.outcome.result, run.outcome.fidelity),
+    ]:
+        assert "shortened" in shown and len(shown) < 2100
+        assert (note.size, note.sha256) == (6_000_000, hashlib.sha256(text.encode()).hexdigest())
+    assert len(stored_bytes(tmp_path)) < 1_000_000
+
+
+@pytest.mark.parametrize("offset", range(1975, 2001, 5))
+def test_the_cut_of_a_preview_does_not_expose_part_of_a_secret(offset):
+    assert "ghp_Z" not in record_text(" " * offset + f"ghp_{DUMMY} " + "x" * 10_000)
+
+
+def test_keys_that_look_alike_do_not_hide_each_other():
+    shown, note = record_value({1: "a", "1": "b"})
+    assert (sorted(shown.values()), note.form) == (["a", "b"], "described")
+
+
+def test_a_result_of_any_behaviour_can_be_recorded():
+    class Hostile:
+        def __repr__(self):
+            raise RuntimeError
+
+    looped = []
+    looped += [looped, looped]
+    for value in (Hostile(), looped, iter([]), 10**5000, list(range(100_000))):
+        shown, note = record_value(value)
+        assert note is not None and len(msgspec.json.encode(shown)) < 40_000
+
+
+@given(
+    st.recursive(
+        st.none() | st.integers() | st.floats() | st.text(st.characters()) | st.binary(),
+        lambda inner: st.lists(inner) | st.dictionaries(st.text() | st.integers(), inner),
+    )
+)
+def test_a_value_without_a_note_comes_back_exactly(value):
+    shown, note = record_value(value)
+    back = msgspec.json.decode(msgspec.json.encode(shown))
+    assert note is not None or repr(back) == repr(value)
