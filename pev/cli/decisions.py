@@ -1,0 +1,211 @@
+"""`pev approve`, `reject`, `cancel`, `verify` and `resolve`."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal
+
+import click
+
+from pev import Harness, InvalidTransition, Run
+from pev.cli.exits import REFUSED
+from pev.cli.options import app_option, by_option, duration, json_option, run_filters, stacked
+from pev.cli.output import (
+    UNCHECKED,
+    is_unchecked,
+    print_change,
+    print_json,
+    say,
+    warn,
+    width,
+)
+from pev.cli.running import changes, every, is_undecided
+from pev.cli.runs import print_runs
+from pev.cli.show import describe_checks
+from pev.terminal import count
+
+_OPEN = ("awaiting_approval", "executing", "verifying")
+
+_one_or_many = stacked(
+    click.argument("id", required=False),
+    run_filters,
+    click.option("--older-than", type=duration, help="Only runs older than, say, 15m or 2h."),
+    click.option("--all", "everything", is_flag=True, help="Every one, with no filter."),
+    click.option("--dry-run", is_flag=True, help="List what matches, and change nothing."),
+    by_option,
+    json_option,
+)
+
+
+@click.command()
+@click.argument("id")
+@click.option("--reason", help="Kept on record.")
+@by_option
+@json_option
+@changes
+async def approve(
+    harness: Harness, id: str, reason: str | None, by: str | None, as_json: bool
+) -> None:
+    """Let a pending call run, once."""
+    run = await harness.approve(await harness.expand_id(id), by=by, reason=reason)
+    waiting = await harness.caller_state(run) == "waiting"
+    later = "" if waiting else " It runs when the agent makes the call again."
+    print_change("run", run, f"Approved {_named(run)}.{later}", as_json)
+
+
+@click.command()
+@click.option("--reason", help="Why. The agent is told. Required.")
+@_one_or_many
+@changes
+async def reject(
+    harness: Harness, reason: str | None, by: str | None, as_json: bool, **choice: Any
+) -> None:
+    """Refuse a pending call, or all that match the filters."""
+    if reason is None and not choice["dry_run"]:
+        raise click.UsageError("Give a --reason, so that the agent knows what to do differently.")
+
+    async def act(id: str) -> Run:
+        return await harness.reject(id, by=by, reason=reason)
+
+    await _apply(harness, "reject", act, _OPEN[:1], is_undecided, as_json, **choice)
+
+
+@click.command()
+@click.option("--reason", help="Why. The agent is told.")
+@_one_or_many
+@changes
+async def cancel(
+    harness: Harness, reason: str | None, by: str | None, as_json: bool, **choice: Any
+) -> None:
+    """Stop a waiting or running call, or all that match the filters."""
+
+    async def act(id: str) -> Run:
+        return await harness.cancel(id, by=by, reason=reason)
+
+    await _apply(harness, "cancel", act, _OPEN, lambda run: run.status in _OPEN, as_json, **choice)
+
+
+@click.command()
+@click.argument("id")
+@app_option
+@by_option
+@json_option
+@changes
+async def verify(harness: Harness, id: str, by: str | None, as_json: bool) -> int:
+    """Run an ended run's checks again. Exits 1 unless they pass.
+
+    Checks that are Python functions of your program can run only with --app.
+    """
+    run = await harness.verify(await harness.expand_id(id), by=by)
+    print_change("run", run, f"Run {_named(run)} is {run.status}.{_caveat(run)}", as_json)
+    if not as_json:
+        say(*describe_checks(run.verification, width()))
+    return 0 if run.status == "verified" else REFUSED
+
+
+@click.command()
+@click.argument("id")
+@click.option(
+    "--outcome",
+    required=True,
+    type=click.Choice(["verified", "failed"], case_sensitive=False),
+    help="What you found.",
+)
+@click.option("--reason", required=True, help="How you know.")
+@by_option
+@json_option
+@changes
+async def resolve(
+    harness: Harness,
+    id: str,
+    outcome: Literal["verified", "failed"],
+    reason: str,
+    by: str | None,
+    as_json: bool,
+) -> None:
+    """Settle an escalated run with what you found."""
+    run = await harness.resolve(await harness.expand_id(id), outcome, by=by, reason=reason)
+    print_change("run", run, f"Resolved {_named(run)} as {run.status}.{_caveat(run)}", as_json)
+
+
+async def _apply(
+    harness: Harness,
+    verb: Literal["reject", "cancel"],
+    act: Callable[[str], Awaitable[Run]],
+    statuses: Sequence[str],
+    eligible: Callable[[Run], bool],
+    as_json: bool,
+    *,
+    id: str | None,
+    everything: bool,
+    dry_run: bool,
+    **filters: Any,
+) -> None:
+    filtered = any(item is not None for item in filters.values())
+    if (id is not None) == (filtered or everything):
+        raise click.UsageError(f"Say what to {verb}: either an ID, or filters, or --all.")
+    done = {"reject": "Rejected", "cancel": "Cancelled"}[verb]
+    if id is None:
+        found = [run for run in await _select(harness, statuses, **filters) if eligible(run)]
+    elif dry_run:
+        found = [await harness.run(await harness.expand_id(id))]
+        if not eligible(found[0]):
+            raise InvalidTransition(f"Run {found[0].id} can no longer be {done.lower()}.")
+    else:
+        run = await act(await harness.expand_id(id))
+        print_change("run", run, f"{done} {_named(run)}.{_runs_on([run])}", as_json)
+        return
+    if dry_run:
+        message = f"Would {verb} {count(len(found), 'run')}. Nothing was changed."
+    else:
+        found = await _each(act, found)
+        message = f"{done} {count(len(found), 'run')}.{_runs_on(found)}"
+    if as_json:
+        print_json({"success": True, "items": found, "message": message, "error": None})
+        return
+    if found:
+        print_runs(found)
+    say(message)
+
+
+async def _select(
+    harness: Harness,
+    statuses: Sequence[str],
+    *,
+    status: str | None,
+    older_than: timedelta | None,
+    **filters: Any,
+) -> list[Run]:
+    if status is not None and status not in statuses:
+        raise click.UsageError(f"--status must be one of: {', '.join(statuses)}.")
+    before = None if older_than is None else datetime.now(UTC) - older_than
+    # By id, since a run that moves on meanwhile is listed under two statuses.
+    found = {
+        run.id: run
+        for wanted in ([status] if status else statuses)
+        async for run in every(harness.runs, status=wanted, created_to_utc=before, **filters)
+    }
+    return list(found.values())
+
+
+async def _each(act: Callable[[str], Awaitable[Run]], found: Sequence[Run]) -> list[Run]:
+    changed = []
+    for run in found:
+        try:
+            changed.append(await act(run.id))
+        except InvalidTransition as error:
+            warn(f"Skipped: {error}")
+    return changed
+
+
+def _named(run: Run) -> str:
+    return f"{run.id} ({run.tool_name})"
+
+
+def _caveat(run: Run) -> str:
+    return f" {UNCHECKED}" if is_unchecked(run) else ""
+
+
+def _runs_on(ended: Sequence[Run]) -> str:
+    if not any(run.still_running for run in ended):
+        return ""
+    return " A tool that had started is told to stop; `pev show` says whether it has."

@@ -1,0 +1,88 @@
+"""The demo's tools. They work on real files in the current folder.
+
+Run as a program, this is the agent that the demo kills.
+"""
+
+import asyncio
+import sys
+from pathlib import Path
+
+import pev
+from pev.verifiers import Call, Check
+
+ORDERS = Path("orders.txt")
+
+
+async def holds_the_text(call: Call) -> Check:
+    path = Path(call.args["path"])
+    if not path.exists():
+        return Check(status="failed", summary=f"{path} does not exist.")
+    same = path.read_text() == call.args["text"]
+    return Check(status="passed" if same else "failed", summary=f"Read {path} back from disk.")
+
+
+async def is_gone(call: Call) -> bool:
+    return not Path(call.args["path"]).exists()
+
+
+class Tools:
+    def __init__(self, harness: pev.Harness) -> None:
+        @harness.tool(
+            goal="Write {path}",
+            success_criteria="{path} holds the text",
+            writes=["path"],
+            verify=[holds_the_text],
+        )
+        async def write_file(path: str, text: str) -> str:
+            Path(path).write_text(text)
+            return f"Wrote {path}"
+
+        @harness.tool(
+            risk="high",
+            goal="Delete {path}",
+            success_criteria="{path} is gone",
+            writes=["path"],
+            verify=[is_gone],
+        )
+        async def delete_file(path: str) -> str:
+            Path(path).unlink(missing_ok=True)
+            return f"Deleted {path}"
+
+        @harness.tool(
+            goal="Save the report as {path}",
+            success_criteria="{path} holds the report",
+            writes=["path"],
+            verify=[holds_the_text],
+        )
+        async def save_report(path: str, text: str) -> str:
+            return f"Saved {path}"
+
+        @harness.tool(goal="Order {item}")
+        async def place_order(item: str) -> str:
+            with ORDERS.open("a") as orders:
+                orders.write(f"{item}\n")
+            await self.await_receipt()
+            return f"Ordered {item}"
+
+        self.write_file = write_file
+        self.delete_file = delete_file
+        self.save_report = save_report
+        self.place_order = place_order
+
+    async def await_receipt(self) -> None:
+        await asyncio.sleep(0.1)
+
+    async def order(self, call_id: str) -> str:
+        with pev.context(session_id="demo", actor_id="demo-agent", call_id=call_id):
+            return await self.place_order("one laptop")
+
+
+class _Doomed(Tools):
+    async def await_receipt(self) -> None:
+        print("ordered", flush=True)
+        # Not a sleep: if the demo itself dies first, the pipe closes and this process ends too.
+        await asyncio.to_thread(sys.stdin.read)
+
+
+if __name__ == "__main__":
+    asyncio.run(_Doomed(pev.Harness("pev.json")).order(sys.argv[1]))

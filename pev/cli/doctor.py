@@ -1,0 +1,43 @@
+"""`pev doctor`."""
+
+import asyncio
+
+import click
+
+from pev import Check, SettingsError
+from pev.cli.exits import REFUSED
+from pev.cli.options import app_option, config_option, json_option
+from pev.cli.output import print_items, say, width
+from pev.cli.running import load_harness
+from pev.terminal import count, hanging
+
+
+@click.command()
+@app_option
+@json_option
+@config_option
+def doctor(as_json: bool) -> None:
+    """Check the settings, the store, file modes and posture.
+
+    Exits 1 if a check fails. A warning is not a failure.
+    """
+    checks = asyncio.run(_diagnose())
+    failed = [check for check in checks if check.status == "failed"]
+    if as_json:
+        print_items(checks)
+    else:
+        column = max(len(check.name) for check in checks)
+        for check in checks:
+            say(*hanging(f"{check.status:<8} {check.name:<{column}}  ", check.summary, width()))
+        warnings = sum(check.status == "warning" for check in checks)
+        say("", f"{count(len(failed), 'failure')}, {count(warnings, 'warning')}.")
+    if failed:
+        raise click.exceptions.Exit(REFUSED)
+
+
+async def _diagnose() -> list[Check]:
+    try:
+        # Not entered: that would raise for a broken store, which is a finding like any other.
+        return await load_harness().diagnose()
+    except SettingsError as error:
+        return [Check(id="settings", name="Settings", status="failed", summary=str(error))]

@@ -1,0 +1,90 @@
+"""`pev explain`."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+import pev
+from pev.cli.options import RISK, app_option, call_arguments, json_option
+from pev.cli.output import print_json, say, width
+from pev.cli.running import with_harness
+from pev.terminal import fields, hanging
+
+_OUTCOMES = {
+    "ungoverned": "It would be called directly, with no run and no record.",
+    "run": "It would run at once, and be recorded and verified.",
+    "ask": "It would wait for approval.",
+    "deny": "It would be refused, and not run.",
+}
+
+
+@click.command()
+@click.argument("tool")
+@click.option(
+    "--arg",
+    "pairs",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="An argument: JSON if it parses, else text. Repeatable.",
+)
+@click.option("--args", "whole", metavar="JSON", help="The arguments, as one object.")
+@click.option("--session", metavar="ID", help="The caller's session.")
+@click.option("--actor", metavar="ID", help="The caller.")
+@click.option(
+    "--calls",
+    type=click.IntRange(min=1),
+    default=1,
+    metavar="N",
+    help="How many calls the model made in the same response.",
+)
+@click.option("--risk", type=RISK, help="Take the tool as declared with this risk.")
+@click.option("--shell", metavar="NAME", help="Take it as a shell tool, with the command in NAME.")
+@app_option
+@json_option
+@with_harness
+async def explain(
+    harness: pev.Harness,
+    tool: str,
+    pairs: tuple[str, ...],
+    whole: str | None,
+    session: str | None,
+    actor: str | None,
+    calls: int,
+    risk: str | None,
+    shell: str | None,
+    as_json: bool,
+) -> None:
+    """Say what would happen to a call, and which setting decides it.
+
+    Nothing is run or recorded. Without --app, only the settings say what TOOL is.
+    """
+    declared: dict[str, Any] = {"risk": risk} if risk else {}
+    if shell:
+        declared |= {"category": "shell", "command": shell}
+    with pev.context(session_id=session, actor_id=actor, tool_call_count=calls):
+        found = await harness.explain(tool, call_arguments(pairs, whole, _json_or_text), **declared)
+    if as_json:
+        print_json({"explanation": found})
+        return
+    room = width()
+    say(
+        f"A call of {found.tool_name}",
+        *fields([("Outcome", f"{found.outcome}: {_OUTCOMES[found.outcome]}")], room),
+        *fields([("Risk", found.risk), ("Decided by", found.decided_by)], room),
+        *_reasons(found, room),
+    )
+
+
+def _reasons(found: pev.Explanation, room: int | None) -> Iterator[str]:
+    yield "  Why"
+    for number, reason in enumerate(found.reasons, 1):
+        yield from hanging(f"    {number}. ", f"{reason.text} ({reason.setting})", room)
+
+
+def _json_or_text(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text

@@ -1,0 +1,127 @@
+"""`pev grants`."""
+
+import json
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import click
+import msgspec
+
+from pev import Harness, InvalidInput
+from pev.cli.options import by_option, call_arguments, config_option, duration, json_option
+from pev.cli.output import moment, print_change, print_items, say
+from pev.cli.running import changes, every, with_harness
+from pev.cli.tables import print_table
+from pev.evidence import LedgerEntry
+from pev.terminal import span
+
+
+@with_harness
+async def _list(harness: Harness, ended: bool, as_json: bool) -> None:
+    found = [entry async for entry in every(harness.grants, live=not ended)]
+    if as_json:
+        print_items(found)
+    elif not found:
+        say("No grant is in force. `pev grants create TOOL` makes one.")
+    else:
+        print_table(
+            ["ID", "STATUS", "LEFT", "BY", "ALLOWS"],
+            [[e.id, e.status, _left(e), e.decided_by or "", _terms(e)] for e in found],
+        )
+
+
+@click.group(invoke_without_command=True)
+@click.option("--all", "ended", is_flag=True, help="List expired and revoked grants too.")
+@json_option
+@config_option
+@click.pass_context
+def grants(ctx: click.Context, ended: bool, as_json: bool) -> None:
+    """List, make and revoke standing approvals."""
+    if ctx.invoked_subcommand is None:
+        _list(ended=ended, as_json=as_json)
+    elif ended or as_json:
+        raise click.UsageError(f"Put the options after {ctx.invoked_subcommand}.")
+
+
+@grants.command()
+@click.argument("tool")
+@click.option("--arg", "pairs", multiple=True, metavar="NAME=GLOB", help="Must match. Repeatable.")
+@click.option(
+    "--args", "whole", metavar="JSON", help='Globs or bounds: {"amount": {"below": 100}}.'
+)
+@click.option("--session", metavar="ID", help="Only for this session.")
+@click.option("--actor", metavar="ID", help="Only for this actor.")
+@click.option(
+    "--for", "seconds", type=duration, default="1h", help="How long it lasts. Default: 1h."
+)
+@click.option("--reason", help="Kept on record.")
+@by_option
+@json_option
+@changes
+async def create(
+    harness: Harness,
+    tool: str,
+    pairs: tuple[str, ...],
+    whole: str | None,
+    session: str | None,
+    actor: str | None,
+    seconds: timedelta,
+    reason: str | None,
+    by: str | None,
+    as_json: bool,
+) -> None:
+    """Approve every matching call for a while.
+
+    TOOL is a name or a glob. Calls that wait now are approved too; a critical or denied call
+    never is.
+    """
+    entry = await harness.grant(
+        tool,
+        args=call_arguments(pairs, whole, str),
+        session_id=session,
+        actor_id=actor,
+        seconds=seconds.total_seconds(),
+        by=by,
+        reason=reason,
+    )
+    message = f"Grant {entry.id} allows {_terms(entry)}, until {moment(entry.expires_at_utc)}."
+    print_change("entry", entry, message, as_json)
+
+
+@grants.command()
+@click.argument("id")
+@click.option("--reason", help="Kept on record.")
+@by_option
+@json_option
+@changes
+async def revoke(
+    harness: Harness, id: str, reason: str | None, by: str | None, as_json: bool
+) -> None:
+    """End a grant at once."""
+    entry = await harness.ledger_entry(await harness.expand_id(id))
+    if entry.grant is None:
+        raise InvalidInput(f"Ledger entry {entry.id} is not a grant. `pev grants` lists them.")
+    entry = await harness.revoke(entry.id, by=by, reason=reason)
+    print_change("entry", entry, f"Revoked the grant {entry.id}.", as_json)
+
+
+def _left(entry: LedgerEntry) -> str:
+    if entry.status != "active" or entry.expires_at_utc is None:
+        return ""
+    return span((entry.expires_at_utc - datetime.now(UTC)).total_seconds())
+
+
+def _terms(entry: LedgerEntry) -> str:
+    grant = entry.grant
+    assert grant is not None
+    args = ", ".join(f"{name} {_pattern(wanted)}" for name, wanted in grant.args.items())
+    who = {"session": grant.session_id, "actor": grant.actor_id}
+    scope = " and ".join(f"{role} {name}" for role, name in who.items() if name)
+    return f"{grant.tool} ({args or 'any arguments'}) for {scope or 'everyone'}"
+
+
+def _pattern(wanted: Any) -> str:
+    if isinstance(wanted, str):
+        return f"like {json.dumps(wanted, ensure_ascii=False)}"
+    ends = msgspec.structs.asdict(wanted).items()
+    return " and ".join(f"{side} {end:.15g}" for side, end in ends if end is not None)

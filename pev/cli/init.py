@@ -1,0 +1,56 @@
+"""`pev init`."""
+
+import json
+import shlex
+from pathlib import Path
+
+import click
+
+from pev.cli.options import config_option, given
+from pev.cli.output import say
+from pev.settings import locate
+
+STARTER = {
+    "harness": {
+        "executionMode": "plan-execute-verify",
+        "planExecuteVerify": {"enabled": True, "requireApprovalForRisk": ["high", "critical"]},
+        "store": {"url": ".pev/pev.db"},
+        "approvals": {"timeoutSeconds": 3600},
+        "tools": {},
+        "rules": [],
+    }
+}
+
+
+@click.command()
+@config_option
+def init() -> None:
+    """Write settings that turn PEV on.
+
+    A file that is already there is never overwritten.
+    """
+    config = given("config")
+    path = Path(config or locate()).expanduser()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(json.dumps(STARTER, indent=2) + "\n")
+    except FileExistsError:
+        raise click.ClickException(
+            f"{path} already exists, and was left as it is. Edit it, or name another file with "
+            "--config."
+        ) from None
+    pev = f"pev --config {shlex.quote(config)}" if config else "pev"
+    say(
+        f"Wrote {path}. PEV is on, and calls of high or critical risk need approval.",
+        "",
+        "Next, wrap a tool in your agent:",
+        "",
+        f"    harness = pev.Harness({json.dumps(str(path))})",
+        "",
+        '    @harness.tool(risk="high", writes=["path"])',
+        "    async def write_file(path: str, text: str): ...",
+        "",
+        f"Then answer its requests with `{pev} pending --watch`, or `{pev} serve`.",
+        "Runs are kept in .pev/ beside the settings. Keep that out of version control.",
+    )

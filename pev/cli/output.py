@@ -1,0 +1,71 @@
+"""Prints so that what users and agents wrote stays text."""
+
+import json
+import shutil
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any, TextIO
+
+import msgspec
+
+from pev import Run
+from pev.terminal import visible
+
+UNCHECKED = "The tool reported success; its effect was not checked."
+
+
+def say(*lines: str) -> None:
+    """Print each argument as exactly one line, at once."""
+    _write(sys.stdout, lines)
+
+
+def warn(*lines: str) -> None:
+    _write(sys.stderr, lines)
+
+
+def _write(stream: TextIO, lines: Iterable[str]) -> None:
+    encoding = stream.encoding or "utf-8"
+    for line in lines:
+        stream.write(visible(line).encode(encoding, "backslashreplace").decode(encoding) + "\n")
+    stream.flush()
+
+
+def print_json(document: Any) -> None:
+    """ASCII only, so that it is as safe on a terminal as in a pipe."""
+    sys.stdout.write(json.dumps(msgspec.to_builtins(document), indent=2) + "\n")
+
+
+def print_items(items: Sequence[Any], next_cursor: str | None = None) -> None:
+    print_json({"items": list(items), "nextCursor": next_cursor})
+
+
+def print_change(key: str, record: Any, message: str, as_json: bool) -> None:
+    if as_json:
+        print_json({"success": True, key: record, "message": message, "error": None})
+    else:
+        say(message)
+
+
+def width() -> int | None:
+    """Where to wrap: nowhere, unless a person is reading."""
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+
+
+def moment(time: datetime | None) -> str:
+    return f"{time:%Y-%m-%d %H:%M:%S} UTC" if time else ""
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[:limit]}... [shortened]"
+
+
+def is_unchecked(run: Run) -> bool:
+    """Whether the only sign that the call succeeded is the tool's own word."""
+    succeeded = run.outcome is not None and run.outcome.error is None
+    return succeeded and run.verification is not None and not run.verification.effect_checked
+
+
+def state(run: Run) -> str:
+    """The status, but for a request that has its approval and is not yet picked up."""
+    return "approved" if run.status == "awaiting_approval" and run.approved else run.status
