@@ -22,24 +22,28 @@ from pev.evidence.records.contracts import (
     ToolRequirement,
     VerificationStep,
 )
-from pev.evidence.records.ledger import LedgerEntry, PolicyHint
+from pev.evidence.records.ledger import Bounds, Grant, LedgerEntry, PolicyHint
+from pev.evidence.records.overview import Overview
 from pev.evidence.records.runs import Fidelity, Outcome, Run, Verification
 
 __all__ = [
     "Action",
     "Assumption",
+    "Bounds",
     "Bundle",
     "Check",
     "Constraint",
     "Contract",
     "Event",
     "Fidelity",
+    "Grant",
     "Item",
     "ItemSource",
     "JournalEntry",
     "LedgerEntry",
     "Metadata",
     "Outcome",
+    "Overview",
     "Page",
     "PolicyHint",
     "Resource",

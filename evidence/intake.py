@@ -19,7 +19,7 @@ _PREFIXES = {"Bundle": "evb", "Contract": "hctr", "LedgerEntry": "gov"}
 
 
 def admit(record: R | Mapping[str, Any], kind: type[R]) -> R:
-    """A checked and redacted copy of `record`, which cannot pose as part of a run."""
+    """A checked and redacted copy of `record`, which cannot pose as a grant or as part of a run."""
     admitted: R = _cleaned(decode(_plain(record, 0), kind))
     if len(msgspec.json.encode(admitted)) > limits.RECORD_BYTES:
         raise TooLarge(f"The record is larger than the limit of {limits.RECORD_BYTES:,} bytes.")
@@ -30,7 +30,8 @@ def admit(record: R | Mapping[str, Any], kind: type[R]) -> R:
         raise InvalidInput("id: An id must fit in a URL's path. Leave out the slashes.")
     for tag in getattr(admitted, "tags", ()):
         check_name(tag, "tags")
-    return msgspec.structs.replace(admitted, revision=1, run_id=None)
+    ours = [name for name in ("run_id", "grant", "grant_id") if hasattr(admitted, name)]
+    return msgspec.structs.replace(admitted, revision=1, **dict.fromkeys(ours))
 
 
 def check_name(name: Any, what: str) -> str:

@@ -36,3 +36,6 @@ RECORD_BYTES = 8 * MIB
 PAGE_DEFAULT = 100
 PAGE_MAX = 500
 """Records in one page of a list."""
+
+GRANT_SECONDS = 30 * 86400
+"""The longest life of a grant."""

@@ -2,6 +2,7 @@
 
 from pev._calls.context import context
 from pev._harness import Harness
+from pev._harness.explanation import Explanation
 from pev._run.approver import Decision
 from pev._run.hosted import Ticket
 from pev.errors import (
@@ -30,6 +31,7 @@ __all__ = [
     "Check",
     "Decision",
     "Escalated",
+    "Explanation",
     "Harness",
     "InvalidInput",
     "InvalidTransition",

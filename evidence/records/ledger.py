@@ -30,8 +30,30 @@ class PolicyHint(Record, frozen=True, kw_only=True):
     notes: str | None = None
 
 
+class Bounds(Record, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Matches a number that is strictly above one limit, below another, or both."""
+
+    above: float | None = None
+    below: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.above is None and self.below is None:
+            raise ValueError('Give "above", "below" or both')
+        if self.above is not None and self.below is not None and self.above >= self.below:
+            raise ValueError('No number is in this range. Make "above" less than "below"')
+
+
+class Grant(Record, frozen=True, kw_only=True):
+    """The calls that a standing approval covers. `tool` and `args` match as in a rule."""
+
+    tool: str
+    args: dict[str, str | Bounds] = {}
+    session_id: str | None = None
+    actor_id: str | None = None
+
+
 class LedgerEntry(Stored, frozen=True, kw_only=True):
-    """One decision. Only an entry with a `run_id`, which pev alone sets, has any force."""
+    """One decision. It has force only with a `run_id` or a `grant`, which cannot be posted."""
 
     created_at_utc: datetime = field(default_factory=utc_now)
     updated_at_utc: datetime = field(default_factory=utc_now)
@@ -63,6 +85,9 @@ class LedgerEntry(Stored, frozen=True, kw_only=True):
     revoked_at_utc: datetime | None = None
     revoked_by: str | None = None
     revocation_reason: str | None = None
+    grant: Grant | None = None
+    grant_id: str | None = None
+    """The grant of which this entry is one use."""
     policy_hint: PolicyHint | None = None
     tags: list[str] = []
     metadata: Metadata | None = None

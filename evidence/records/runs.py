@@ -127,6 +127,8 @@ class Run(Attributed, frozen=True, kw_only=True):
     decided_by: str | None = None
     approval_reason: str | None = None
     """Why approval is needed."""
+    needs_person: bool = False
+    """No grant can give it."""
     expires_at_utc: datetime | None = None
     """When the request, or the approval that it got, lapses."""
 
@@ -145,6 +147,9 @@ class Run(Attributed, frozen=True, kw_only=True):
     resolution: Literal["verified", "failed"] | None = None
     """What an operator found, where the checks could not tell."""
     earlier_verifications: list[Verification] = []
+
+    pruned_at_utc: datetime | None = None
+    """When its content was removed. What is left still keeps the call from running again."""
 
     lease: Lease | None = None
     still_running: bool = False

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from pev.evidence.errors import StoreError
-from pev.evidence.store.interface import Query, Store
+from pev.evidence.store.interface import Message, Query, Store, every
 from pev.evidence.store.sqlite.store import SqliteStore
 
-__all__ = ["Query", "Store", "open_store"]
+__all__ = ["Message", "Query", "Store", "every", "open_store"]
 
 
 async def open_store(location: Path | str) -> Store:

@@ -1,13 +1,14 @@
 """What a store must do. It keeps records and knows nothing of how a run proceeds."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Protocol, TypeVar
 
 from pev.evidence import limits
 from pev.evidence.journal import Event, JournalEntry
 from pev.evidence.records.base import Page, Stored
+from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.records.runs import Run
 
 S = TypeVar("S", bound=Stored)
@@ -15,13 +16,37 @@ S = TypeVar("S", bound=Stored)
 
 @dataclass(frozen=True, slots=True)
 class Query:
-    """One page of a list, newest first. `equal` is keyed by column, or by `tag`."""
+    """One page of a list. `equal` is keyed by column, or by `tag`."""
 
-    equal: Mapping[str, str] = field(default_factory=dict)
+    equal: Mapping[str, str | bool] = field(default_factory=dict)
     since: datetime | None = None
     until: datetime | None = None
     limit: int = limits.PAGE_DEFAULT
     cursor: str | None = None
+    oldest_first: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """A webhook in the outbox. `endpoint` is a digest of the settings that say where it goes."""
+
+    id: str
+    endpoint: str
+    body: str
+    attempts: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    """Counts over the runs that started since some time."""
+
+    outcomes: list[tuple[int, str, int]]
+    """For each span of time, counted from 0, and each status: the number of runs."""
+    tools: list[tuple[str, int, int]]
+    """For the tools that failed verification most: the failures, and all their runs."""
+    waits: list[float]
+    """Seconds from request to decision, for the latest that a person decided."""
+    pending: int
 
 
 class Store(Protocol):
@@ -33,12 +58,19 @@ class Store(Protocol):
     def now(self) -> datetime:
         """The time by which every user of this store judges leases and expiry."""
 
-    async def commit(self, event: Event, records: Sequence[Stored]) -> None:
-        """Durably write the records and their journal event, all or none.
+    async def commit(
+        self,
+        event: Event,
+        records: Sequence[Stored],
+        *,
+        unchanged: Sequence[Stored] = (),
+        messages: Sequence[Message] = (),
+    ) -> None:
+        """Durably write the records, their journal event and their webhooks, all or none.
 
         A record at revision 1 must be new, and any other must follow the stored revision. If one
-        does not, or a unique key is taken, raise `Conflict`. Cancelling the caller does not
-        cancel the commit.
+        does not, or a unique key is taken, or one of `unchanged` has a later revision, raise
+        `Conflict`. Cancelling the caller does not cancel the commit.
         """
 
     async def flush(self) -> None:
@@ -47,6 +79,14 @@ class Store(Protocol):
     async def get(self, kind: type[S], id: str) -> S | None: ...
 
     async def page(self, kind: type[S], query: Query) -> Page[S]: ...
+
+    async def ids(self, kind: type[S], prefix: str) -> list[str]:
+        """A few of the ids that start with `prefix`."""
+
+    async def grants(self) -> list[LedgerEntry]:
+        """The grants whose status is `active`, newest first. Their time may be up."""
+
+    async def tally(self, since: datetime, span_seconds: int) -> Tally: ...
 
     async def run_records(self, run_id: str) -> list[Stored]:
         """A run with its contract, bundle and ledger entries, as of one moment."""
@@ -82,4 +122,29 @@ class Store(Protocol):
 
     async def delete_session(self, secret_hash: str) -> None: ...
 
+    async def claim_messages(self, endpoint: str, until: datetime) -> list[Message]:
+        """Some messages that are due, which no other caller gets before `until`."""
+
+    async def postpone_message(self, id: str, attempts: int, due: datetime | None) -> None:
+        """Set the time of the next attempt; None gives the message up, but keeps it."""
+
+    async def delete_message(self, id: str) -> None: ...
+
+    async def outbox_size(self) -> tuple[int, int]:
+        """How many messages wait, and how many were given up."""
+
+    async def problems(self) -> list[str]:
+        """What the database itself finds wrong with its storage."""
+
     async def close(self) -> None: ...
+
+
+async def every(store: Store, kind: type[S], wanted: Query) -> AsyncIterator[S]:
+    """All the records that match, with one page in memory at a time."""
+    while True:
+        page = await store.page(kind, wanted)
+        for record in page:
+            yield record
+        if page.next_cursor is None:
+            return
+        wanted = replace(wanted, cursor=page.next_cursor)

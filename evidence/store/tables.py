@@ -60,6 +60,10 @@ def _run_columns(run: Run) -> Row:
     }
 
 
+def _ledger_columns(entry: LedgerEntry) -> Row:
+    return {**_created(entry), "is_grant": entry.grant is not None}
+
+
 def _token_columns(token: Token) -> Row:
     return {**_created(token), "live_name": None if token.revoked_at_utc else token.name}
 
@@ -70,6 +74,7 @@ class Table:
     copied: tuple[str, ...]
     """Columns that hold the record's field of the same name. Lists can be filtered by these."""
     derived: Callable[[Any], Row] = _created
+    also_filtered: tuple[str, ...] = ()
 
 
 _WHO = ("source_session_id", "actor_id", "channel_id")
@@ -103,7 +108,10 @@ TABLES: dict[type[Stored], Table] = {
             "channel_id",
             "decided_by",
             "run_id",
+            "grant_id",
         ),
+        _ledger_columns,
+        ("is_grant",),
     ),
     Token: Table("tokens", ("name", "secret_hash"), _token_columns),
 }

@@ -26,6 +26,11 @@ class Profile:
     rules: tuple[tuple[int, Rule], ...]
     """The rules that name this tool, each with its index."""
 
+    def under(self, settings: Settings) -> "Profile":
+        """This tool under settings whose rules have been read anew."""
+        rules = _rules_for(self.tool.name, settings)
+        return dataclasses.replace(self, settings=settings, rules=rules)
+
     def triggers(self, risk: Risk, tool_call_count: int) -> list[str]:
         """Which entries of `contractRequiredFor` a call matches."""
         matched = {
@@ -61,14 +66,12 @@ def profile(tool: Tool, settings: Settings) -> Profile:
     if callable(tool.risk):
         risks.append("low")
     default: Risk = "high" if "shell" in categories else "low" if merged.only_reads else "medium"
-    rules = tuple(
-        (index, rule)
-        for index, rule in enumerate(settings.rules)
-        if name_matches(tool.name, rule.tool)
-    )
-    return Profile(
-        settings, merged, max(risks, key=RISKS.index, default=default), categories, rules
-    )
+    least = max(risks, key=RISKS.index, default=default)
+    return Profile(settings, merged, least, categories, _rules_for(tool.name, settings))
+
+
+def _rules_for(name: str, settings: Settings) -> tuple[tuple[int, Rule], ...]:
+    return tuple(found for found in enumerate(settings.rules) if name_matches(name, found[1].tool))
 
 
 def _entry(name: str, settings: Settings) -> dict[str, Any]:

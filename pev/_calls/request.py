@@ -18,9 +18,11 @@ from pev._calls.tool import Paths, Tool
 from pev.evidence import limits
 from pev.evidence.records.base import RISKS, Risk
 from pev.evidence.records.contracts import VerificationStep
-from pev.evidence.records.runs import ReasonCode
+from pev.evidence.records.ledger import Grant
+from pev.evidence.records.runs import ReasonCode, Run
 from pev.evidence.redaction import Redactor, redact
 from pev.evidence.values import record_error, record_text, secrets_in
+from pev.settings.types import Rule, Settings
 from pev.verifiers.builtin import BUILTIN_IDS
 from pev.verifiers.call import Call
 from pev.verifiers.callbacks import call_back, name_of
@@ -53,6 +55,8 @@ class Request:
     """Why the call is governed; empty if it is not."""
     asks: list[str] = field(default_factory=list)
     """Why it needs approval."""
+    needs_person: bool = False
+    """No grant can give that approval."""
     waiver: str | None = None
     """The rule that lets it run without the approval that its risk calls for."""
     refusal: Refusal | None = None
@@ -64,6 +68,43 @@ class Request:
     @property
     def governed(self) -> bool:
         return bool(self.triggers or self.asks or self.refusal)
+
+    def matching_rule(self) -> tuple[int, Rule] | None:
+        return rules.strictest(self.profile.rules, self.arguments.values, self._path_names())
+
+    def obey(self, settings: Settings) -> None:
+        """Heed a `deny` rule that was added while the call waited."""
+        if settings is not self.profile.settings:
+            self.profile = self.profile.under(settings)
+            found = self.matching_rule()
+            if found and found[1].effect == "deny":
+                self.refusal = self.refusal or _denial(*found)
+
+    def heed(self, twins: Iterable[Run]) -> None:
+        """Models retry under new ids, so a like call of unknown outcome calls for a person."""
+        for twin in twins:
+            if twin.still_running or (twin.unresolved and not self.tool.retry_safe):
+                warning = (
+                    f"The same call may have had its effect already: see run {twin.id}, "
+                    "whose outcome is unknown."
+                )
+                self.asks += [warning] * (warning not in self.asks)
+                self.needs_person = True
+                return
+
+    def is_covered_by(self, grant: Grant) -> bool:
+        rule = Rule(effect="allow", args=grant.args)
+        return (
+            self.risk != "critical"
+            and not self.needs_person
+            and rules.name_matches(self.tool.name, grant.tool)
+            and grant.session_id in (None, self.context.session_id)
+            and grant.actor_id in (None, self.context.actor_id)
+            and rules.matches(rule, self.arguments.values, self._path_names())
+        )
+
+    def _path_names(self) -> list[str]:
+        return [name for name in (*self.tool.reads, *self.tool.writes) if isinstance(name, str)]
 
     def call(self, result: Any = None, error: str | None = None) -> Call:
         return Call(
@@ -129,6 +170,7 @@ async def _assess(request: Request) -> None:
     if callable(tool.risk):
         if rules.holds_nan(request.arguments.values):
             request.asks.append("An argument is NaN, so the risk function cannot be trusted.")
+            request.needs_person = True
         risk = await _consult(request, "risk", tool.risk, _as_risk)
         request.risk = max(risk, profile.least_risk, key=RISKS.index)
     request.triggers = profile.triggers(request.risk, request.context.tool_call_count)
@@ -145,15 +187,18 @@ async def _assess(request: Request) -> None:
         )
 
 
+def _denial(index: int, rule: Rule) -> Refusal:
+    return Refusal("denied_by_rule", rule.reason or f"rules[{index}] in the settings denies it.")
+
+
 def _apply_rules(request: Request) -> None:
     tool = request.tool
     allowed = None
-    paths = [name for name in (*tool.reads, *tool.writes) if isinstance(name, str)]
-    if found := rules.strictest(request.profile.rules, request.arguments.values, paths):
+    if found := request.matching_rule():
         index, rule = found
         request.triggers.append(place := f"rules[{index}]")
         if rule.effect == "deny":
-            raise Refusal("denied_by_rule", rule.reason or f"{place} in the settings denies it.")
+            raise _denial(index, rule)
         said = f"{place} says {rule.effect}" + (f": {rule.reason}" if rule.reason else ".")
         if rule.effect == "ask":
             request.asks.append(said)

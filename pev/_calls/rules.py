@@ -16,7 +16,8 @@ from typing import Any
 from uuid import UUID
 
 from pev.evidence.models import fields_of
-from pev.settings.types import Bounds, Rule
+from pev.evidence.records.ledger import Bounds
+from pev.settings.types import Rule
 
 _STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
 
@@ -29,11 +30,11 @@ def strictest(
     rules: Iterable[tuple[int, Rule]], args: Mapping[str, Any], paths: Collection[str]
 ) -> tuple[int, Rule] | None:
     """The strictest rule that matches, with its index. `paths` names the path arguments."""
-    matching = [(index, rule) for index, rule in rules if _matches(rule, args, paths)]
+    matching = [(index, rule) for index, rule in rules if matches(rule, args, paths)]
     return max(matching, key=lambda found: _STRICTNESS[found[1].effect], default=None)
 
 
-def _matches(rule: Rule, args: Mapping[str, Any], paths: Collection[str]) -> bool:
+def matches(rule: Rule, args: Mapping[str, Any], paths: Collection[str]) -> bool:
     for name, pattern in rule.args.items():
         is_path = any(name.casefold() == path.casefold() for path in paths)
         answers = [

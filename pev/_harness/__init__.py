@@ -2,11 +2,13 @@
 
 from pev._harness.access import Access
 from pev._harness.calling import Calling
+from pev._harness.governance import Governance
 from pev._harness.operating import Operating
 from pev._harness.records import Records
+from pev._harness.reports import Reports
 
 
-class Harness(Calling, Operating, Records, Access):
+class Harness(Calling, Operating, Records, Governance, Reports, Access):
     """Governs tool calls, and lets operators see and decide their runs.
 
     `settings` is a path, a mapping or a `Settings`; by default `$PEV_CONFIG`, else `./pev.json`.

@@ -16,7 +16,7 @@ from pev.evidence.intake import check_name
 from pev.evidence.journal import Event
 from pev.evidence.records.access import Role, Token
 from pev.evidence.records.base import new_id
-from pev.evidence.store import Query, Store
+from pev.evidence.store import Query, Store, every
 
 SESSION_LIFETIME = timedelta(hours=12)
 
@@ -62,14 +62,8 @@ class Access(Lifecycle):
 
     async def tokens(self) -> list[Token]:
         """All tokens, revoked ones too, newest first."""
-        found: list[Token] = []
-        cursor = None
         async with self._desk() as desk:
-            while True:
-                page = await desk.store.page(Token, Query(limit=limits.PAGE_MAX, cursor=cursor))
-                found += [replace(token, secret_hash="") for token in page]
-                if (cursor := page.next_cursor) is None:
-                    return found
+            return [replace(t, secret_hash="") async for t in every(desk.store, Token, Query())]
 
     async def revoke_token(self, name: str, *, by: str | None = None) -> Token:
         """End the token with this name, and its sessions, at once."""

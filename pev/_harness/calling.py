@@ -76,12 +76,18 @@ class Calling(Lifecycle):
         if signature.names is not None:
             if complaint := missing_argument(tool.argument_names(), signature.names):
                 raise ValueError(f"{tool.name}: {complaint}")
-            check_argument_names(tool.name, self._settings, signature.names)
+            check_argument_names(tool.name, self.settings, signature.names)
+            self._parameters[tool.name] = signature.names
         self._tools[tool.name] = tool
         if not self._enabled:
             return decorator.passthrough(function, signature)
         return decorator.governed(
-            function, signature, profile(tool, self._settings), self._govern, self._govern_sync
+            function,
+            signature,
+            profile(tool, self.settings),
+            self._live,
+            self._govern,
+            self._govern_sync,
         )
 
     async def execute(
@@ -99,7 +105,7 @@ class Calling(Lifecycle):
         if not self._enabled:
             result = function(**_plain(args))
             return await result if inspect.isawaitable(result) else result
-        found = profile(declare(name, options), self._settings)
+        found = profile(declare(name, options), self.settings)
         in_thread = not is_async(function)
         return await self._govern(found, args, lambda values: function(**values), in_thread)
 
@@ -113,7 +119,7 @@ class Calling(Lifecycle):
         """
         if not self._enabled:
             return Ticket(None, _plain(args))
-        request = await self._classify(profile(declare(name, options), self._settings), args)
+        request = await self._classify(profile(declare(name, options), self.settings), args)
         if not isinstance(request, Request):
             return Ticket(None, request)
         attempt = Attempt(self._acquire(), request)

@@ -15,6 +15,7 @@ from pev._calls.policy import Profile
 from pev._calls.signature import Signature
 from pev._run.attempt import Invoke
 from pev.evidence.errors import PevError
+from pev.settings.live import LiveSettings
 from pev.verifiers.callbacks import is_async
 
 P = ParamSpec("P")
@@ -65,22 +66,32 @@ def governed(
     function: Callable[..., Any],
     signature: Signature,
     profile: Profile,
+    live: LiveSettings,
     govern: Callable[[Profile, Any, Invoke, bool], Awaitable[Any]],
     govern_sync: Callable[[Profile, Any, Invoke], Any],
 ) -> Any:
     exempt = (profile.exempt(1), profile.exempt(2))
 
+    def is_exempt() -> bool:
+        nonlocal profile, exempt
+        if (settings := live.current()) is not profile.settings:
+            latest = profile.under(settings)
+            exempt = (latest.exempt(1), latest.exempt(2))
+            profile = latest  # last, so that no other thread pairs it with the old answers
+        return exempt[current.get().tool_call_count > 1]
+
     async def call_async(*args: Any, **kwargs: Any) -> Any:
-        if exempt[current.get().tool_call_count > 1]:
+        if is_exempt():
             return await function(*args, **kwargs)
         return await govern(profile, *signature.bind(function, args, kwargs), False)
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        if exempt[current.get().tool_call_count > 1]:
+        if is_exempt():
             return function(*args, **kwargs)
         return govern_sync(profile, *signature.bind(function, args, kwargs))
 
     async def aio(*args: Any, **kwargs: Any) -> Any:
+        is_exempt()  # for the latest rules
         return await govern(profile, *signature.bind(function, args, kwargs), True)
 
     if is_async(function):

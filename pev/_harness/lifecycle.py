@@ -3,18 +3,25 @@
 import asyncio
 import threading
 import weakref
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Self
 
-from pev._calls.policy import profile
+from pev._calls.policy import check_argument_names, profile
 from pev._calls.tool import Tool
 from pev._run.approver import Approver
 from pev._run.desk import Desk, log
 from pev._run.keeper import Keeper
 from pev.settings import Settings
+from pev.settings.live import LiveSettings
 from pev.settings.loading import Source, load
 from pev.verifiers.runner import CheckFunction
+
+
+def _check_names(tools: Mapping[str, frozenset[str]], settings: Settings) -> None:
+    for name, parameters in list(tools.items()):
+        check_argument_names(name, settings, parameters)
 
 
 class Lifecycle:
@@ -32,10 +39,17 @@ class Lifecycle:
         if not all(map(callable, self._verifiers)) or not (approver is None or callable(approver)):
             raise TypeError("The approver and each verifier must be a function.")
         if self._enabled:
-            self._settings.store_location()  # so that a missing variable is found now
+            self._settings.check_environment()
         for notice in self._settings.notices:
             log.warning("%s", notice)
         self._tools: dict[str, Tool] = {}
+        self._parameters: dict[str, frozenset[str]] = {}
+        self._live = LiveSettings(
+            self._settings,
+            partial(_check_names, self._parameters),
+            # A struct may have been altered since it was read, so its file does not speak for it.
+            follow=self._enabled and not isinstance(settings, Settings),
+        )
         self._lock = threading.Lock()
         self._keeper: Keeper | None = None
         self._entered = 0
@@ -43,7 +57,8 @@ class Lifecycle:
 
     @property
     def settings(self) -> Settings:
-        return self._settings
+        """The settings in force. Their `rules` follow the file; the rest are as at the start."""
+        return self._live.current()
 
     async def __aenter__(self) -> Self:
         if self._enabled:
@@ -72,7 +87,7 @@ class Lifecycle:
                 if self._keeper.acquire():
                     return self._keeper
                 self._finalizer.detach()
-            self._keeper = keeper = Keeper(self._settings)
+            self._keeper = keeper = Keeper(self._live)
             self._finalizer: weakref.finalize[[], Lifecycle] = weakref.finalize(self, keeper.close)
             return keeper
 

@@ -5,13 +5,15 @@ from typing import Literal
 
 from pev._harness.lifecycle import Lifecycle
 from pev._harness.queries import Time, check_id, query
-from pev._run import checking, gate, interruptions, verdicts
+from pev._run import checking, gate, interruptions, machine, verdicts
 from pev._run.desk import Step
+from pev._run.dossier import Dossier
 from pev.evidence import limits
 from pev.evidence.decoding import decode
-from pev.evidence.errors import InvalidInput
+from pev.evidence.errors import InvalidInput, NotFound
 from pev.evidence.intake import check_name, check_reason
 from pev.evidence.records.base import Page
+from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.records.runs import Run
 from pev.evidence.redaction import redact
 from pev.verifiers.call import RecordedCall
@@ -28,7 +30,10 @@ def decider(by: str | None) -> str:
 
 
 class Operating(Lifecycle):
-    """Each method raises `NotFound` for a wrong id, and `InvalidTransition` for a wrong state."""
+    """Each method raises `NotFound` for a wrong id, and `InvalidTransition` for a wrong state.
+
+    `by` is who decides. `claimed_by` is a name that came with the decision but was not proved.
+    """
 
     async def runs(
         self,
@@ -59,21 +64,86 @@ class Operating(Lifecycle):
             await desk.sweep()
             return (await desk.load(check_id(id, "run"))).run
 
-    async def approve(self, id: str, *, by: str | None = None, reason: str | None = None) -> Run:
+    async def expand_id(self, prefix: str) -> str:
+        """The full id of the one run, or for `gov_...` ledger entry, that starts like this."""
+        start = check_id(prefix, "run").strip()
+        async with self._desk() as desk:
+            found = await desk.store.ids(Run, start if "_" in start else f"pev_{start}")
+            found = found or await desk.store.ids(LedgerEntry, start)
+            found = found or await desk.store.ids(LedgerEntry, f"gov_{start}")
+        if len(start.removeprefix("pev_").removeprefix("gov_")) < 4 and start not in found:
+            raise InvalidInput("Give at least four characters of the id after its prefix.")
+        if not found:
+            raise NotFound(f"No id starts with {start}. `pev runs` lists the runs.")
+        if len(found) > 1 and start not in found:
+            raise InvalidInput(f"{start} could be {' or '.join(found)}. Give more of the id.")
+        return found[0]
+
+    async def caller_state(self, run: Run) -> Literal["waiting", "parked", "gone"]:
+        """Whether a live caller holds the run, none does, or the one that did has died."""
+        if run.lease is None:
+            return "parked"
+        async with self._desk() as desk:
+            return "gone" if await desk.holder_is_dead(run) else "waiting"
+
+    @staticmethod
+    def transitions() -> list[tuple[str, str, str]]:
+        """Every legal move of a run, as source, event and target."""
+        return machine.transitions()
+
+    @staticmethod
+    def actions(run: Run) -> list[str]:
+        """The names of the methods here that the run's state allows."""
+        events = {event for source, event, _ in machine.transitions() if source == run.status}
+        allowed = {
+            "approve": gate.is_undecided(run),
+            "reject": gate.is_undecided(run),
+            "cancel": "cancel" in events,
+            "verify": "recheck" in events and not (run.still_running or run.pruned_at_utc),
+            "resolve": "resolve_verified" in events,
+        }
+        return [action for action, possible in allowed.items() if possible]
+
+    async def approve(
+        self,
+        id: str,
+        *,
+        by: str | None = None,
+        reason: str | None = None,
+        claimed_by: str | None = None,
+    ) -> Run:
         """Let the call run, once. It starts when a caller claims it. The first decision stands."""
         name, why = decider(by), check_reason(reason)
         seconds = self._settings.approvals.timeout_seconds
-        return await self._amend(id, lambda dossier: gate.approve(dossier, name, why, seconds))
+        return await self._decide(
+            id, claimed_by, lambda dossier: gate.approve(dossier, name, why, seconds)
+        )
 
-    async def reject(self, id: str, *, by: str | None = None, reason: str | None = None) -> Run:
+    async def reject(
+        self,
+        id: str,
+        *,
+        by: str | None = None,
+        reason: str | None = None,
+        claimed_by: str | None = None,
+    ) -> Run:
         """Refuse the call. The reason is passed on to the model."""
         name, why = decider(by), check_reason(reason)
-        return await self._amend(id, lambda dossier: gate.reject(dossier, name, why))
+        return await self._decide(id, claimed_by, lambda dossier: gate.reject(dossier, name, why))
 
-    async def cancel(self, id: str, *, by: str | None = None, reason: str | None = None) -> Run:
+    async def cancel(
+        self,
+        id: str,
+        *,
+        by: str | None = None,
+        reason: str | None = None,
+        claimed_by: str | None = None,
+    ) -> Run:
         """End a run that is waiting or running. An async tool is stopped, in any process."""
         name, why = decider(by), check_reason(reason)
-        return await self._amend(id, lambda dossier: interruptions.cancel(dossier, name, why))
+        return await self._decide(
+            id, claimed_by, lambda dossier: interruptions.cancel(dossier, name, why)
+        )
 
     async def resolve(
         self,
@@ -82,13 +152,16 @@ class Operating(Lifecycle):
         *,
         by: str | None = None,
         reason: str | None = None,
+        claimed_by: str | None = None,
     ) -> Run:
         """Settle an escalated run with what you found."""
         name, why = decider(by), check_reason(reason)
         if outcome is None:
             raise InvalidInput("outcome: Give verified or failed.")
         found = decode(outcome, Literal["verified", "failed"], path="outcome")  # type: ignore[arg-type, var-annotated]
-        return await self._amend(id, lambda dossier: verdicts.resolve(dossier, found, name, why))
+        return await self._decide(
+            id, claimed_by, lambda dossier: verdicts.resolve(dossier, found, name, why)
+        )
 
     async def verify(self, id: str, *, by: str | None = None) -> Run:
         """Run an ended run's checks again, on what is on record. Earlier results are kept.
@@ -105,7 +178,13 @@ class Operating(Lifecycle):
             checks = checking.Checks(tool, self._verifiers, lambda: RecordedCall(run), redact)
             return await checking.verify(desk, hold, dossier, checks)
 
-    async def _amend(self, id: str, step: Step) -> Run:
+    async def _decide(self, id: str, claimed_by: str | None, decision: Step) -> Run:
+        claim = claimed_by and redact(check_name(claimed_by, "decidedBy"))
+
+        def step(dossier: Dossier) -> None:
+            dossier.claimed_by = claim
+            decision(dossier)
+
         async with self._desk() as desk:
             await desk.sweep()
             return (await desk.amend(check_id(id, "run"), step)).run

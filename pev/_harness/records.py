@@ -1,33 +1,85 @@
-"""Reads contracts, bundles, the ledger and the journal, and keeps bundles that have no run."""
+"""Contracts, bundles and the journal."""
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Mapping
 from typing import Any
 
+import anyio
 import msgspec
 from msgspec.structs import replace
 
-from pev._harness.lifecycle import Lifecycle
-from pev._harness.operating import decider
 from pev._harness.queries import Time, check_id, query
+from pev._harness.shelf import Shelf
+from pev.errors import InvalidTransition
 from pev.evidence import limits
-from pev.evidence.errors import AlreadyExists, Conflict, InvalidInput, NotFound, TooLarge
+from pev.evidence.decoding import decode
+from pev.evidence.errors import AlreadyExists, InvalidInput, TooLarge
 from pev.evidence.intake import admit
-from pev.evidence.journal import Event, JournalEntry
-from pev.evidence.records.base import Page
+from pev.evidence.journal import JournalEntry
+from pev.evidence.records.base import Page, utc_now
 from pev.evidence.records.bundles import Bundle, Check, Item, Review
-from pev.evidence.records.contracts import Contract
-from pev.evidence.records.ledger import LedgerEntry
-from pev.evidence.store import Query
-from pev.evidence.store.interface import S
+from pev.evidence.records.contracts import Contract, ContractStatus
 
+_FOLLOW_SECONDS = 0.1
+_UNENDED = ("draft", "proposed", "approved", "executing")
 _LISTS = {Item: "items", Check: "checks", Review: "human_reviews"}
-_NOUNS = {Bundle: "bundle", Contract: "contract", LedgerEntry: "ledger entry"}
 
 
-class Records(Lifecycle):
+class Records(Shelf):
     async def contract(self, id: str) -> Contract:
         return await self._get(Contract, id)
+
+    async def contracts(
+        self,
+        *,
+        status: str | None = None,
+        risk_level: str | None = None,
+        source_session_id: str | None = None,
+        actor_id: str | None = None,
+        channel_id: str | None = None,
+        sender_id: str | None = None,
+        tag: str | None = None,
+        created_from_utc: Time = None,
+        created_to_utc: Time = None,
+        limit: int = limits.PAGE_DEFAULT,
+        cursor: str | None = None,
+    ) -> Page[Contract]:
+        """Contracts, newest first."""
+        equal = {
+            "status": status,
+            "risk_level": risk_level,
+            "source_session_id": source_session_id,
+            "actor_id": actor_id,
+            "channel_id": channel_id,
+            "sender_id": sender_id,
+            "tag": tag,
+        }
+        wanted = query(Contract, equal, created_from_utc, created_to_utc, limit, cursor)
+        return await self._page(Contract, wanted)
+
+    async def create_contract(
+        self, contract: Contract | Mapping[str, Any], *, by: str | None = None
+    ) -> Contract:
+        """Store a contract that belongs to no run. Nothing in it is ever executed."""
+        return await self._create(admit(contract, Contract), by)
+
+    async def set_contract_status(self, id: str, status: str, *, by: str | None = None) -> Contract:
+        """Relabel a contract that belongs to no run."""
+        new: ContractStatus = decode(status, ContractStatus, path="status")  # type: ignore[arg-type]
+
+        def relabel(contract: Contract) -> Contract:
+            if contract.run_id is not None:
+                raise InvalidTransition(
+                    f"Contract {id} follows run {contract.run_id}. Act on the run instead."
+                )
+            now = utc_now()
+            return replace(
+                contract,
+                status=new,
+                approved_at_utc=contract.approved_at_utc or (now if new == "approved" else None),
+                completed_at_utc=None if new in _UNENDED else now,
+            )
+
+        return await self._revise(Contract, id, relabel, f"marked_{new}", by)
 
     async def bundle(self, id: str) -> Bundle:
         return await self._get(Bundle, id)
@@ -60,44 +112,6 @@ class Records(Lifecycle):
         wanted = query(Bundle, equal, created_from_utc, created_to_utc, limit, cursor)
         return await self._page(Bundle, wanted)
 
-    async def ledger(
-        self,
-        *,
-        run_id: str | None = None,
-        decision: str | None = None,
-        status: str | None = None,
-        tool_name: str | None = None,
-        action_type: str | None = None,
-        risk_level: str | None = None,
-        scope: str | None = None,
-        session_id: str | None = None,
-        actor_id: str | None = None,
-        channel_id: str | None = None,
-        decided_by: str | None = None,
-        tag: str | None = None,
-        created_from_utc: Time = None,
-        created_to_utc: Time = None,
-        limit: int = limits.PAGE_DEFAULT,
-        cursor: str | None = None,
-    ) -> Page[LedgerEntry]:
-        """Decisions, newest first."""
-        equal = {
-            "run_id": run_id,
-            "decision": decision,
-            "status": status,
-            "tool_name": tool_name,
-            "action_type": action_type,
-            "risk_level": risk_level,
-            "scope": scope,
-            "session_id": session_id,
-            "actor_id": actor_id,
-            "channel_id": channel_id,
-            "decided_by": decided_by,
-            "tag": tag,
-        }
-        wanted = query(LedgerEntry, equal, created_from_utc, created_to_utc, limit, cursor)
-        return await self._page(LedgerEntry, wanted)
-
     async def journal(
         self, *, subject: str | None = None, after: int = 0, limit: int = limits.PAGE_MAX
     ) -> list[JournalEntry]:
@@ -109,6 +123,19 @@ class Records(Lifecycle):
         async with self._desk() as desk:
             wanted = subject and check_id(subject, "record")
             return await desk.store.journal(after, min(limit, limits.PAGE_MAX), wanted)
+
+    async def follow(self, after: int | None = None) -> AsyncGenerator[JournalEntry, None]:
+        """Each event of every process, from now or from `after`, until the harness closes."""
+        async with self._desk() as desk:
+            size = await desk.store.journal_size()
+            position = size if after is None else max(0, min(after, size))
+            while not desk.closing:
+                entries = await desk.store.journal(position, limits.PAGE_MAX, None)
+                for entry in entries:
+                    position = entry.seq
+                    yield entry
+                if len(entries) < limits.PAGE_MAX:
+                    await anyio.sleep(_FOLLOW_SECONDS)
 
     async def create_bundle(
         self, bundle: Bundle | Mapping[str, Any], *, by: str | None = None
@@ -140,42 +167,3 @@ class Records(Lifecycle):
             return grown
 
         return await self._revise(Bundle, bundle_id, append, "appended", by)
-
-    async def _get(self, kind: type[S], id: str) -> S:
-        async with self._desk() as desk:
-            await desk.sweep()
-            record = await desk.store.get(kind, check_id(id, _NOUNS[kind]))
-        if record is None:
-            raise NotFound(f"There is no {_NOUNS[kind]} {id}.")
-        return record
-
-    async def _page(self, kind: type[S], wanted: Query) -> Page[S]:
-        async with self._desk() as desk:
-            await desk.sweep()
-            return await desk.store.page(kind, wanted)
-
-    async def _create(self, record: S, by: str | None) -> S:
-        name = decider(by)
-        async with self._desk() as desk:
-            event = Event(kind="created", subject=record.id, at_utc=desk.store.now(), by=name)
-            try:
-                await desk.store.commit(event, [record])
-            except Conflict:
-                raise AlreadyExists(
-                    f"There is already a {_NOUNS[type(record)]} {record.id}. Use another id."
-                ) from None
-        return record
-
-    async def _revise(
-        self, kind: type[S], id: str, edit: Callable[[S], S], what: str, by: str | None
-    ) -> S:
-        name = decider(by)
-        async with self._desk() as desk:
-            while True:
-                old: Any = await self._get(kind, id)
-                now = desk.store.now()
-                new: S = replace(edit(old), revision=old.revision + 1, updated_at_utc=now)
-                event = Event(kind=what, subject=old.run_id or id, at_utc=now, by=name)
-                with suppress(Conflict):
-                    await desk.store.commit(event, [new])
-                    return new

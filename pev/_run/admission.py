@@ -1,6 +1,7 @@
 """The first half of a call: find or open its run, and see it through the gate."""
 
 from contextlib import suppress
+from functools import partial
 
 import anyio
 
@@ -12,10 +13,22 @@ from pev._run.dossier import Dossier
 from pev._run.drafting import draft, resources
 from pev._run.holds import Hold
 from pev.evidence.errors import Conflict, StoreError
+from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.records.runs import RUNNING, Lease, Run
+from pev.evidence.store import Store
 from pev.verifiers.builtin import approval_of
 
 _RECHECK_SECONDS = 1.0
+
+
+async def covering_grant(store: Store, request: Request) -> LedgerEntry | None:
+    if not request.asks or request.refusal is not None:
+        return None
+    for entry in await store.grants():
+        live = entry.expires_at_utc is not None and entry.expires_at_utc > store.now()
+        if live and entry.grant is not None and request.is_covered_by(entry.grant):
+            return entry
+    return None
 
 
 class Admission:
@@ -33,6 +46,7 @@ class Admission:
         self._attached = False
         """This caller has taken the lease of the run that it follows."""
         self._saw_it_open = False
+        self._generation = desk.generation
 
     async def admit(self) -> Dossier | Run:
         """The dossier of a run that this caller has started, or a run that has ended without it."""
@@ -43,6 +57,7 @@ class Admission:
         while True:
             earlier, twins = await self._look_up(*identity) if identity else (None, [])
             self._attached = self._saw_it_open = False
+            request.heed(twins)
             if earlier is not None and not self._supersedes(earlier):
                 run_id = earlier.id
             else:
@@ -93,25 +108,22 @@ class Admission:
         self, identity: tuple[str, str] | None, earlier: Run | None, twins: list[Run]
     ) -> Dossier:
         request, desk = self._request, self._desk
-        for twin in twins:
-            if twin.still_running or not request.tool.retry_safe:
-                warning = (
-                    f"The same call may have had its effect already: see run {twin.id}, "
-                    "whose outcome is unknown."
-                )
-                request.asks += [warning] * (warning not in request.asks)
-                break
+        grant = await covering_grant(desk.store, request)
         dossier = draft(request, identity, earlier or next(iter(twins), None), desk.store.now())
         desk.holds.watch(self._hold, dossier.run.id)
 
         def step(dossier: Dossier) -> None:
+            if desk.live.problem:
+                dossier.warn(desk.live.problem)
             if request.refusal is not None:
                 gate.refuse(dossier, request.refusal)
-            elif request.asks:
+            elif request.asks and grant is None:
                 lease = self._waiting_lease() if request.context.wait else None
                 gate.ask(dossier, desk.settings.approvals.timeout_seconds, lease)
             else:
-                if request.waiver is not None:
+                if grant is not None:
+                    gate.use_grant(dossier, grant)
+                elif request.waiver is not None:
                     gate.waive(dossier, request.waiver)
                 gate.start(dossier, self._running_lease())
 
@@ -145,7 +157,7 @@ class Admission:
                 continue
             self._saw_it_open = True
             try:
-                await desk.commit(dossier, self._advance)
+                await desk.commit(dossier, partial(self._advance, await self._reconsider(run)))
             except Conflict:
                 continue
             run = dossier.run
@@ -160,14 +172,25 @@ class Admission:
                 del dossier  # and its machine with it
                 await (self._race_approver(run) if asks else self._await_decision(run))
 
-    def _advance(self, dossier: Dossier) -> None:
+    async def _reconsider(self, run: Run) -> LedgerEntry | None:
+        """Apply the latest rules, and find a grant that would settle the request."""
+        desk = self._desk
+        self._generation = desk.generation
+        self._request.obey(desk.live.reread() if run.approved else desk.live.current())
+        if run.approved or run.needs_person:
+            return None
+        return await covering_grant(desk.store, self._request)
+
+    def _advance(self, grant: LedgerEntry | None, dossier: Dossier) -> None:
         """Do what can be done now for a run that awaits approval."""
         request, run = self._request, dossier.run
         if run.expires_at_utc and run.expires_at_utc <= dossier.now:
             gate.expire(dossier)
         elif request.refusal is not None:
             gate.refuse(dossier, request.refusal)
-        elif run.approved:
+        elif run.approved or grant:
+            if grant is not None:
+                gate.use_grant(dossier, grant)
             if refusal := self._last_objection(dossier):
                 gate.refuse(dossier, refusal)
             else:
@@ -192,6 +215,10 @@ class Admission:
             if seconds <= 0:
                 return
             await self._hold.change(seconds)
+            if self._generation != desk.generation and (
+                await self._reconsider(run) or self._request.refusal
+            ):
+                return
             latest = await desk.store.get(Run, run.id)
 
     async def _race_approver(self, run: Run) -> None:

@@ -8,14 +8,14 @@ from datetime import timedelta
 import anyio
 
 from pev._run import interruptions, verdicts
+from pev._run.announcements import announce
 from pev._run.dossier import Dossier
 from pev._run.holds import Hold, Holds
 from pev._run.process import is_surely_dead, new_process_id
 from pev.evidence.errors import Conflict, NotFound, StoreError
 from pev.evidence.records.runs import Lease, Run
 from pev.evidence.store import Store
-from pev.settings import Settings
-from pev.verifiers.builtin import Posture
+from pev.settings.live import LiveSettings
 
 log = logging.getLogger("pev")
 
@@ -27,15 +27,17 @@ POLL_SECONDS = 0.04
 class Desk:
     """Every change to a run goes through `commit`."""
 
-    def __init__(self, store: Store, settings: Settings) -> None:
+    def __init__(self, store: Store, live: LiveSettings) -> None:
         self.store = store
-        self.settings = settings
+        self.live = live
+        self.settings = settings = self._noticed = live.current()
+        self.generation = 0
+        """Counts the changes of rules and grants, after which those who wait look again."""
+        self.has_announced = False
         self.process = new_process_id()
         self.holds = Holds()
         self.closing = False
-        self.concerns = Posture(
-            settings.bind_address, settings.require_requester_match, settings.server.host
-        ).concerns()
+        self.concerns = settings.posture().concerns()
         self._orphans: set[Hold] = set()
 
     def lease(self, hold: Hold, *, deadline: float | None = None, asks: bool = False) -> Lease:
@@ -65,9 +67,24 @@ class Desk:
         step(dossier)
         if sealed := dossier.seal():
             event, records = sealed
-            await self.store.commit(event, records)
-            self.holds.notify(event.subject, event.kind)
+            messages = announce(self.settings, event, dossier.run)
+            await self.store.commit(event, records, unchanged=dossier.relied_on, messages=messages)
+            dossier.relied_on = []
+            self.has_announced = self.has_announced or bool(messages)
+            self.notify(event.subject, event.kind)
             log.debug("run %s: %s", event.subject, event.kind, extra={"run_id": event.subject})
+
+    def notify(self, subject: str, kind: str) -> None:
+        if kind in ("granted", "new_rules"):
+            self.generation += 1
+            self.holds.notify_all(kind)
+        else:
+            self.holds.notify(subject, kind)
+
+    def notice_new_rules(self) -> None:
+        if (settings := self.live.current()) is not self._noticed:
+            self._noticed = settings
+            self.notify("", "new_rules")
 
     async def amend(self, run: Dossier | str, step: Step) -> Dossier:
         """Apply `step` to the run's latest state, starting over whenever another writer wins."""
@@ -94,16 +111,20 @@ class Desk:
                 elif run.lease and not self.is_held_here(run):
                     await self._bury(run.id, run.lease)
 
-    async def reap(self, run: Run) -> bool:
-        """Take the run from its holder if that is known to be dead, and say whether it was."""
+    async def holder_is_dead(self, run: Run) -> bool:
         lease = run.lease
         if lease is None or self.is_held_here(run):
             return False
-        if lease.process is None or not is_surely_dead(lease.process):
-            renewed = lease.process and await self.store.leased_until(lease.process)
-            if self.store.now() < max(lease.until_utc, renewed or lease.until_utc):
-                return False
-        await self._bury(run.id, lease)
+        if lease.process is not None and is_surely_dead(lease.process):
+            return True
+        renewed = lease.process and await self.store.leased_until(lease.process)
+        return self.store.now() >= max(lease.until_utc, renewed or lease.until_utc)
+
+    async def reap(self, run: Run) -> bool:
+        """Take the run from its holder if that is known to be dead, and say whether it was."""
+        if run.lease is None or not await self.holder_is_dead(run):
+            return False
+        await self._bury(run.id, run.lease)
         return True
 
     async def sound_out(self, runs: list[Run]) -> None:

@@ -28,6 +28,10 @@ class Dossier:
         self.contract = contract
         self.bundle = bundle
         self.ledger = ledger
+        self.claimed_by: str | None = None
+        """A name that came with the decision being made, but was not proved."""
+        self.relied_on: list[Stored] = []
+        """Other records, which must be unchanged when this is committed."""
         self.now: datetime = run.updated_at_utc
         self._machine: Machine | None = None
         self._event: tuple[str, str | None] | None = None
@@ -111,6 +115,7 @@ class Dossier:
             channel_id=run.channel_id,
             sender_id=run.sender_id,
             decided_by=by,
+            claimed_decided_by=self.claimed_by if self.claimed_by != by else None,
             decision_reason=reason,
             **fields,
         )

@@ -49,6 +49,7 @@ def draft(
         risk_level=request.risk,
         approval_required=bool(request.asks),
         approval_reason=record_text(" ".join(request.asks)) if request.asks else None,
+        needs_person=bool(request.asks) and (request.needs_person or request.risk == "critical"),
         started_at_utc=now,
         updated_at_utc=now,
         call_id=_label(context.call_id),

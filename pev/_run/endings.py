@@ -74,6 +74,8 @@ def replay(run: Run) -> Any:
     """The answer to a caller that did not run the tool itself."""
     outcome = run.outcome
     ran = f"The call to {run.tool_name} already ran, and is not run again."
+    if run.pruned_at_utc is not None and run.tool_ran != "no":
+        raise AlreadyRan(f"{ran} It ended {run.status}, and its record has been pruned.", run)
     if outcome is not None and outcome.error is not None and run.status != "cancelled":
         raise AlreadyRan(f"{ran} It failed with: {outcome.error}", run)
     form = outcome and outcome.fidelity and outcome.fidelity.form

@@ -6,6 +6,7 @@ from pev._calls.request import Refusal
 from pev._run.dossier import Dossier
 from pev.errors import InvalidTransition
 from pev.evidence.records.bundles import Review
+from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.records.runs import Lease, Run
 from pev.evidence.values import record_text, summarize
 
@@ -25,6 +26,15 @@ def ask(dossier: Dossier, seconds: float, lease: Lease | None) -> None:
 
 def waive(dossier: Dossier, rule: str) -> None:
     dossier.decide("approved", "harness_contract", POLICY, record_text(rule))
+
+
+def use_grant(dossier: Dossier, grant: LedgerEntry) -> None:
+    """Only in the commit that also starts the tool, so that no use can follow a revocation."""
+    by, reason = grant.decided_by or POLICY, f"Covered by grant {grant.id}."
+    dossier.update(approved=True, decided_by=by, reason=reason)
+    dossier.decide("approved", "approval_grant_consumed", by, reason, grant_id=grant.id)
+    dossier.note("approval", f"Approved by a grant of {by}", reason, status="approved")
+    dossier.relied_on.append(grant)
 
 
 def attach(dossier: Dossier, lease: Lease) -> None:

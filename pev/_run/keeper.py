@@ -15,13 +15,16 @@ from datetime import timedelta
 
 import anyio
 
+from pev._run.courier import Courier
 from pev._run.desk import POLL_SECONDS, Desk, log
 from pev.evidence.errors import PevError, StoreError
 from pev.evidence.store import open_store
-from pev.settings import Settings
+from pev.settings.live import LiveSettings
 
 _LINGER_SECONDS = 2.0
 _IDLE_SECONDS = 2.0
+_COURIER_SECONDS = 0.5
+_FAREWELL_SECONDS = 2.0
 
 
 def _running_future() -> "Future[Desk]":
@@ -33,8 +36,9 @@ def _running_future() -> "Future[Desk]":
 class Keeper:
     """Runs from its making until `stop`, and then for as long as anyone is still using it."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, live: LiveSettings) -> None:
+        self._live = live
+        self._settings = live.current()
         self._pid = os.getpid()
         self._opened = _running_future()
         self._closed = _running_future()
@@ -94,7 +98,7 @@ class Keeper:
         if self._pid == os.getpid():
             self.stop()
             if not self._users and threading.current_thread() is threading.main_thread():
-                self._thread.join(1)
+                self._thread.join(_FAREWELL_SECONDS + 1)
 
     def _signal(self, callback: Callable[[], None]) -> None:
         if self._loop is not None:
@@ -128,8 +132,12 @@ class Keeper:
         self._loop = asyncio.get_running_loop()
         store = await open_store(self._settings.store_location())
         try:
-            desk = Desk(store, self._settings)
+            desk = Desk(store, self._live)
             desk.holds.on_first = self._on_hold
+            couriers = [
+                Courier(store, webhook, index)
+                for index, webhook in enumerate(self._settings.webhooks)
+            ]
             cursor = await store.journal_size()
             self._opened.set_result(desk)
             desk.closing = self._stopping
@@ -139,7 +147,11 @@ class Keeper:
                 tasks.start_soon(_every, beat, "renew its leases", lambda: self._renew(desk))
                 tasks.start_soon(_every, beat, "recover overdue runs", desk.sweep)
                 tasks.start_soon(self._watch, desk, cursor)
+                for courier in couriers:
+                    tasks.start_soon(_every, _COURIER_SECONDS, "send webhooks", courier.deliver)
                 await self._done.wait()
+                if desk.has_announced:
+                    await _last_round(couriers)
                 tasks.cancel_scope.cancel()
             with suppress(StoreError):
                 await desk.settle_orphans()
@@ -150,6 +162,7 @@ class Keeper:
         if desk.holds:
             seconds = timedelta(seconds=self._settings.store.lease_seconds)
             await desk.store.renew_lease(desk.process, desk.store.now() + seconds)
+            desk.notice_new_rules()
 
     async def _watch(self, desk: Desk, cursor: int) -> None:
         """Pass the journal's news to the holds; quickly while there are any, else seldom."""
@@ -165,7 +178,14 @@ class Keeper:
             with suppress(StoreError):  # the sweep reports it
                 for seq, subject, kind in await desk.store.changes(cursor):
                     cursor = max(cursor, seq)
-                    desk.holds.notify(subject, kind)
+                    desk.notify(subject, kind)
+
+
+async def _last_round(couriers: list[Courier]) -> None:
+    """A process that parks a call and exits should still get its request announced."""
+    with anyio.move_on_after(_FAREWELL_SECONDS), suppress(StoreError):
+        for courier in couriers:
+            await courier.deliver()
 
 
 async def _every(seconds: float, task: str, work: Callable[[], Awaitable[None]]) -> None:

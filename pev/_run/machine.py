@@ -78,6 +78,17 @@ class RunMachine(StateMachine):
     )
 
 
+def transitions() -> list[tuple[str, str, str]]:
+    """Every legal move, as source, event and target."""
+    return [
+        (state.id, str(event), transition.target.id)
+        for state in RunMachine.states
+        for transition in state.transitions
+        for event in transition.events
+        if transition.target is not None
+    ]
+
+
 _REFUSED = {
     "cancel": "be cancelled",
     "recheck": "be verified again",

@@ -44,6 +44,8 @@ def record_outcome(dossier: Dossier, outcome: Outcome, lease: Lease) -> None:
 
 def recheck(dossier: Dossier, lease: Lease, by: str | None) -> None:
     run = dossier.run
+    if run.pruned_at_utc is not None:
+        raise InvalidTransition(f"Run {run.id} has been pruned, so there is nothing to verify.")
     if run.still_running:
         raise InvalidTransition(f"The tool of run {run.id} is still running. Wait for it to end.")
     dossier.move("recheck", lease=lease)

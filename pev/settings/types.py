@@ -1,6 +1,9 @@
 """The `harness` object of a settings file, as frozen structs."""
 
 import os
+import re
+from base64 import b64decode
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal, get_args
 
@@ -8,9 +11,23 @@ from msgspec import Meta, Struct
 
 from pev.errors import SettingsError
 from pev.evidence.records.base import Risk
+from pev.evidence.records.ledger import Bounds
+from pev.verifiers.builtin import Posture
 
 Trigger = Literal[
     "high_risk_tools", "write_tools", "shell", "browser", "external_api", "multi_tool_workflows"
+]
+WebhookEvent = Literal[
+    "approval.requested",
+    "approval.approved",
+    "approval.expired",
+    "run.verified",
+    "run.failed",
+    "run.escalated",
+    "run.rejected",
+    "run.cancelled",
+    "run.rolled_back",
+    "audit.checkpoint",
 ]
 Seconds = Annotated[float, Meta(gt=0, le=10 * 365 * 86400)]
 Text = Annotated[str, Meta(min_length=1)]
@@ -69,11 +86,36 @@ class TimeoutSettings(Section, frozen=True, kw_only=True):
     hosted_seconds: Annotated[
         Seconds, _about("From `begin` to `finish`, for a tool that has no `timeout`.")
     ] = 900
+    turn_seconds: Annotated[
+        Seconds, _about("How long a call waits for another that is writing the same path.")
+    ] = 900
+
+
+class SnapshotSettings(Section, frozen=True, kw_only=True):
+    max_bytes: Annotated[
+        int, Meta(ge=0), _about("A call whose `writes` hold more than this cannot be undone.")
+    ] = 256 * 1024 * 1024
+    max_files: Annotated[
+        int, Meta(ge=1), _about("Nor can one whose `writes` have more entries.")
+    ] = 20_000
+
+
+class AuditSettings(Section, frozen=True, kw_only=True):
+    key: Annotated[
+        Text | None,
+        _about("The signing key's file, or `env:NAME`. By default, a file beside the store."),
+    ] = None
+    checkpoint_seconds: Annotated[
+        Seconds, _about("How often an open harness signs a checkpoint, if the journal has grown.")
+    ] = 60
 
 
 class ServerSettings(Section, frozen=True, kw_only=True):
     host: Annotated[Text, _about("Where `pev serve` listens.")] = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65535), _about("Its port; 0 takes any free one.")] = 8787
+    public_url: Annotated[
+        Text | None, _about("The console's address as operators reach it, for links in webhooks.")
+    ] = None
 
 
 class ToolSettings(Section, frozen=True, kw_only=True):
@@ -93,19 +135,6 @@ class ToolSettings(Section, frozen=True, kw_only=True):
     retry_safe: bool | None = None
 
 
-class Bounds(Section, frozen=True, kw_only=True):
-    """Matches a number that is strictly above one limit, below another, or both."""
-
-    above: float | None = None
-    below: float | None = None
-
-    def __post_init__(self) -> None:
-        if self.above is None and self.below is None:
-            raise ValueError('Give "above", "below" or both')
-        if self.above is not None and self.below is not None and self.above >= self.below:
-            raise ValueError('No number is in this range. Make "above" less than "below"')
-
-
 class Rule(Section, frozen=True, kw_only=True):
     effect: Annotated[Literal["allow", "ask", "deny"], _about("The strictest match wins.")]
     tool: Annotated[Text, _about("A glob on the tool's name.")] = "*"
@@ -113,6 +142,42 @@ class Rule(Section, frozen=True, kw_only=True):
         dict[str, str | Bounds], _about("A glob or bounds for each argument; all must match.")
     ] = {}
     reason: Annotated[str | None, _about("Shown to the approver, or to the model.")] = None
+
+
+class Webhook(Section, frozen=True, kw_only=True):
+    url: Annotated[Text, _about("Where to post, or `env:NAME`.")]
+    secret: Annotated[
+        Text | None, _about("`whsec_` and a base64 key, or `env:NAME`. Slack needs none.")
+    ] = None
+    events: Annotated[tuple[WebhookEvent, ...], _about("What to announce.")] = (
+        "approval.requested",
+        "approval.expired",
+        "run.failed",
+        "run.escalated",
+    )
+    format: Annotated[
+        Literal["standard", "slack"], _about("JSON for programs, or a message for people.")
+    ] = "standard"
+
+    def __repr__(self) -> str:
+        return f"Webhook(format={self.format!r})"  # a Slack URL is as secret as the key
+
+    def target(self, key: str) -> tuple[str, bytes | None]:
+        """The URL and the signing key. `key` is this webhook's place in the settings."""
+        url = from_environment(self.url, f"{key}.url")
+        if not re.fullmatch(r"https?://[^\s/?#]+\S*", url, re.IGNORECASE):
+            raise SettingsError(f"{key}.url: Give an http:// or https:// URL.")
+        if self.secret is None and self.format == "slack":
+            return url, None
+        secret = from_environment(self.secret or "", f"{key}.secret").strip()
+        with suppress(ValueError):
+            signing_key = b64decode(secret.removeprefix("whsec_") + "==")
+            if re.fullmatch(r"(whsec_)?[A-Za-z0-9+/]+=*", secret) and len(signing_key) >= 16:
+                return url, signing_key
+        raise SettingsError(
+            f"{key}.secret: Give whsec_ followed by a base64 key of at least 16 bytes, "
+            "such as the output of `openssl rand -base64 32`."
+        )
 
 
 class HarnessSettings(Section, frozen=True, kw_only=True):
@@ -124,11 +189,14 @@ class HarnessSettings(Section, frozen=True, kw_only=True):
     store: StoreSettings = StoreSettings()
     approvals: ApprovalSettings = ApprovalSettings()
     timeouts: TimeoutSettings = TimeoutSettings()
+    snapshots: SnapshotSettings = SnapshotSettings()
+    audit: AuditSettings = AuditSettings()
     server: ServerSettings = ServerSettings()
     tools: Annotated[
         dict[str, ToolSettings], _about("Declarations of tools, by name or glob.")
     ] = {}
     rules: Annotated[tuple[Rule, ...], _about("What to allow, ask about or deny.")] = ()
+    webhooks: Annotated[tuple[Webhook, ...], _about("Whom to tell when a run needs someone.")] = ()
 
 
 class Settings(HarnessSettings, frozen=True, kw_only=True):
@@ -146,6 +214,21 @@ class Settings(HarnessSettings, frozen=True, kw_only=True):
     @property
     def enabled(self) -> bool:
         return self.plan_execute_verify.enabled or self.execution_mode == "plan-execute-verify"
+
+    @property
+    def console_url(self) -> str:
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.server.host, self.server.host)
+        own = f"http://{f'[{host}]' if ':' in host else host}:{self.server.port}"
+        return (self.server.public_url or own).rstrip("/")
+
+    def posture(self) -> Posture:
+        return Posture(self.bind_address, self.require_requester_match, self.server.host)
+
+    def check_environment(self) -> None:
+        """Raise now what would otherwise be found only when it is first needed."""
+        self.store_location()
+        for index, webhook in enumerate(self.webhooks):
+            webhook.target(f"webhooks[{index}]")
 
     def store_location(self) -> Path | str:
         """The SQLite file's absolute path, or a database server's URL."""

@@ -11,10 +11,11 @@ import pytest
 from msgspec.structs import replace
 
 import pev
-from pev.evidence import Bundle, Check, Event, Item, Review
+from pev.evidence import Bundle, Check, Contract, Event, Item, LedgerEntry, Review, Run
 from pev.evidence.errors import Conflict
-from pev.evidence.store import open_store
+from pev.evidence.store import Query, open_store
 from pev.evidence.store.sqlite import schema
+from pev.evidence.store.tables import TABLES
 from tests.support import last_run, outside_data
 
 
@@ -224,3 +225,21 @@ async def test_a_damaged_record_is_a_store_error(harness):
         db.execute("UPDATE runs SET doc = '{'")
     with pytest.raises(pev.StoreError, match="damaged"):
         await last_run(harness)
+
+
+@pytest.mark.parametrize("oldest_first", [False, True])
+async def test_every_filter_pages_on_an_index(store, monkeypatch, oldest_first):
+    read, plans = store._read, []
+
+    async def explained(sql, **parameters):
+        plans.append(str(await read(f"EXPLAIN QUERY PLAN {sql}", **parameters)))
+        return await read(sql, **parameters)
+
+    monkeypatch.setattr(store, "_read", explained)
+    for kind in (Run, Contract, Bundle, LedgerEntry):
+        names = {*TABLES[kind].copied, "tag"}
+        for name in names - (
+            {"harness_contract_id", "evidence_bundle_id"} if kind is Run else set()
+        ):
+            await store.page(kind, Query({name: "x"}, cursor="1.1", oldest_first=oldest_first))
+            assert f"{name}=?" in plans[-1] and "TEMP B-TREE" not in plans[-1], plans[-1]

@@ -46,10 +46,10 @@ WHERE id = :id AND revision = :revision - 1;
 -- name: insert_ledger
 INSERT INTO ledger (
     id, revision, created, decision, status, tool_name, action_type, risk_level, scope, session_id,
-    actor_id, channel_id, decided_by, run_id, doc
+    actor_id, channel_id, decided_by, run_id, grant_id, is_grant, doc
 ) VALUES (
     :id, :revision, :created, :decision, :status, :tool_name, :action_type, :risk_level, :scope,
-    :session_id, :actor_id, :channel_id, :decided_by, :run_id, :doc
+    :session_id, :actor_id, :channel_id, :decided_by, :run_id, :grant_id, :is_grant, :doc
 ) ON CONFLICT DO NOTHING;
 
 -- name: update_ledger
@@ -71,22 +71,28 @@ INSERT INTO tags (owner, tag, created, id) VALUES (:owner, :tag, :created, :id);
 -- name: insert_event
 INSERT INTO journal (subject, kind, hash, doc) VALUES (:subject, :kind, :hash, :doc);
 
--- Braces in the next three take the names of tables and columns from tables.py, never a value.
+-- Braces take the names of tables and columns from tables.py, or an order; never a value.
+
+-- name: unchanged
+UPDATE {table} SET revision = revision WHERE id = :id AND revision = :revision;
+
+-- name: ids
+SELECT id FROM {table} WHERE id >= :prefix AND id < :prefix || char(1114111) ORDER BY id LIMIT 5;
 
 -- name: get
 SELECT doc FROM {table} WHERE id = :id;
 
 -- name: page
 SELECT created, seq, doc FROM {table} AS record
-WHERE created BETWEEN :since AND :until AND (created, seq) < (:before, :before_seq) {filters}
-ORDER BY created DESC, seq DESC
+WHERE created BETWEEN :since AND :until AND (created, seq) {past} (:at, :at_seq) {filters}
+ORDER BY created {order}, seq {order}
 LIMIT :limit;
 
 -- name: page_by_tag
 SELECT tags.created, tags.rowid, doc FROM tags CROSS JOIN {table} AS record USING (id)
 WHERE owner = :owner AND tag = :tag AND tags.created BETWEEN :since AND :until
-    AND (tags.created, tags.rowid) < (:before, :before_seq) {filters}
-ORDER BY tags.created DESC, tags.rowid DESC
+    AND (tags.created, tags.rowid) {past} (:at, :at_seq) {filters}
+ORDER BY tags.created {order}, tags.rowid {order}
 LIMIT :limit;
 
 -- name: run_records
@@ -159,6 +165,53 @@ SELECT token_id, expires FROM sessions WHERE secret_hash = :secret_hash AND expi
 
 -- name: delete_session
 DELETE FROM sessions WHERE secret_hash = :secret_hash OR expires <= :now;
+
+-- name: grants
+SELECT doc FROM ledger INDEXED BY ledger_live_grants WHERE is_grant AND status = 'active'
+ORDER BY created DESC;
+
+-- name: tally_outcomes
+SELECT (created - :since) / :span, status, count(*) FROM runs WHERE created >= :since GROUP BY 1, 2;
+
+-- name: tally_tools
+SELECT tool_name, failures,
+    (SELECT count(*) FROM runs WHERE tool_name = failing.tool_name AND created >= :since)
+FROM (
+    SELECT tool_name, count(*) AS failures FROM runs
+    WHERE status IN ('failed', 'rolled_back') AND created >= :since
+        AND (status = 'failed' OR json_extract(doc, '$.verification.status') = 'failed')
+    GROUP BY tool_name ORDER BY failures DESC, tool_name LIMIT 10
+) AS failing;
+
+-- name: tally_waits
+SELECT (ledger.created - runs.created) / 1e6 FROM ledger CROSS JOIN runs ON runs.id = ledger.run_id
+WHERE ledger.created >= :since AND json_extract(ledger.doc, '$.source') = 'tool_approval'
+ORDER BY ledger.created DESC LIMIT 10000;
+
+-- name: tally_pending
+SELECT count(*) FROM runs WHERE status = 'awaiting_approval' AND NOT json_extract(doc, '$.approved');
+
+-- name: insert_message
+INSERT INTO outbox (id, endpoint, attempts, due, body) VALUES (:id, :endpoint, 0, :due, :body);
+
+-- name: due_messages
+SELECT id, body, attempts, due FROM outbox WHERE endpoint = :endpoint AND due <= :now
+ORDER BY due LIMIT 16;
+
+-- name: claim_message
+UPDATE outbox SET due = :until WHERE id = :id AND due = :due;
+
+-- name: postpone_message
+UPDATE outbox SET attempts = :attempts, due = :due WHERE id = :id;
+
+-- name: delete_message
+DELETE FROM outbox WHERE id = :id;
+
+-- name: outbox_size
+SELECT count(due), count(*) - count(due) FROM outbox;
+
+-- name: problems
+SELECT quick_check FROM pragma_quick_check WHERE quick_check != 'ok' LIMIT 5;
 
 -- name: identify
 SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)

@@ -3,6 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Sequence
+from dataclasses import asdict
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -10,12 +11,13 @@ from typing import Any, Self
 
 import msgspec
 
-from pev.evidence.errors import StoreError
+from pev.evidence.errors import Conflict, StoreError
 from pev.evidence.journal import Event, JournalEntry
 from pev.evidence.records.base import Page, Stored, utc_now
+from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.records.runs import Run
 from pev.evidence.store import tables
-from pev.evidence.store.interface import Query, S
+from pev.evidence.store.interface import Message, Query, S, Tally
 from pev.evidence.store.sqlite.connection import Connection
 from pev.evidence.store.sqlite.schema import QUERIES, connect_reader, connect_writer
 from pev.evidence.store.sqlite.writer import Writer
@@ -90,7 +92,14 @@ class SqliteStore:
     def now(self) -> datetime:
         return utc_now()
 
-    async def commit(self, event: Event, records: Sequence[Stored]) -> None:
+    async def commit(
+        self,
+        event: Event,
+        records: Sequence[Stored],
+        *,
+        unchanged: Sequence[Stored] = (),
+        messages: Sequence[Message] = (),
+    ) -> None:
         change = tables.to_rows(event, records)
         statements = [
             (QUERIES[f"{'insert' if row['revision'] == 1 else 'update'}_{table}"], row)
@@ -98,6 +107,13 @@ class SqliteStore:
         ]
         statements += [(QUERIES["insert_tag"], row) for row in change.tags]
         statements.append((QUERIES["insert_event"], change.event))
+        for record in unchanged:
+            sql = QUERIES["unchanged"].format(table=TABLES[type(record)].name)
+            statements.append((sql, {"id": record.id, "revision": record.revision}))
+        for message in messages:
+            statements.append(
+                (QUERIES["insert_message"], {**asdict(message), "due": to_micros(event.at_utc)})
+            )
         await self._write(statements, guarded=True)
 
     async def flush(self) -> None:
@@ -112,27 +128,49 @@ class SqliteStore:
 
     async def page(self, kind: type[S], query: Query) -> Page[S]:
         table = TABLES[kind]
-        before, before_seq = tables.from_cursor(query.cursor) if query.cursor else (_NEVER, 0)
+        rising = query.oldest_first
+        start = (-_NEVER if rising else _NEVER, 0)
+        at, at_seq = tables.from_cursor(query.cursor) if query.cursor else start
+        since = to_micros(query.since) if query.since else -_NEVER
+        until = to_micros(query.until) if query.until else _NEVER
+        filtered = [name for name in (*table.copied, *table.also_filtered) if name in query.equal]
         sql = QUERIES["page_by_tag" if "tag" in query.equal else "page"].format(
             table=table.name,
-            filters=" ".join(
-                f"AND record.{name} = :{name}" for name in table.copied if name in query.equal
-            ),
+            filters=" ".join(f"AND record.{name} = :{name}" for name in filtered),
+            past=">" if rising else "<",
+            order="ASC" if rising else "DESC",
         )
         rows = await self._read(
             sql,
             **query.equal,
             owner=table.name,
-            since=to_micros(query.since) if query.since else -_NEVER,
-            until=min(before, to_micros(query.until) if query.until else _NEVER),
-            before=before,
-            before_seq=before_seq,
+            # The cursor narrows the range too, since SQLite seeks on just one bound of a column.
+            since=max(since, at) if rising else since,
+            until=until if rising else min(until, at),
+            at=at,
+            at_seq=at_seq,
             limit=query.limit + 1,
         )
         page = Page(from_doc(doc, kind) for _, _, doc in rows[: query.limit])
         if len(rows) > query.limit:
             page.next_cursor = tables.to_cursor(*rows[query.limit - 1][:2])
         return page
+
+    async def ids(self, kind: type[S], prefix: str) -> list[str]:
+        rows = await self._read(QUERIES["ids"].format(table=TABLES[kind].name), prefix=prefix)
+        return [id for (id,) in rows]
+
+    async def grants(self) -> list[LedgerEntry]:
+        return [from_doc(doc, LedgerEntry) for (doc,) in await self._read(QUERIES["grants"])]
+
+    async def tally(self, since: datetime, span_seconds: int) -> Tally:
+        outcomes, tools, waits, pending = [
+            await self._read(
+                QUERIES[f"tally_{part}"], since=to_micros(since), span=span_seconds * 10**6
+            )
+            for part in ("outcomes", "tools", "waits", "pending")
+        ]
+        return Tally(outcomes, tools, [seconds for (seconds,) in waits], pending[0][0])
 
     async def run_records(self, run_id: str) -> list[Stored]:
         rows = await self._read(QUERIES["run_records"], id=run_id)
@@ -184,3 +222,32 @@ class SqliteStore:
     async def delete_session(self, secret_hash: str) -> None:
         row = {"secret_hash": secret_hash, "now": to_micros(self.now())}
         await self._write([(QUERIES["delete_session"], row)])
+
+    async def claim_messages(self, endpoint: str, until: datetime) -> list[Message]:
+        rows = await self._read(
+            QUERIES["due_messages"], endpoint=endpoint, now=to_micros(self.now())
+        )
+        claims = [
+            (QUERIES["claim_message"], {"id": id, "due": due, "until": to_micros(until)})
+            for id, _, _, due in rows
+        ]
+        try:
+            if claims:
+                await self._write(claims, guarded=True)
+        except Conflict:
+            return []
+        return [Message(id, endpoint, body, attempts) for id, body, attempts, _ in rows]
+
+    async def postpone_message(self, id: str, attempts: int, due: datetime | None) -> None:
+        row = {"id": id, "attempts": attempts, "due": due and to_micros(due)}
+        await self._write([(QUERIES["postpone_message"], row)])
+
+    async def delete_message(self, id: str) -> None:
+        await self._write([(QUERIES["delete_message"], {"id": id})])
+
+    async def outbox_size(self) -> tuple[int, int]:
+        ((waiting, given_up),) = await self._read(QUERIES["outbox_size"])
+        return waiting, given_up
+
+    async def problems(self) -> list[str]:
+        return [problem for (problem,) in await self._read(QUERIES["problems"])]

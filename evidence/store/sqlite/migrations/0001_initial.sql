@@ -104,6 +104,8 @@ CREATE TABLE ledger (
     channel_id TEXT,
     decided_by TEXT,
     run_id TEXT,
+    grant_id TEXT,
+    is_grant INTEGER NOT NULL,
     doc TEXT NOT NULL
 );
 CREATE INDEX ledger_created ON ledger (created);
@@ -118,6 +120,9 @@ CREATE INDEX ledger_actor ON ledger (actor_id, created) WHERE actor_id IS NOT NU
 CREATE INDEX ledger_channel ON ledger (channel_id, created) WHERE channel_id IS NOT NULL;
 CREATE INDEX ledger_decider ON ledger (decided_by, created);
 CREATE INDEX ledger_run ON ledger (run_id, created) WHERE run_id IS NOT NULL;
+CREATE INDEX ledger_use ON ledger (grant_id, created) WHERE grant_id IS NOT NULL;
+CREATE INDEX ledger_grants ON ledger (is_grant, created);
+CREATE INDEX ledger_live_grants ON ledger (created) WHERE is_grant AND status = 'active';
 
 CREATE TABLE tags (
     owner TEXT NOT NULL,
@@ -138,7 +143,16 @@ CREATE TABLE tokens (
     doc TEXT NOT NULL
 );
 
--- The last two tables say who is here now. They are not evidence, and are not in the journal.
+-- The tables from here on hold work in progress. They are not evidence, and not in the journal.
+
+CREATE TABLE outbox (
+    id TEXT PRIMARY KEY,
+    endpoint TEXT NOT NULL,
+    attempts INTEGER NOT NULL,
+    due INTEGER,
+    body TEXT NOT NULL
+);
+CREATE INDEX outbox_due ON outbox (endpoint, due);
 
 CREATE TABLE leases (process TEXT PRIMARY KEY, until INTEGER NOT NULL) WITHOUT ROWID;
 

@@ -1,0 +1,1 @@
+"""Snapshots of files: taking, comparing and restoring them. All of it blocks."""

@@ -1,0 +1,1 @@
+"""The Merkle log, signed checkpoints and receipts."""

@@ -1,0 +1,1 @@
+"""Govern the tools of an agent framework with one line. Each module needs its own extra."""

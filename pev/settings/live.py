@@ -1,0 +1,70 @@
+"""Keeps the rules of a running harness in step with its settings file."""
+
+import logging
+import threading
+from collections.abc import Callable
+from time import monotonic
+
+from msgspec.structs import replace
+
+from pev.errors import SettingsError
+from pev.evidence import limits
+from pev.settings.loading import load
+from pev.settings.types import Settings
+
+log = logging.getLogger("pev")
+
+_SECONDS = 0.5
+
+
+class LiveSettings:
+    """Callers look at the file themselves, so that a call which needs no thread starts none."""
+
+    def __init__(
+        self, settings: Settings, check: Callable[[Settings], None], *, follow: bool
+    ) -> None:
+        self.problem: str | None = None
+        """Why the file's rules are not the ones in force."""
+        self._settings = settings
+        self._check = check
+        self._file = settings.file if follow else None
+        self._content: bytes | str | None = None
+        self._next_look = monotonic() + _SECONDS
+        self._lock = threading.Lock()
+
+    def current(self) -> Settings:
+        return self._settings if monotonic() < self._next_look else self.reread()
+
+    def reread(self) -> Settings:
+        with self._lock:
+            if self._file is not None and (content := _content(self._file)) != self._content:
+                self._content = content
+                self._reload(self._file)
+            self._next_look = monotonic() + _SECONDS
+            return self._settings
+
+    def _reload(self, file: str) -> None:
+        try:
+            found = load(file)
+            if not found.enabled:
+                raise SettingsError(f"{file} no longer turns PEV on, which takes a restart.")
+            self._check(found)
+        except SettingsError as error:
+            self.problem = f"The settings are broken, so the last good rules stay in force. {error}"
+            log.error("%s", self.problem)
+            return
+        self.problem = None
+        if found.rules != self._settings.rules:
+            self._settings = replace(self._settings, rules=found.rules)
+            log.warning("The rules in %s have changed, and are now in force.", file)
+        if found != self._settings:
+            log.warning("%s has changes outside `rules`, which take a restart.", file)
+
+
+def _content(file: str) -> bytes | str:
+    # Not its time and size: two quick saves can share both.
+    try:
+        with open(file, "rb") as stream:
+            return stream.read(limits.INPUT_BYTES + 1)
+    except OSError as error:
+        return str(error)
