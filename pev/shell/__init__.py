@@ -1,1 +1,7 @@
-"""Classifies shell command lines."""
+"""Classifies shell command lines, and matches rules against them. Nothing is ever run."""
+
+from pev.shell._judging import classify
+from pev.shell._matching import matches
+from pev.shell._records import Classification, Segment
+
+__all__ = ["Classification", "Segment", "classify", "matches"]

@@ -1,0 +1,52 @@
+"""A simple command as it was read, and what is found out about it."""
+
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from pev.evidence.records.base import RISKS, Risk
+from pev.shell._words import Word
+
+RESERVED = {
+    *("!", "{", "}", "case", "coproc", "do", "done", "elif", "else", "esac", "fi", "for"),
+    *("function", "if", "select", "then", "until", "while"),
+}
+
+
+class Redirect(NamedTuple):
+    operator: str
+    target: Word
+    """For `<<` and `<<<`, the text that is fed in."""
+
+
+class Command(msgspec.Struct, eq=False):
+    text: str
+    words: list[Word] = []
+    assignments: list[Word] = []
+    redirects: list[Redirect] = []
+    inputs: list["Command"] = []
+    """The commands whose output reaches this one, by pipe or substitution."""
+    kind: Literal["simple", "loop", "function", "evaluation"] = "simple"
+
+    @property
+    def program(self) -> str:
+        return self.words[0].text.rpartition("/")[2] if self.words else ""
+
+    @property
+    def documents(self) -> list[Word]:
+        return [target for operator, target in self.redirects if operator in ("<<", "<<<")]
+
+
+class Finding(msgspec.Struct):
+    """Starts as read-only, and can only get worse."""
+
+    reason: str
+    risk: Risk = "low"
+    writes: list[str] = []
+    runs: list[Command | Word] = []
+    """Commands that it runs, and scripts that it hands to a shell."""
+    subcommand_at: int | None = None
+
+    def object(self, reason: str, risk: Risk = "high") -> None:
+        if RISKS.index(risk) > RISKS.index(self.risk):
+            self.risk, self.reason = risk, reason

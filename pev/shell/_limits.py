@@ -1,0 +1,20 @@
+"""Past any of these limits a line is unparsed."""
+
+COMMAND_CHARS = 100_000
+"""The length of a command line."""
+
+COMMAND_PARSED_CHARS = 4 * COMMAND_CHARS
+"""The text read for one line, counting again what `eval`, `sh -c` and other wrappers run."""
+
+COMMAND_NESTING = 60
+"""Levels of compound commands, substitutions and wrappers."""
+
+COMMAND_SEGMENTS = 1000
+"""Simple commands in one line."""
+
+COMMAND_PIPES = 1000
+COMMAND_PARENTHESES = 3000
+"""`|` and `(` characters. The parser's recovery from an error is quadratic in each."""
+
+COMMAND_DELIMITER_CHARS = 900
+"""All here-document delimiters together. The parser keeps them in a buffer of 1024 bytes."""

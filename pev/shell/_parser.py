@@ -1,0 +1,58 @@
+"""Runs tree-sitter-bash, and keeps from it the input that would crash or stall it."""
+
+import re
+import threading
+from typing import TYPE_CHECKING
+
+from pev.shell import _limits as limits
+from pev.shell._words import Unparsed
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+# Bash takes each of these as part of a word; the grammar takes some as blanks, and runs a line
+# that starts with a backslash into the line before. The mask also keeps offsets in characters.
+_MASKED = re.compile(r"[^\t\n -~]|(?<=\n)\\(?=\w)")
+_DELIMITER = re.compile(
+    r"""(?<!<)(?:<<|<{4,})(?!<)(?=-?\s*('(?:\\.|[^'\n])*+|"(?:\\.|[^"\n])*+|(?:\\.|\S)*+))""", re.S
+)
+_local = threading.local()
+
+
+class Budget:
+    """The work left for one line, shared by everything that the line nests."""
+
+    def __init__(self) -> None:
+        self.chars = limits.COMMAND_PARSED_CHARS
+        self.segments = limits.COMMAND_SEGMENTS
+        self.pipes = 2 * limits.COMMAND_PIPES
+
+    def spend(self, *, chars: int = 0, segments: int = 0, pipes: int = 0) -> None:
+        self.chars -= chars
+        self.segments -= segments
+        self.pipes -= pipes
+        if min(self.chars, self.segments, self.pipes) < 0:
+            raise Unparsed("it holds too many commands")
+
+
+def parse(source: str, budget: Budget) -> "Node":
+    if len(source) > limits.COMMAND_CHARS:
+        raise Unparsed(f"it is longer than {limits.COMMAND_CHARS} characters")
+    if "\0" in source:
+        raise Unparsed("a NUL character")
+    pipes = source.count("|")
+    if pipes > limits.COMMAND_PIPES or source.count("(") > limits.COMMAND_PARENTHESES:
+        raise Unparsed("too many pipes or parentheses")
+    budget.spend(chars=len(source), pipes=pipes)
+    masked = _MASKED.sub("_", source)
+    room = limits.COMMAND_DELIMITER_CHARS
+    for match in _DELIMITER.finditer(masked):
+        if (room := room - len(match[1]) - 8) < 0:
+            raise Unparsed("too many here-documents")
+    if not hasattr(_local, "parser"):
+        import tree_sitter
+        import tree_sitter_bash
+
+        _local.parser = tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
+    root: Node = _local.parser.parse(masked.encode("ascii") + b"\n").root_node
+    return root

@@ -1,0 +1,107 @@
+"""Judges one program and its arguments by its entry in the tables."""
+
+import re
+from collections.abc import Sequence
+
+from pev.shell._command import RESERVED, Command, Finding
+from pev.shell._special import JUDGES, wrapped
+from pev.shell._table import Entry, Options, look_up, read_options
+from pev.shell._words import Unparsed, Word, literal
+
+_SYSTEM_FOLDERS = {"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"}
+_VERSIONED = re.compile(r"(python|pip|mkfs)(?:\d[\d.]*|(?<=mkfs)\.\w+)")
+
+
+def judge_program(command: Command) -> Finding:
+    first, program = command.words[0], command.program
+    finding = Finding(f"`{program}` only reads.")
+    if first.dynamic:
+        finding.object("The program is only known at run time.")
+    elif "/" in first.text and first.text.rpartition("/")[0] not in _SYSTEM_FOLDERS:
+        finding.object(f"`{first.text}` is not a system program, so it could do anything.")
+    name = match[1] if (match := _VERSIONED.fullmatch(program)) else program
+    entry = look_up(name)
+    if entry is None:
+        finding.object(f"`{program}` is not a program that is known to be read-only.")
+        # A file system that ignores case runs rm for RM.
+        if (entry := look_up(name.lower())) is None:
+            return finding
+    words = command.words[1:]
+    if len(words) == 1 and words[0].text in entry.probes.split():
+        return finding
+    if entry.judge == "tar" and words and words[0].text.isalpha():
+        words[0] = literal(f"-{words[0].text}")
+    _apply(entry, program, words, command, finding)
+    return finding
+
+
+def _apply(
+    entry: Entry, name: str, words: Sequence[Word], command: Command, finding: Finding
+) -> None:
+    options = read_options(entry, words)
+    operands = options.operands
+    if entry.does:
+        finding.object(f"`{name}` {entry.does}.")
+    if options.doubts and "*" not in entry.safe.split():
+        finding.object(f"`{name}` with `{options.doubts[0]}` is not known to be read-only.")
+    if not (entry.needs and options.has(entry.needs)):
+        if entry.operands is not None:
+            if len(operands) > entry.operands or any(word.many for word in operands):
+                finding.object(f"`{name}` with these operands may change something.")
+        elif entry.needs:
+            finding.object(f"`{name}` is read-only only with `{entry.needs.split()[0]}`.")
+    for needed in entry.critical:
+        if all(_present(choice.split("|"), options) for choice in needed.split()):
+            spelled = " ".join([name, *(choice.split("|")[0] for choice in needed.split())])
+            finding.object(f"`{spelled}` destroys what may not be recoverable.", "critical")
+    finding.writes += [word.text for word in options.values(entry.output) if word.text != "-"]
+    if entry.writes:
+        chosen = {"all": operands, "last": operands[-1:], "rest": operands[1:]}[entry.writes]
+        finding.writes += [word.text for word in chosen if word.text != "-"]
+    if entry.runs is not None:
+        _unwrap(entry, name, options, command, finding)
+    if entry.judge:
+        JUDGES[entry.judge](command, options, finding)
+    if entry.commands:
+        _descend(entry, name, operands, command, finding)
+
+
+def _present(choices: list[str], options: Options) -> bool:
+    words = [flag for flag, _ in options.flags] + [word.text for word in options.operands]
+    return any(choice in words for choice in choices)
+
+
+def _unwrap(entry: Entry, name: str, options: Options, command: Command, finding: Finding) -> None:
+    if options.lost and not entry.does and entry.judge != "shell":
+        finding.runs.append(Word("", "", dynamic=True))
+    if any(word.many for word in options.operands[: entry.runs]):
+        raise Unparsed(f"which command `{name}` runs")
+    words = options.operands = options.operands[entry.runs :]
+    count = 0
+    if name in ("env", "sudo", "time"):
+        while count < len(words) and "=" in words[count].prefix and not words[count].splits:
+            count += 1
+    if count < len(words):
+        if words[count].text in RESERVED:
+            raise Unparsed(f"the keyword {words[count].text} after `{name}`")
+        finding.runs.append(wrapped(command, words[count:], words[:count]))
+    elif count and name == "time":
+        finding.runs.append(wrapped(command, [], words))
+
+
+def _descend(
+    entry: Entry, name: str, operands: list[Word], command: Command, finding: Finding
+) -> None:
+    if not operands:
+        if "-" not in entry.commands:
+            finding.object(f"`{name}` alone is not known to be read-only.")
+        return
+    if finding.subcommand_at is None:
+        finding.subcommand_at = len(command.words) - len(operands)
+    name = f"{name} {operands[0].text}"
+    if operands[0].text == "-" or (inner := entry.commands.get(operands[0].text)) is None:
+        finding.object(f"`{name}` is not known to be read-only.")
+        return
+    if finding.risk == "low":
+        finding.reason = f"`{name}` only reads."
+    _apply(inner, name, operands[1:], command, finding)

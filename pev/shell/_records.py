@@ -1,0 +1,42 @@
+"""What `classify` returns."""
+
+import msgspec
+
+from pev.evidence.records.base import Risk
+
+
+class Segment(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+    """One simple command. A wrapper is at least as risky as what it runs."""
+
+    text: str
+    """The source text."""
+    argv: tuple[str, ...] = ()
+    """The words, with quotes removed and expansions as written."""
+    program: str = ""
+    """The base name of the first word; empty for a bare assignment or redirect."""
+    read_only: bool
+    risk: Risk
+    reason: str
+    writes: tuple[str, ...] = ()
+    """Files that it is known to write or delete, as written. There may be others."""
+    dynamic: bool = False
+    """Whether the program or a word is only known at run time."""
+    assignments: tuple[str, ...] = ()
+    """The leading `NAME=value` words."""
+    redirects: tuple[tuple[str, str], ...] = ()
+    """The operator and target of each redirect that may write a file or open a connection."""
+    known_words: int | None = None
+    """How many words come before the first dynamic one; None if there is none."""
+    subcommand_at: int | None = None
+    """The index in `argv` of the subcommand, which options may precede: `git -C sub push`."""
+
+
+class Classification(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+    """A whole command line. Its risk is the highest of its segments'."""
+
+    command: str
+    read_only: bool
+    risk: Risk
+    parsed: bool
+    """False if some part was not understood, so that `segments` may be incomplete."""
+    segments: tuple[Segment, ...]
