@@ -11,6 +11,8 @@ RESERVED = {
     *("!", "{", "}", "case", "coproc", "do", "done", "elif", "else", "esac", "fi", "for"),
     *("function", "if", "select", "then", "until", "while"),
 }
+NETWORK = ("/dev/tcp/", "/dev/udp/")
+"""Bash opens a connection for a redirect to a path under these."""
 
 
 class Redirect(NamedTuple):

@@ -2,8 +2,8 @@
 
 import re
 
-from pev.evidence.records.base import RISKS
-from pev.shell._command import Command, Finding, Redirect
+from pev.evidence.records.base import RISKS, Risk
+from pev.shell._command import NETWORK, Command, Finding, Redirect
 from pev.shell._limits import COMMAND_NESTING
 from pev.shell._parser import Budget
 from pev.shell._programs import judge_program
@@ -14,7 +14,6 @@ from pev.shell._words import UNSEEN, Unparsed, Word
 
 _STREAM = re.compile(r"/dev/(?:null|stdout|stderr|tty|fd/[12])")
 _DISK = re.compile(r"/dev/(?:[shv]d[a-z]|xvd|nvme|mmcblk|r?disk|mapper/|md\d|dm-|loop\d|k?mem$)")
-_NETWORK = ("/dev/tcp/", "/dev/udp/")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -28,8 +27,11 @@ def classify(command: str) -> Classification:
     text = command if command.isascii() else _SURROGATE.sub("\ufffd", command)
     if text != command:
         line.give_up(text, "it is not valid Unicode")
-    line.script(text, 0, [])
-    risk = max((segment.risk for segment in line.segments), key=RISKS.index, default="low")
+    try:
+        line.script(text, 0, [])
+    except RecursionError:
+        line.give_up(text, "it is nested too deeply")
+    risk: Risk = RISKS[max((RISKS.index(segment.risk) for segment in line.segments), default=0)]
     return Classification(
         command=text,
         read_only=risk == "low",
@@ -57,8 +59,6 @@ class _Line:
             find_commands(text, self.budget, depth, commands)
         except Unparsed as error:
             problem = str(error)
-        except RecursionError:
-            problem = "it is nested too deeply"
         for command in commands:
             if command.words or command.assignments or command.redirects:
                 command.inputs += inputs
@@ -110,11 +110,13 @@ def _judge(command: Command) -> Finding:
         if not splitting and not harmless(word, exported=bool(command.words)):
             finding.object(f"Setting `{name}` may change what a program runs or writes.")
     for operator, target in filter(_has_effect, command.redirects):
-        if target.text.startswith(_NETWORK) or operator == "<":
+        if target.text.startswith(NETWORK) or operator == "<":
             finding.object(f"The redirect of `{target.text}` may open a network connection.")
         else:
             finding.object(f"It writes to `{target.text}`.")
             finding.writes.append(target.text)
+    if "" in finding.writes:
+        finding.object("It writes to files that are only known at run time.")
     finding.writes = [path for path in finding.writes if path and not _STREAM.fullmatch(path)]
     for path in finding.writes:
         finding.object(f"It writes to `{path}`.")
@@ -128,9 +130,9 @@ def _has_effect(redirect: Redirect) -> bool:
     if operator in ("<<", "<<<", "<&"):
         return False
     if operator == "<":
-        if target.dynamic and any(path.startswith(target.prefix) for path in _NETWORK):
+        if target.dynamic and any(path.startswith(target.prefix) for path in NETWORK):
             return True
-        return target.prefix.startswith(_NETWORK)
+        return target.prefix.startswith(NETWORK)
     if operator == ">&" and re.fullmatch(r"[0-9]+-?|-", target.text):
         return False
     to_process = target.dynamic and target.prefix == "/dev/fd/" and target.text[:2] == ">("

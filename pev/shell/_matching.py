@@ -78,10 +78,12 @@ def _covers(rule: _Glob, segment: Segment) -> bool:
     if not segment.argv:
         return bool(segment.assignments or segment.redirects)
     program, spelled = segment.argv[0], rule.command.partition(" ")[0]
-    if segment.known_words == 0 or not segment.program or re.search(r"\s", program):
+    if segment.known_words == 0 or not segment.program:
         # The name must be there letter for letter, and `*` in it would be a wildcard.
         named = f"{rule.command} ".startswith(f"{program} ") and program != "*"
         return named and _command_fits(segment.argv, rule.command)
+    if " " in program and "/" not in spelled:
+        return False
     if "/" in program and spelled != "*" and not ("/" in spelled and _path_fits(program, spelled)):
         return False
     return _command_fits(segment.argv, rule.command)
@@ -100,10 +102,11 @@ def _may_match(rule: _Glob, segment: Segment) -> bool:
         return True
     argv, known = segment.argv, segment.known_words
     names = {segment.program, segment.program.lower(), *argv[:1]}
+    targets = [part for redirect in segment.redirects for part in redirect]
     for start in {1, segment.subcommand_at or 1}:
         for name in names:
             words = [name, *argv[start:]]
-            if _command_fits(words, rule.command):
+            if any(_command_fits(each, rule.command) for each in (words, words + targets)):
                 return True
             if known is not None and _may_become(words, max(known - start + 1, 1), rule.command):
                 return True

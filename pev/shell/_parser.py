@@ -16,6 +16,8 @@ _MASKED = re.compile(r"[^\t\n -~]|(?<=\n)\\(?=\w)")
 _DELIMITER = re.compile(
     r"""(?<!<)(?:<<|<{4,})(?!<)(?=-?\s*('(?:\\.|[^'\n])*+|"(?:\\.|[^"\n])*+|(?:\\.|\S)*+))""", re.S
 )
+_QUOTED_DOCUMENT = re.compile(r"""<<-? ?(['"])(\w+)\1[^\n]*(?=\n)""")
+_COSTLY = str.maketrans("<|()", "____")
 _local = threading.local()
 
 
@@ -35,16 +37,31 @@ class Budget:
             raise Unparsed("it holds too many commands")
 
 
+def _without_documents(source: str) -> str:
+    """Mask what the limits count in quoted here-documents, which hold whole files.
+
+    A wrong guess is safe: the masked text lands in a word, which is read again from the source.
+    """
+    parts, at = [], 0
+    while match := _QUOTED_DOCUMENT.search(source, at):
+        end = source.find(f"\n{match[2]}", match.end())
+        if end < 0:
+            break
+        parts += [source[at : match.end()], source[match.end() : end].translate(_COSTLY)]
+        at = end
+    return "".join(parts) + source[at:]
+
+
 def parse(source: str, budget: Budget) -> "Node":
     if len(source) > limits.COMMAND_CHARS:
         raise Unparsed(f"it is longer than {limits.COMMAND_CHARS} characters")
     if "\0" in source:
         raise Unparsed("a NUL character")
-    pipes = source.count("|")
-    if pipes > limits.COMMAND_PIPES or source.count("(") > limits.COMMAND_PARENTHESES:
+    masked = _without_documents(_MASKED.sub("_", source))
+    pipes = masked.count("|")
+    if pipes > limits.COMMAND_PIPES or masked.count("(") > limits.COMMAND_PARENTHESES:
         raise Unparsed("too many pipes or parentheses")
     budget.spend(chars=len(source), pipes=pipes)
-    masked = _MASKED.sub("_", source)
     room = limits.COMMAND_DELIMITER_CHARS
     for match in _DELIMITER.finditer(masked):
         if (room := room - len(match[1]) - 8) < 0:

@@ -4,9 +4,10 @@ import re
 from collections.abc import Sequence
 
 from pev.shell._command import RESERVED, Command, Finding
-from pev.shell._special import JUDGES, wrapped
+from pev.shell._special import JUDGES
 from pev.shell._table import Entry, Options, look_up, read_options
 from pev.shell._words import Unparsed, Word, literal
+from pev.shell._wrappers import wrapped
 
 _SYSTEM_FOLDERS = {"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"}
 _VERSIONED = re.compile(r"(python|pip|mkfs)(?:\d[\d.]*|(?<=mkfs)\.\w+)")
@@ -30,9 +31,19 @@ def judge_program(command: Command) -> Finding:
     if len(words) == 1 and words[0].text in entry.probes.split():
         return finding
     if entry.judge == "tar" and words and words[0].text.isalpha():
-        words[0] = literal(f"-{words[0].text}")
+        words = _with_dashes(words[0].text, words[1:])
     _apply(entry, program, words, command, finding)
     return finding
+
+
+def _with_dashes(letters: str, rest: list[Word]) -> list[Word]:
+    """In tar's old style, `tar cfC a.tar src`, the values follow all the letters."""
+    words = []
+    for letter in letters:
+        words.append(literal(f"-{letter}"))
+        if letter in "bCfFgHIKLNTVX" and rest:
+            words.append(rest.pop(0))
+    return words + rest
 
 
 def _apply(
@@ -44,9 +55,12 @@ def _apply(
         finding.object(f"`{name}` {entry.does}.")
     if options.doubts and "*" not in entry.safe.split():
         finding.object(f"`{name}` with `{options.doubts[0]}` is not known to be read-only.")
+    for word in words if entry.refuse else ():
+        if re.match(entry.refuse, word.text):
+            finding.object(f"`{name}` with `{word.text}` is not known to be read-only.")
     if not (entry.needs and options.has(entry.needs)):
         if entry.operands is not None:
-            if len(operands) > entry.operands or any(word.many for word in operands):
+            if len(operands) + options.late > entry.operands or any(word.many for word in operands):
                 finding.object(f"`{name}` with these operands may change something.")
         elif entry.needs:
             finding.object(f"`{name}` is read-only only with `{entry.needs.split()[0]}`.")

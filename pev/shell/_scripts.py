@@ -82,7 +82,8 @@ def awk_only_reads(program: str) -> bool:
         return False
     if not _AWK_DANGER.search(program):
         return True
-    at, previous, printing = 0, "\n", False
+    at, previous, printing = 0, "\n", -1
+    # The word before each open parenthesis; `printing` is their number at the current print.
     groups: list[str] = []
     while match := _AWK_TOKEN.search(program, at):
         token, at = match[0], match.end()
@@ -105,12 +106,12 @@ def awk_only_reads(program: str) -> bool:
             if not groups or groups.pop() in ("if", "while", "for"):
                 token = "condition)"
         elif token in ("print", "printf") or (token[0].isdigit() and "print" in token):
-            printing = True
-        elif token in (">", ">=") and printing and not groups:
+            printing = len(groups)
+        elif token in (">", ">=") and printing == len(groups):
             return False
         elif token in (";", "}") or (
             token == "\n" and (previous[-1].isalnum() or previous in ")]")
         ):
-            printing = False
+            printing = -1
         previous = "string" if token[0] == '"' else token
     return True

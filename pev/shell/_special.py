@@ -2,174 +2,26 @@
 
 import re
 from collections.abc import Callable
-from fnmatch import fnmatchcase
 
 from pev.shell._command import Command, Finding
 from pev.shell._scripts import awk_only_reads, sed_only_reads
 from pev.shell._table import Options
 from pev.shell._variables import harmless
-from pev.shell._words import UNSEEN, Unparsed, Word, literal
+from pev.shell._wrappers import WRAPPER_JUDGES
 
 Judge = Callable[[Command, Options, Finding], None]
 
-_FIND_SWITCHES = re.compile(
-    r"[(),!]|-(?:[HLPEXdsx]|O\d|a|and|o|or|not|print0?|ls|prune|quit|true|false|empty|depth|xdev"
-    r"|mount|follow|daystart|noleaf|nouser|nogroup|readable|writable|executable|(?:no)?warn)"
-)
-_FIND_TESTS = re.compile(
-    r"-(?:i?(?:name|path|regex|wholename|lname)|x?type|(?:max|min)depth|[acmB](?:time|min)|size"
-    r"|[ac]?newer|newer[acmB][acmBt]|perm|user|group|[ug]id|inum|links|samefile|fstype|used"
-    r"|regextype|printf)"
-)
-_FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
-_FIND_OUTPUTS = ("-fprint", "-fprint0", "-fprintf", "-fls")
 _COMPARISONS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
 _DROPS = re.compile(
     r"\bdrop\s+(?:database|schema|table|keyspace)\b|\btruncate\s+\w|\bflush(?:all|db)\b"
     r"|\.drop(?:database)?\s*\(|\bdelete\s+from\s+[\w.\"`]+\s*(?:;|$)",
     re.I | re.M,
 )
-_DOWNLOADERS = {"curl", "wget", "fetch", "http", "https", "xh", "aria2c", "nc", "ncat"}
 
 
-def wrapped(outer: Command, words: list[Word], assignments: list[Word] | None = None) -> Command:
-    text = " ".join(word.text for word in [*(assignments or []), *words] if word is not UNSEEN)
-    feeds = [redirect for redirect in outer.redirects if redirect.operator in ("<<", "<<<")]
-    return Command(text, words, assignments or [], feeds, outer.inputs)
-
-
-def _joined(words: list[Word]) -> Word:
-    text = " ".join(word.text for word in words)
-    return Word(text, "", dynamic=True) if any(word.dynamic for word in words) else literal(text)
-
-
-def _filled(words: list[Word], mark: str, starts: str, many: bool = False) -> list[Word]:
-    """The words, knowing that `mark` gives way to some text that begins with `starts`."""
-    return [
-        Word(word.text, (word.text.partition(mark)[0] + starts)[: _sure(word)], True, many)
-        if mark in word.text and not word.many
-        else word
-        for word in words
-    ]
-
-
-def _sure(word: Word) -> int | None:
-    return len(word.prefix) if word.dynamic else None
-
-
-def _find(command: Command, options: Options, finding: Finding) -> None:
-    words, at = command.words, 1
-    while at < len(words):
-        word, text = words[at], words[at].text
-        at += 1
-        if text in _FIND_RUNS:
-            end = at
-            while end < len(words) and not (
-                words[end].text == ";" or (words[end].text == "+" and words[end - 1].text == "{}")
-            ):
-                end += 1
-            if any(each.dynamic and (each.splits or not each.prefix) for each in words[at:end]):
-                finding.object("An expansion could end `find -exec` early and add an action.")
-            many = end < len(words) and words[end].text == "+"
-            finding.runs.append(wrapped(command, _filled(words[at:end], "{}", "./", many)))
-            at = end + 1
-        elif text == "-delete":
-            finding.object("`find -delete` deletes files throughout a tree.", "critical")
-        elif text in _FIND_OUTPUTS:
-            finding.object(f"`find {text}` writes a file.")
-            finding.writes += [each.text for each in words[at : at + 1]]
-        elif _FIND_TESTS.fullmatch(text):
-            at += at < len(words) and not words[at].many
-        elif word.may_be_flag and _may_be_action(word):
-            finding.object(f"`{text}` could expand to an action of `find`.")
-        elif text[:1] == "-" and not _FIND_SWITCHES.fullmatch(text):
-            finding.object(f"`find {text}` is not known to be read-only.")
-
-
-def _may_be_action(word: Word) -> bool:
-    if word.splits or re.search(r"[$`{\[]", word.text) or not word.many:
-        return True
-    return any(fnmatchcase(name, word.text) for name in ("-delete", *_FIND_RUNS, *_FIND_OUTPUTS))
-
-
-def _xargs(command: Command, options: Options, finding: Finding) -> None:
-    words = options.operands or [literal("echo")]
-    if options.has("-I -i --replace -J"):
-        for mark in options.values("-I -i --replace -J") or [literal("{}")]:
-            if mark.dynamic:
-                raise Unparsed("what `xargs` replaces")
-            words = _filled(words, mark.text, "")
-    # -J, or a count after -I, makes xargs append its input after all.
-    if not options.has("-I -i --replace") or options.has("-L -l -n --max-lines --max-args"):
-        words = [*words, UNSEEN]
-    finding.runs[:] = [wrapped(command, words)]
-
-
-def _env(command: Command, options: Options, finding: Finding) -> None:
-    if strings := options.values("-S --split-string"):
-        finding.runs[:] = [_joined([literal("env"), *strings, *options.operands])]
-    elif options.operands and options.operands[0].text == "-":
-        finding.runs[:] = [wrapped(command, [literal("env"), *options.operands[1:]])]
-
-
-def _command(command: Command, options: Options, finding: Finding) -> None:
-    if options.has("-v -V"):
-        finding.runs.clear()
-
-
-def _interpreter(command: Command, options: Options, finding: Finding) -> None:
-    """Running a download is critical; giving one as data to a script is not."""
-    arguments = [word for word in command.words[1:] if word.text[:1] != "-"]
-    from_input = not arguments or arguments[0].dynamic or arguments[0].text == "/dev/stdin"
-    if from_input or any(word.text in ("-", "-s") for word in command.words[1:2]):
-        _runs_download(command, finding)
-
-
-def _runs_download(command: Command, finding: Finding) -> None:
-    for source in command.inputs:
-        if any(word.text.rpartition("/")[2] in _DOWNLOADERS for word in source.words[:4]):
-            finding.object("It runs code straight from a download.", "critical")
-
-
-def _shell(command: Command, options: Options, finding: Finding) -> None:
-    finding.runs.clear()
-    first = options.operands[:1]
-    if first and first[0].text[:1] == "+":
-        raise Unparsed("a shell's options")
-    if options.has("-c"):
-        scripts = first
-    elif first and first[0].text != "-" and not options.has("-s"):
-        if not options.has("-n"):
-            finding.object(f"It runs the script `{first[0].text}`.")
-        _interpreter(command, options, finding)
-        return
-    else:
-        scripts = command.documents
-        finding.object("It runs the commands that it is fed.")
-    if not scripts or scripts[0].dynamic:
-        finding.object("It runs commands that are only known at run time.")
-        _runs_download(command, finding)
-    finding.runs += scripts or [Word("", "", dynamic=True)]
-
-
-def _evaluate(command: Command, options: Options, finding: Finding) -> None:
-    """For a program that joins its operands and hands them to a shell."""
-    script = _joined(options.operands)
-    finding.runs[:] = [script]
-    if script.dynamic:
-        _runs_download(command, finding)
-
-
-def _dash_c(command: Command, options: Options, finding: Finding) -> None:
-    for flag, value in zip(command.words, command.words[1:], strict=False):
-        if re.fullmatch(r"-[a-z]*c|--command|--run", flag.text):
-            finding.runs[:] = [value]
-        elif value.text.startswith("--command="):
-            finding.runs[:] = [value._replace(text=value.text.partition("=")[2])]
-
-
-def _first_is_script(command: Command, options: Options, finding: Finding) -> None:
-    finding.runs += options.operands[:1]
+def _unzip(command: Command, options: Options, finding: Finding) -> None:
+    if options.late:
+        finding.object("`unzip` takes a flag after the archive as a name, and extracts.")
 
 
 def _sed(command: Command, options: Options, finding: Finding) -> None:
@@ -219,7 +71,7 @@ def _names(command: Command, options: Options, finding: Finding) -> None:
     exported = command.program == "export" or options.has("-x")
     for word in options.operands + options.values("-a"):
         # `declare` reads a quoted "(...)" as an array, and expands it again.
-        again = command.program != "export" and "=" in word.text and word.text[-1] == ")"
+        again = command.program != "export" and (word.dynamic or word.text.endswith(")"))
         if again or not harmless(word, exported=exported):
             finding.object(f"Changing `{word.text.partition('=')[0]}` may change what runs later.")
 
@@ -285,6 +137,8 @@ def _git_checkout(command: Command, options: Options, finding: Finding) -> None:
 def _git_config(command: Command, options: Options, finding: Finding) -> None:
     words = [word.text for word in options.operands]
     reads = words[:1] in (["get"], ["list"]) or (len(words) == 1 and "." in words[0])
+    if options.late:
+        finding.object("`git config` takes a flag after the name as its new value.")
     if options.has("--get --get-all --get-regexp --get-urlmatch -l --list"):
         return
     if not reads or any(word.dynamic for word in options.operands):
@@ -311,22 +165,9 @@ def _git_clean(command: Command, options: Options, finding: Finding) -> None:
         finding.object("`git clean -f` deletes files that git has no copy of.", "critical")
 
 
-def _unzip(command: Command, options: Options, finding: Finding) -> None:
-    operands = len(options.operands)
-    if any(word.text[:1] == "-" for word in command.words[len(command.words) - operands :]):
-        finding.object("`unzip` takes a flag after the archive as a name, and extracts.")
-
-
 def _sysctl(command: Command, options: Options, finding: Finding) -> None:
     if any(word.dynamic or "=" in word.text for word in options.operands):
         finding.object("`sysctl` may change a kernel setting.")
-
-
-def _fd(command: Command, options: Options, finding: Finding) -> None:
-    for at, word in enumerate(command.words):
-        if word.text in ("-x", "-X", "--exec", "--exec-batch"):
-            finding.runs.append(wrapped(command, [*command.words[at + 1 :], UNSEEN]))
-            return
 
 
 def _in_place(command: Command, options: Options, finding: Finding) -> None:
@@ -335,18 +176,12 @@ def _in_place(command: Command, options: Options, finding: Finding) -> None:
 
 
 JUDGES: dict[str, Judge] = {
+    **WRAPPER_JUDGES,
     "awk": _awk,
-    "command": _command,
     "copy": _copy,
-    "dash-c": _dash_c,
     "database": _database,
     "date": _date,
     "dd": _dd,
-    "env": _env,
-    "evaluate": _evaluate,
-    "fd": _fd,
-    "find": _find,
-    "first-is-script": _first_is_script,
     "git-checkout": _git_checkout,
     "git-clean": _git_clean,
     "git-config": _git_config,
@@ -354,16 +189,13 @@ JUDGES: dict[str, Judge] = {
     "git-reflog": _git_reflog,
     "git-settings": _git_settings,
     "in-place": _in_place,
-    "interpreter": _interpreter,
     "names": _names,
     "printf": _printf,
     "sed": _sed,
     "set": _set,
-    "shell": _shell,
     "sweeping": _sweeping,
     "sysctl": _sysctl,
     "tar": _tar,
     "test": _test,
     "unzip": _unzip,
-    "xargs": _xargs,
 }

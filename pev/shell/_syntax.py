@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from pev.shell._command import RESERVED, Command, Redirect
 from pev.shell._limits import COMMAND_NESTING
+from pev.shell._loops import narrow
 from pev.shell._parser import Budget, parse
 from pev.shell._words import Unparsed, Word, literal, read_arithmetic, read_document, read_word
 
@@ -121,8 +122,9 @@ class _Walker:
             self.compound(node, redirects)
         self.depth -= 1
 
-    def block(self, nodes: Sequence["Node"], redirects: Sequence["Node"] = ()) -> None:
-        first, piped, end = len(self.found), False, None
+    def block(self, nodes: Sequence["Node"], redirects: Sequence["Node"] = ()) -> list[Word]:
+        """Visit the statements, and return the words that lie between them."""
+        first, piped, end, words = len(self.found), False, None, []
         for node in nodes:
             start, kind, mark = node.start_byte, node.type, len(self.found)
             parted = end is None or self.blank(end, start)
@@ -132,8 +134,12 @@ class _Walker:
                 if not touching & set(" \t\n;&|()<>"):
                     raise Unparsed("two words run together")
             if kind == "comment":
-                before = self.source[:start].replace("\\\n", "")[-1:]
-                if before not in " \t\n;&|(" or "\n" in self.text(node):
+                before = start
+                while self.source.endswith("\\\n", 0, before):
+                    before -= 2
+                if self.source[max(before - 1, 0) : before] not in " \t\n;&|(" or "\n" in self.text(
+                    node
+                ):
                     raise Unparsed("a # that starts no comment")
             elif kind in _STATEMENTS:
                 self.visit(node, redirects if node is nodes[-1] else ())
@@ -145,12 +151,13 @@ class _Walker:
             elif kind == "ERROR" or node.is_missing:
                 raise Unparsed("a syntax error")
             elif node.is_named:
-                read_word(self, start, node.end_byte)
+                words.append(read_word(self, start, node.end_byte))
             else:
                 piped = kind in ("|", "|&")
             end = node.end_byte
         if redirects and nodes[-1].type not in _STATEMENTS:
             raise Unparsed("a redirect without a command")
+        return words
 
     def compound(self, node: "Node", redirects: Sequence["Node"]) -> None:
         kind, children, first = node.type, node.children, len(self.found)
@@ -171,7 +178,10 @@ class _Walker:
                 header = self.source[node.start_byte : children[1].end_byte]
                 variable = literal(f"{self.text(children[1])}=")
                 self.add(Command(header, assignments=[variable], kind="loop"))
-            self.block(children)
+            if types[:1] == ["for"]:
+                self.loop(node)
+            else:
+                self.block(children)
         if redirects:
             self.blank(node.end_byte, redirects[0].start_byte, " \t")
             inner = self.found[first:]
@@ -182,6 +192,14 @@ class _Walker:
                 self.found.remove(carrier)
                 for command in commands:
                     command.redirects += carrier.redirects
+
+    def loop(self, node: "Node") -> None:
+        *header, body = node.children
+        words = self.block(header)
+        self.blank(header[-1].end_byte, body.start_byte)
+        first = len(self.found)
+        self.visit(body)
+        narrow(self.text(header[1]), words[1:], self.found[first:])
 
     def test(self, node: "Node") -> None:
         command = self.add(Command(self.text(node)))
@@ -242,7 +260,8 @@ class _Walker:
             mark = len(self.found)
             if not self.blank(own[-1].end_byte, rest[0].start_byte, " \t") and rest[0].is_extra:
                 raise Unparsed("a # that starts no comment")
-            self.block(rest)
+            if self.block(rest):
+                raise Unparsed("words after the end of a command")
             if rest[0].type == "pipeline":
                 for later in self.found[mark:]:
                     later.inputs.append(command)

@@ -19,6 +19,7 @@ class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     unsafe: str = ""
     output: str = ""
     needs: str = ""
+    refuse: str = ""
     operands: int | None = None
     does: str = ""
     writes: Literal["all", "last", "rest"] | None = None
@@ -34,6 +35,8 @@ class Options(msgspec.Struct):
     operands: list[Word] = []
     doubts: list[str] = []
     """The words that are not known to be safe."""
+    late: bool = False
+    """A flag follows an operand, and some programs take it as one more operand."""
     lost: bool = False
     """An unknown flag may take a value, so the operands are a guess."""
 
@@ -85,7 +88,8 @@ def read_options(entry: Entry, words: Sequence[Word]) -> Options:
     while at < len(words):
         word = words[at]
         at += 1
-        if word.text == "--":
+        if word.text == "--" and not word.dynamic:
+            options.late |= bool(options.operands)
             break
         # In `--name=$value` the flag is known though the word is not.
         named = word.prefix.startswith("--") and "=" in word.prefix and not word.splits
@@ -96,6 +100,7 @@ def read_options(entry: Entry, words: Sequence[Word]) -> Options:
             if entry.runs is not None or entry.commands:
                 break
             continue
+        options.late |= bool(options.operands)
         for flag, value in _split(word, known):
             if flag not in safe:
                 options.doubts.append(flag)

@@ -21,6 +21,8 @@ class Word(NamedTuple):
     """It may become any number of words."""
     splits: bool = False
     """Those words need not start with `prefix`."""
+    variable: str = ""
+    """The name in `$name` or `$name/...`, if that is the word's only expansion."""
 
     @property
     def may_be_flag(self) -> bool:
@@ -65,7 +67,10 @@ _INERT_PARAMETER = re.compile(
 _NUMBERS_ONLY = re.compile(r"[-+*/%()<>=!&|^~?:,\d\s]*", re.A)
 _ALWAYS_NUMBERS = ("$?", "$#", "$$")
 _HOME = ("$HOME", "${HOME}")
-_HERE = ("$PWD", "${PWD}", "$(pwd)")
+_HERE = ("$PWD", "${PWD}", "$(pwd)", "$(git rev-parse --show-toplevel)")
+_COMMIT_ID = re.compile(r"\$\(git (?:merge-base|rev-parse)(?: \w[\w./~^-]*)+\)", re.A)
+_PATH_FOLLOWS = re.compile(r'"?(?:[./:^~]|\Z)')
+_LEADING_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})(?:/[\w./*-]*)?", re.A)
 
 
 def read_word(host: Host, start: int, end: int, *, pattern: bool = False) -> Word:
@@ -111,13 +116,18 @@ class _Reader:
         self.end = end
         self.parts: list[str] = []
         self.prefix: str | None = None
-        self.many = self.splits = False
+        self.first = ""
+        self.many = self.splits = self.braces_seen = False
 
     def word(self) -> Word:
         text = "".join(self.parts)
         if self.prefix is None:
             return literal(text)
-        return Word(text, self.prefix, True, self.many or self.splits, self.splits)
+        match = _LEADING_VARIABLE.fullmatch(text) if not self.prefix else None
+        variable = (match[1] or match[2]) if match else ""
+        if self.first not in (f"${variable}", f"${{{variable}}}"):
+            variable = ""
+        return Word(text, self.prefix, True, self.many or self.splits, self.splits, variable)
 
     def take(self, end: int, text: str | None = None) -> None:
         self.parts.append(self.source[self.at : end] if text is None else text)
@@ -165,6 +175,10 @@ class _Reader:
         if char == "[":
             return self.source.find("]", self.at, self.end) > 0
         if char == "{":
+            # The first brace's answer holds for the rest.
+            if self.braces_seen:
+                return False
+            self.braces_seen = True
             close = self.source.rfind("}", self.at, self.end)
             return close > 0 and bool(_BRACES.match(self.source, self.at, close))
         return True
@@ -189,9 +203,12 @@ class _Reader:
     def expansion(self, *, quoted: bool) -> None:
         end = self.expansion_end(quoted)
         text = self.source[self.at : end]
-        if text in _ALWAYS_NUMBERS:
+        self.first = self.first or text
+        # A substitution that fails is empty, so what follows it must be no flag either.
+        closed = bool(_PATH_FOLLOWS.match(self.source, end, self.end))
+        if text in _ALWAYS_NUMBERS or (closed and _COMMIT_ID.fullmatch(text)):
             self.becomes_dynamic("0")
-        elif text in _HOME or (quoted and text in _HERE):
+        elif text in _HOME or (quoted and closed and text in _HERE):
             self.becomes_dynamic("/")
         elif text != "$":
             self.becomes_dynamic()
