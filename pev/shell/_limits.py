@@ -18,3 +18,6 @@ COMMAND_PARENTHESES = 3000
 
 COMMAND_DELIMITER_CHARS = 900
 """All here-document delimiters together. The parser keeps them in a buffer of 1024 bytes."""
+
+COMMAND_CPU_SECONDS = 1.0
+"""The parser's processor time for one line. Only long runs of syntax errors come near it."""

@@ -2,6 +2,7 @@
 
 import re
 import threading
+import time
 from typing import TYPE_CHECKING
 
 from pev.shell import _limits as limits
@@ -16,8 +17,9 @@ _MASKED = re.compile(r"[^\t\n -~]|(?<=\n)\\(?=\w)")
 _DELIMITER = re.compile(
     r"""(?<!<)(?:<<|<{4,})(?!<)(?=-?\s*('(?:\\.|[^'\n])*+|"(?:\\.|[^"\n])*+|(?:\\.|\S)*+))""", re.S
 )
-_QUOTED_DOCUMENT = re.compile(r"""<<-? ?(['"])(\w+)\1[^\n]*(?=\n)""")
+_QUOTED_DOCUMENT = re.compile(r"""<<-? ?(['"])(\w+)\1[^\n]*""")
 _COSTLY = str.maketrans("<|()", "____")
+_CHUNK = 256
 _local = threading.local()
 
 
@@ -28,6 +30,7 @@ class Budget:
         self.chars = limits.COMMAND_PARSED_CHARS
         self.segments = limits.COMMAND_SEGMENTS
         self.pipes = 2 * limits.COMMAND_PIPES
+        self.deadline = time.thread_time() + limits.COMMAND_CPU_SECONDS
 
     def spend(self, *, chars: int = 0, segments: int = 0, pipes: int = 0) -> None:
         self.chars -= chars
@@ -71,5 +74,13 @@ def parse(source: str, budget: Budget) -> "Node":
         import tree_sitter_bash
 
         _local.parser = tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
-    root: Node = _local.parser.parse(masked.encode("ascii") + b"\n").root_node
+    text = masked.encode("ascii") + b"\n"
+
+    def read(offset: int, _: object) -> bytes:
+        """The parser cannot be interrupted, but its input can end."""
+        return b"" if time.thread_time() > budget.deadline else text[offset : offset + _CHUNK]
+
+    root: Node = _local.parser.parse(text if len(text) <= _CHUNK else read).root_node
+    if time.thread_time() > budget.deadline:
+        raise Unparsed("it takes too long to read")
     return root

@@ -40,12 +40,14 @@ _CLOSING_TRIES = 8
 def find_commands(source: str, budget: Budget, depth: int, found: list[Command]) -> None:
     """Append to `found`, which keeps what was read before any `Unparsed`."""
     root = parse(source, budget)
-    walker = _Walker(source, root, budget, depth, found)
+    walker = _Walker(f"{source}\n", root, budget, depth, found)
     walker.blank(0, root.start_byte)
     walker.visit(root)
     walker.blank(root.end_byte, len(source))
     if root.has_error:
         raise Unparsed("a syntax error")
+    if (len(source) - len(source.rstrip("\\"))) % 2:
+        raise Unparsed("a backslash at the end")
 
 
 class _Walker:
@@ -277,7 +279,7 @@ class _Walker:
             if kind in _OPERATORS or kind in ("<<", "<<-"):
                 if joined and kind[0] != "&":
                     before = self.source[tokens[-1][0] : tokens[-1][1]]
-                    if before[0] == "{" and before[-1] == "}":
+                    if before.startswith("{") and before.endswith("}"):
                         raise Unparsed("a redirect that assigns a variable")
                     if before.isascii() and before.isdigit() and not _awaited(tokens):
                         tokens.pop()

@@ -150,6 +150,7 @@ def test_any_string_gets_a_consistent_answer(command):
     [
         *("ls \0", "ls \ud800", "ls 'a", "ls &&", "if ls", "ls " + "a" * 5_000_000, "a|" * 20_000),
         *("( " * 500 + "ls" + " )" * 500, "echo " + "${a:-" * 5000 + "}" * 5000, "ls;" * 5000),
+        *("echo $(=", 'a"b\\', "uniq a \\", "echo \"$(<<'E'l x)\"", ">" * 99_000),
         *("eval " * 5000 + "ls", "env " * 5000 + "ls", "cat <<E " * 4000, "cat <<" + "E" * 1015),
     ],
     ids=lambda command: ascii(command[:12]),
