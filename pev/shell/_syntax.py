@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 from pev.shell._command import RESERVED, Command, Redirect
 from pev.shell._limits import COMMAND_NESTING
-from pev.shell._loops import narrow
 from pev.shell._parser import Budget, parse
+from pev.shell._values import narrow
 from pev.shell._words import Unparsed, Word, literal, read_arithmetic, read_document, read_word
 
 if TYPE_CHECKING:
@@ -48,6 +48,13 @@ def find_commands(source: str, budget: Budget, depth: int, found: list[Command])
         raise Unparsed("a syntax error")
     if (len(source) - len(source.rstrip("\\"))) % 2:
         raise Unparsed("a backslash at the end")
+    for command in walker.certain:
+        word = command.assignments[0]
+        name, _, text = word.text.partition("=")
+        value = word._replace(text=text, prefix=word.prefix.partition("=")[2])
+        # An assignment does not expand file patterns, so such a value stays unknown.
+        if not value.many:
+            narrow(name, [value], found[found.index(command) + 1 :])
 
 
 class _Walker:
@@ -59,6 +66,8 @@ class _Walker:
         self.budget = budget
         self.depth = depth
         self.found = found
+        self.certain: list[Command] = []
+        """The bare assignments that hold for the rest of the script."""
 
     def text(self, node: "Node") -> str:
         return self.source[node.start_byte : node.end_byte]
@@ -108,7 +117,9 @@ class _Walker:
         if kind in _SIMPLE:
             self.simple([*children, *redirects])
         elif kind == "variable_assignment":
-            self.simple([node, *redirects])
+            command = self.simple([node, *redirects])
+            if command.assignments and not redirects and _always_runs(node):
+                self.certain.append(command)
         elif kind == "redirected_statement":
             if children[0].type in _REDIRECTS:
                 self.simple([*children, *redirects])
@@ -341,6 +352,13 @@ class _Walker:
             raise Unparsed("where a here-document ends")
         stop = self.source.rfind("\n", 0, end) + 1
         return read_document(self, start, stop) if expands else literal(self.source[start:stop])
+
+
+def _always_runs(node: "Node") -> bool:
+    while (parent := node.parent) and parent.type == "list" and not node.prev_sibling:
+        node = parent
+    in_background = node.next_sibling is not None and node.next_sibling.type == "&"
+    return parent is not None and parent.type == "program" and not in_background
 
 
 def _array(assignment: "Node") -> bool:

@@ -67,6 +67,8 @@ cat f | tee /dev/stderr | jq -r '.a[] | .b' ; xxd -l 64 f; tree -L 2 -I node_mod
 ps aux | grep node; lsof -i :3000; du -sh * | sort -h
 ls # && rm -rf /
 cat <<< "$x"
+FILE=src/a.py; sed -n 1,5p $FILE
+dir=/var/log && find "$dir/app" -type f
 """
 
 EFFECTFUL = r"""
@@ -87,6 +89,16 @@ for f in a; do read f; sort "$f"; done
 for f in 'a -oout'; do sort $f; done
 for f in *; do sort "$f"; done
 for foo in a; do sort "$f"oo; done
+false && f=a; sort $f
+f=a & sort $f
+(f=a); sort $f
+f=a | sort $f
+f+=a; sort $f
+f='a -oout'; sort $f
+f=a; f=-oout; sort $f
+sort $f; f=a
+echo `f=a`; sort $f
+f=(a -oout); sort "${f[@]}"
 sort -o out.txt in.txt
 sort -uo out in
 sort in --out=x

@@ -1,4 +1,4 @@
-"""What a `for` loop's list tells about its variable: often that it is no flag and no socket."""
+"""What a `for` list or an assignment tells of a variable: often that it is no flag or socket."""
 
 import re
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pev.shell._command import NETWORK, Command
 from pev.shell._words import Word
 
+_SET_BY_BASH = {"_", "REPLY", "DIRSTACK", "FUNCNAME", "SHELLOPTS", "MAPFILE", "OPTARG"}
 _MAY_ASSIGN = {
     *("read", "declare", "typeset", "local", "readonly", "export", "unset"),
     *("eval", "command", "builtin", "time"),
@@ -14,8 +15,7 @@ _MAY_ASSIGN = {
 
 def narrow(name: str, values: Sequence[Word], body: Sequence[Command]) -> None:
     """Give a known beginning to the body's words that start with the variable `name`."""
-    # Bash sets `_`, and variables with upper-case names, by itself.
-    if not values or not re.fullmatch(r"[a-z]\w*", name):
+    if not values or name in _SET_BY_BASH or not name.isidentifier():
         return
     for command in body:
         assigned = [word.text.partition("=")[0].rstrip("+") for word in command.assignments]
