@@ -7,7 +7,7 @@ import anyio
 from aiohttp import web
 
 from pev import Harness
-from pev.server import _auth, _http
+from pev.server import _auth, _console, _http, _streams
 from pev.server._route import Ask, Route
 from pev.server._routes import ROUTES
 from pev.server._state import STATE, State
@@ -28,11 +28,13 @@ def create_app(harness: Harness) -> web.Application:
     app = web.Application(middlewares=[_http.errors_as_json])
     app[STATE] = State(harness)
     app.cleanup_ctx.append(keep_open)
+    app.on_shutdown.append(_streams.end_all)
     app.on_response_prepare.append(_http.add_safety_headers)
     for route in ROUTES:
         # aiohttp's own pattern leaves out braces, which a posted id may hold.
         path = route.path.replace("{id}", "{id:[^/]+}")
         app.router.add_route(route.method, path, partial(_answer, route), name=route.name)
+    _console.add_routes(app)
     return app
 
 

@@ -28,6 +28,13 @@ async def admit(request: web.Request, role: Role) -> Caller:
     return caller
 
 
+async def still_admitted(ask: Ask[None]) -> bool:
+    """Whether the credential that began a long request holds even now."""
+    if ask.caller.session is not None:
+        return await ask.harness.session(ask.caller.session) is not None
+    return await ask.harness.authenticate(_bearer(ask.request) or "") is not None
+
+
 async def sign_in(ask: Ask[SignIn]) -> web.Response:
     """Exchange a token for a session cookie."""
     request = ask.request

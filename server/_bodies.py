@@ -3,6 +3,8 @@
 from typing import Literal
 
 from pev.evidence.records.base import Record
+from pev.evidence.records.contracts import ContractStatus
+from pev.evidence.records.ledger import Bounds
 
 
 class Optional(Record, frozen=True, kw_only=True):
@@ -23,8 +25,31 @@ class Reason(Optional, frozen=True, kw_only=True):
     reason: str | None = None
 
 
+class Decision(Optional, frozen=True, kw_only=True):
+    """`decidedBy` is kept as a claim, beside the credential's name."""
+
+    reason: str | None = None
+    decided_by: str | None = None
+
+
 class Resolution(Record, frozen=True, kw_only=True):
     """What an operator found out about an escalated run."""
 
     outcome: Literal["verified", "failed"]
+    reason: str | None = None
+    decided_by: str | None = None
+
+
+class StatusChange(Record, frozen=True, kw_only=True):
+    status: ContractStatus
+
+
+class GrantRequest(Exact, frozen=True, kw_only=True):
+    """`tool` is a glob, and `args` holds a glob or bounds for each argument that must match."""
+
+    tool: str
+    args: dict[str, str | Bounds] | None = None
+    session_id: str | None = None
+    actor_id: str | None = None
+    seconds: float = 3600
     reason: str | None = None

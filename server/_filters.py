@@ -6,7 +6,9 @@ from typing import Annotated
 from msgspec import Meta
 
 from pev.evidence import limits
-from pev.evidence.records.base import Confidence, Record, Risk
+from pev.evidence.records.base import Confidence, EvidenceRisk, Record, Risk
+from pev.evidence.records.contracts import ContractStatus
+from pev.evidence.records.ledger import LedgerDecision, LedgerScope, LedgerStatus
 from pev.evidence.records.runs import RunStatus
 
 
@@ -37,3 +39,52 @@ class BundleFilters(Dated, frozen=True, kw_only=True):
     channel_id: str | None = None
     confidence: Confidence | None = None
     tag: str | None = None
+
+
+class ContractFilters(Dated, frozen=True, kw_only=True):
+    status: ContractStatus | None = None
+    risk_level: Risk | None = None
+    source_session_id: str | None = None
+    actor_id: str | None = None
+    channel_id: str | None = None
+    sender_id: str | None = None
+    tag: str | None = None
+
+
+class LedgerFilters(Dated, frozen=True, kw_only=True):
+    decision: LedgerDecision | None = None
+    status: LedgerStatus | None = None
+    tool_name: str | None = None
+    action_type: str | None = None
+    risk_level: EvidenceRisk | None = None
+    scope: LedgerScope | None = None
+    session_id: str | None = None
+    actor_id: str | None = None
+    channel_id: str | None = None
+    decided_by: str | None = None
+    tag: str | None = None
+    run_id: str | None = None
+    grant_id: str | None = None
+
+
+class GrantFilters(Paged, frozen=True, kw_only=True):
+    live: Annotated[bool, Meta(description="If false, ended grants are listed too.")] = True
+
+
+class ExportFilters(Record, frozen=True, kw_only=True):
+    session_id: str | None = None
+    from_utc: datetime | None = None
+    to_utc: datetime | None = None
+    anonymize: bool = False
+    include_evidence: bool = False
+    include_governance: bool = False
+
+
+class OverviewFilters(Record, frozen=True, kw_only=True):
+    hours: float = 24
+
+
+class EventFilters(Record, frozen=True, kw_only=True):
+    after: Annotated[
+        int | None, Meta(description="An event's id. The Last-Event-ID header overrides it.")
+    ] = None

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Generic, Literal, Self, TypeVar
 
-from pev.evidence import Bundle, Page, Run
+from pev.evidence import Bundle, Contract, LedgerEntry, Page, Run
 from pev.evidence.records.access import Role
 from pev.evidence.records.base import Record
 
@@ -51,6 +51,22 @@ class BundleChanged(Done, frozen=True, kw_only=True):
     bundle: Bundle
 
 
+class OneContract(Record, frozen=True, kw_only=True):
+    contract: Contract
+
+
+class ContractChanged(Done, frozen=True, kw_only=True):
+    contract: Contract
+
+
+class OneEntry(Record, frozen=True, kw_only=True):
+    entry: LedgerEntry
+
+
+class EntryChanged(Done, frozen=True, kw_only=True):
+    entry: LedgerEntry
+
+
 class Health(Record, frozen=True, kw_only=True):
     status: Literal["ok"]
 
@@ -63,3 +79,31 @@ class Identity(Record, frozen=True, kw_only=True):
     role: Role
     csrf_token: str | None
     expires_at_utc: datetime | None
+
+
+class TrajectoryLine(Record, frozen=True, kw_only=True):
+    """One line of the export. Which of the optional fields it has depends on its `type`."""
+
+    schema_version: Literal[1]
+    type: Literal["tool_call", "tool_result", "evidence_bundle", "governance_ledger_entry"]
+    timestamp_utc: datetime
+    session_id: str | None
+    channel_id: str | None
+    sender_id: str | None
+    turn_index: int
+    anonymized: bool
+    tool_name: str | None = None
+    call_id: str | None = None
+    run_id: str | None = None
+    actor_id: str | None = None
+    arguments: str | None = None
+    result: str | None = None
+    duration_ms: int | None = None
+    result_status: str | None = None
+    failure_code: str | None = None
+    failure_message: str | None = None
+    run_status: str | None = None
+    decided_by: str | None = None
+    effect_checked: bool | None = None
+    evidence_bundle: Bundle | None = None
+    governance_ledger_entry: LedgerEntry | None = None

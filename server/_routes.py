@@ -1,56 +1,114 @@
 """Every route of the API. The router and the OpenAPI document are both made from this table."""
 
-from pev.evidence import Bundle, Check, Item, Review, Run
-from pev.server import _auth, _evidence, _health, _runs
-from pev.server._bodies import Reason, Resolution, SignIn
-from pev.server._filters import BundleFilters, RunFilters
+from functools import cache
+from typing import Any
+
+from pev.evidence import Bundle, Check, Contract, Item, JournalEntry, LedgerEntry, Review, Run
+from pev.evidence.records.overview import Overview
+from pev.server import _auth as auth
+from pev.server import _contracts as contracts
+from pev.server import _evidence as evidence
+from pev.server import _filters as filters
+from pev.server import _health as health
+from pev.server import _ledger as ledger
+from pev.server import _runs as runs
+from pev.server import _streams as streams
+from pev.server import _views as views
+from pev.server._bodies import Decision, GrantRequest, Reason, Resolution, SignIn, StatusChange
+from pev.server._openapi import describe
 from pev.server._replies import (
     BundleChanged,
+    ContractChanged,
     Done,
+    EntryChanged,
     Health,
     Identity,
     Listing,
     OneBundle,
+    OneContract,
+    OneEntry,
     OneRun,
     RunChanged,
+    TrajectoryLine,
 )
-from pev.server._route import Route
+from pev.server._route import Ask, Route
 
-_RUNS = "/admin/harness/pev/runs"
-_RUN = _RUNS + "/{id}"
-_BUNDLES = "/admin/harness/evidence"
-_BUNDLE = _BUNDLES + "/{id}"
+_PEV = "/admin/harness/pev"
+_RUNS, _RUN = f"{_PEV}/runs", f"{_PEV}/runs/{{id}}"
+_BUNDLES, _BUNDLE = "/admin/harness/evidence", "/admin/harness/evidence/{id}"
+_CONTRACTS, _CONTRACT = "/admin/harness/contracts", "/admin/harness/contracts/{id}"
+_LEDGER, _ENTRY = "/admin/governance/ledger", "/admin/governance/ledger/{id}"
+_GRANTS = "/admin/governance/grants"
 
-ROUTES = (
-    Route("GET", "/health", None, _health.health, Health),
-    Route("GET", "/health/live", None, _health.live, Health),
-    Route("GET", "/health/ready", None, _health.ready, Health),
-    Route("POST", "/auth/session", None, _auth.sign_in, Identity, body=SignIn),
-    Route("GET", "/auth/session", "viewer", _auth.read_session, Identity),
-    Route("DELETE", "/auth/session", "viewer", _auth.sign_out, Done),
-    Route("GET", _RUNS, "viewer", _runs.list_runs, Listing[Run], filters=RunFilters),
-    Route("GET", _RUN, "viewer", _runs.read_run, OneRun),
-    Route("POST", f"{_RUN}/approve", "operator", _runs.approve, RunChanged, body=Reason),
-    Route("POST", f"{_RUN}/reject", "operator", _runs.reject, RunChanged, body=Reason),
-    Route("POST", f"{_RUN}/cancel", "operator", _runs.cancel, RunChanged, body=Reason),
-    Route("POST", f"{_RUN}/verify", "operator", _runs.verify, RunChanged),
-    Route("POST", f"{_RUN}/resolve", "operator", _runs.resolve, RunChanged, body=Resolution),
-    Route(
-        "GET", _BUNDLES, "viewer", _evidence.list_bundles, Listing[Bundle], filters=BundleFilters
-    ),
-    Route(
-        "POST",
-        _BUNDLES,
-        "operator",
-        _evidence.create_bundle,
-        BundleChanged,
-        body=Bundle,
-        status=201,
-    ),
-    Route("GET", _BUNDLE, "viewer", _evidence.read_bundle, OneBundle),
-    Route("POST", f"{_BUNDLE}/items", "operator", _evidence.add_item, BundleChanged, body=Item),
-    Route("POST", f"{_BUNDLE}/checks", "operator", _evidence.add_check, BundleChanged, body=Check),
-    Route(
-        "POST", f"{_BUNDLE}/reviews", "operator", _evidence.add_review, BundleChanged, body=Review
-    ),
+
+async def read_openapi(ask: Ask[None]) -> dict[str, Any]:
+    """Describe this API."""
+    return _document()
+
+
+@cache
+def _document() -> dict[str, Any]:
+    return describe(ROUTES)
+
+
+# fmt: off
+ROUTES: tuple[Route, ...] = (
+    Route("GET", "/health", None, health.health, Health),
+    Route("GET", "/health/live", None, health.live, Health),
+    Route("GET", "/health/ready", None, health.ready, Health),
+    Route("GET", "/openapi.json", None, read_openapi, dict[str, Any]),
+
+    Route("POST", "/auth/session", None, auth.sign_in, Identity, body=SignIn),
+    Route("GET", "/auth/session", "viewer", auth.read_session, Identity),
+    Route("DELETE", "/auth/session", "viewer", auth.sign_out, Done),
+
+    Route("GET", _RUNS, "viewer", runs.list_runs, Listing[Run], filters=filters.RunFilters),
+    Route("GET", _RUN, "viewer", runs.read_run, OneRun),
+    Route("POST", f"{_RUN}/approve", "operator", runs.approve, RunChanged, body=Decision),
+    Route("POST", f"{_RUN}/reject", "operator", runs.reject, RunChanged, body=Decision),
+    Route("POST", f"{_RUN}/cancel", "operator", runs.cancel, RunChanged, body=Decision),
+    Route("POST", f"{_RUN}/verify", "operator", runs.verify, RunChanged),
+    Route("POST", f"{_RUN}/resolve", "operator", runs.resolve, RunChanged, body=Resolution),
+
+    Route("GET", f"{_RUN}/detail", "viewer", views.read_run_detail, views.RunDetail),
+    Route("GET", f"{_PEV}/machine", "viewer", views.read_machine, views.Machine),
+    Route("GET", f"{_PEV}/inbox", "viewer", views.read_inbox, Listing[views.Request],
+          filters=filters.Paged),
+    Route("GET", f"{_PEV}/overview", "viewer", views.read_overview, Overview,
+          filters=filters.OverviewFilters),
+
+    Route("GET", _BUNDLES, "viewer", evidence.list_bundles, Listing[Bundle],
+          filters=filters.BundleFilters),
+    Route("POST", _BUNDLES, "operator", evidence.create_bundle, BundleChanged,
+          body=Bundle, status=201),
+    Route("GET", _BUNDLE, "viewer", evidence.read_bundle, OneBundle),
+    Route("POST", f"{_BUNDLE}/items", "operator", evidence.add_item, BundleChanged, body=Item),
+    Route("POST", f"{_BUNDLE}/checks", "operator", evidence.add_check, BundleChanged, body=Check),
+    Route("POST", f"{_BUNDLE}/reviews", "operator", evidence.add_review, BundleChanged,
+          body=Review),
+
+    Route("GET", _CONTRACTS, "viewer", contracts.list_contracts, Listing[Contract],
+          filters=filters.ContractFilters),
+    Route("POST", _CONTRACTS, "operator", contracts.create_contract, ContractChanged,
+          body=Contract, status=201),
+    Route("GET", _CONTRACT, "viewer", contracts.read_contract, OneContract),
+    Route("POST", f"{_CONTRACT}/status", "operator", contracts.set_contract_status, ContractChanged,
+          body=StatusChange),
+
+    Route("GET", _LEDGER, "viewer", ledger.list_entries, Listing[LedgerEntry],
+          filters=filters.LedgerFilters),
+    Route("POST", _LEDGER, "operator", ledger.create_entry, EntryChanged,
+          body=LedgerEntry, status=201),
+    Route("GET", _ENTRY, "viewer", ledger.read_entry, OneEntry),
+    Route("POST", f"{_ENTRY}/revoke", "operator", ledger.revoke, EntryChanged, body=Reason),
+    Route("GET", _GRANTS, "viewer", ledger.list_grants, Listing[LedgerEntry],
+          filters=filters.GrantFilters),
+    Route("POST", _GRANTS, "operator", ledger.create_grant, EntryChanged,
+          body=GrantRequest, status=201),
+
+    Route("GET", "/admin/trajectory/export", "viewer", streams.export_trajectory, TrajectoryLine,
+          filters=filters.ExportFilters, media_type=streams.LINES),
+    Route("GET", "/admin/events", "viewer", streams.follow_events, JournalEntry,
+          filters=filters.EventFilters, media_type=streams.EVENTS),
 )
+# fmt: on

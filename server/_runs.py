@@ -1,7 +1,7 @@
 """Handlers for runs."""
 
 from pev.evidence import Run
-from pev.server._bodies import Reason, Resolution
+from pev.server._bodies import Decision, Resolution
 from pev.server._replies import Listing, OneRun, RunChanged
 from pev.server._route import Ask
 
@@ -16,21 +16,21 @@ async def read_run(ask: Ask[None]) -> OneRun:
     return OneRun(run=await ask.harness.run(ask.id))
 
 
-async def approve(ask: Ask[Reason]) -> RunChanged:
+async def approve(ask: Ask[Decision]) -> RunChanged:
     """Let a waiting call run, once."""
-    run = await ask.harness.approve(ask.id, by=ask.by, reason=ask.body.reason)
+    run = await ask.harness.approve(ask.id, **_decider(ask))
     return RunChanged(run=run, message="Approved.")
 
 
-async def reject(ask: Ask[Reason]) -> RunChanged:
+async def reject(ask: Ask[Decision]) -> RunChanged:
     """Refuse a waiting call. The reason is passed on to the model."""
-    run = await ask.harness.reject(ask.id, by=ask.by, reason=ask.body.reason)
+    run = await ask.harness.reject(ask.id, **_decider(ask))
     return RunChanged(run=run, message="Rejected.")
 
 
-async def cancel(ask: Ask[Reason]) -> RunChanged:
+async def cancel(ask: Ask[Decision]) -> RunChanged:
     """End a run that is waiting or running."""
-    run = await ask.harness.cancel(ask.id, by=ask.by, reason=ask.body.reason)
+    run = await ask.harness.cancel(ask.id, **_decider(ask))
     return RunChanged(run=run, message="Cancelled.")
 
 
@@ -42,5 +42,10 @@ async def verify(ask: Ask[None]) -> RunChanged:
 
 async def resolve(ask: Ask[Resolution]) -> RunChanged:
     """Settle an escalated run."""
-    run = await ask.harness.resolve(ask.id, ask.body.outcome, by=ask.by, reason=ask.body.reason)
+    run = await ask.harness.resolve(ask.id, ask.body.outcome, **_decider(ask))
     return RunChanged(run=run, message=f"Resolved as {run.status}.")
+
+
+def _decider(ask: Ask[Decision] | Ask[Resolution]) -> dict[str, str | None]:
+    claim = ask.body.decided_by if ask.body.decided_by not in ("", ask.by) else None
+    return {"by": ask.by, "claimed_by": claim, "reason": ask.body.reason}

@@ -11,6 +11,11 @@ from pev.server import serve
 
 RUNS = "/admin/harness/pev/runs"
 BUNDLES = "/admin/harness/evidence"
+CONTRACTS = "/admin/harness/contracts"
+LEDGER = "/admin/governance/ledger"
+GRANTS = "/admin/governance/grants"
+EXPORT = "/admin/trajectory/export"
+EVENTS = "/admin/events"
 
 
 @asynccontextmanager
@@ -89,3 +94,13 @@ def assert_holds(whole, part):
             assert_holds(got, value)
     else:
         assert whole == part
+
+
+async def next_frame(response):
+    """The fields of the stream's next frame that has an id."""
+    while True:
+        frame = (await response.content.readuntil(b"\n\n")).decode()
+        assert frame, "the stream ended"
+        fields = dict(line.split(": ", 1) for line in frame.strip().split("\n"))
+        if "id" in fields:
+            return fields

@@ -17,6 +17,7 @@ async def test_an_approval_lets_the_call_run_under_the_tokens_name(harness, oper
     assert (await operator.get(f"{RUNS}/{run.id}"))["run"]["status"] == "verified"
     [entry] = await harness.ledger(run_id=run.id)
     assert (entry.decided_by, entry.decision_reason) == ("ops", "looks right")
+    assert entry.claimed_decided_by == "someone else"
 
 
 async def test_a_rejections_reason_reaches_the_caller(harness, operator, deploy):

@@ -1,0 +1,109 @@
+"""Handlers whose replies are streamed: the journal's events, and the trajectory export."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing, suppress
+
+import anyio
+import msgspec
+from aiohttp import web
+
+from pev import Harness
+from pev.evidence.decoding import decode
+from pev.evidence.errors import InvalidInput, StoreError
+from pev.server._auth import still_admitted
+from pev.server._http import log
+from pev.server._route import Ask
+from pev.server._state import STATE
+
+EVENTS = "text/event-stream"
+LINES = "application/x-ndjson"
+HEARTBEAT_SECONDS = 5.0
+
+_RESUME = "Last-Event-ID"
+
+
+async def export_trajectory(ask: Ask[None]) -> web.StreamResponse:
+    """Export calls and their results, one JSON object a line."""
+    response = web.StreamResponse(
+        headers={
+            "Content-Type": LINES,
+            "Content-Disposition": 'attachment; filename="trajectory.jsonl"',
+        }
+    )
+    async with aclosing(ask.harness.export(**ask.filters)) as lines:
+        line = await anext(lines, None)  # first, while an error can still be the reply
+        with suppress(ConnectionError):
+            await response.prepare(ask.request)
+            while line is not None:
+                await response.write(msgspec.json.encode(line) + b"\n")
+                line = await anext(lines, None)
+    return response
+
+
+async def follow_events(ask: Ask[None]) -> web.StreamResponse:
+    """Follow the journal of every process, as server-sent events."""
+    start = await _start(ask)
+    response = web.StreamResponse(headers={"Content-Type": EVENTS, "X-Accel-Buffering": "no"})
+    writing = anyio.Lock()
+
+    async def send(frame: bytes) -> None:
+        async with writing:
+            await response.write(frame + b"\n\n")
+
+    async def relay() -> None:
+        async with aclosing(ask.harness.follow(start)) as entries:
+            async for entry in entries:
+                if entry.event.kind == "token_revoked" and not await still_admitted(ask):
+                    return
+                await send(b"id: %d\ndata: %b" % (entry.seq, msgspec.json.encode(entry)))
+
+    async def beat() -> None:
+        # This keeps proxies from timing out, and finds a reader that has left or signed out.
+        while await still_admitted(ask):
+            await send(b": alive")
+            await anyio.sleep(HEARTBEAT_SECONDS)
+
+    async def then_end(work: Callable[[], Awaitable[None]]) -> None:
+        try:
+            with suppress(ConnectionError):
+                await work()
+        except StoreError as error:
+            log.error("An event stream ended: %s", error)
+        tasks.cancel_scope.cancel()
+
+    streams = ask.request.app[STATE].streams
+    async with anyio.create_task_group() as tasks:
+        streams.add(tasks.cancel_scope)
+        with suppress(ConnectionError):
+            await response.prepare(ask.request)
+            # An id with no data gives a client somewhere to resume from before any event.
+            await send(b"retry: 1000\nid: %d" % start)
+        tasks.start_soon(then_end, relay)
+        tasks.start_soon(then_end, beat)
+    return response
+
+
+async def end_all(app: web.Application) -> None:
+    """aiohttp waits for its handlers when it shuts down, and an event stream never returns."""
+    for scope in list(app[STATE].streams):
+        scope.cancel()
+
+
+async def _start(ask: Ask[None]) -> int:
+    header = ask.request.headers.get(_RESUME)
+    after: int | None = decode(header, int, path=_RESUME) if header else ask.filters["after"]
+    if after is not None and after < 0:
+        raise InvalidInput(f"{_RESUME if header else 'after'}: Give the id of an event, or 0.")
+    size = await _journal_size(ask.harness)
+    return size if after is None else min(after, size)
+
+
+async def _journal_size(harness: Harness) -> int:
+    low, high = 0, 2**40
+    while low < high:
+        middle = (low + high) // 2
+        if await harness.journal(after=middle, limit=1):
+            low = middle + 1
+        else:
+            high = middle
+    return low

@@ -1,0 +1,120 @@
+"""Handlers that gather what one page of the console shows."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+import msgspec
+
+from pev.evidence import Bundle, Contract, Fidelity, JournalEntry, LedgerEntry, Run, limits
+from pev.evidence.records.base import Record, Risk
+from pev.evidence.records.overview import Overview
+from pev.server._replies import Listing
+from pev.server._route import Ask
+
+CallerState = Literal["waiting", "parked", "gone"]
+
+
+class Request(Record, frozen=True, kw_only=True):
+    """A run that awaits a decision. Its arguments, which may be large, are in its detail."""
+
+    id: str
+    goal: str
+    tool_name: str
+    risk_level: Risk
+    source_session_id: str | None
+    actor_id: str | None
+    expires_at_utc: datetime | None
+    caller_state: CallerState
+
+
+class Value(Record, frozen=True, kw_only=True):
+    """A value as JSON text, which a browser can show without rounding or reordering it."""
+
+    name: str
+    json: str
+    fidelity: Fidelity | None
+
+
+class RunDetail(Record, frozen=True, kw_only=True):
+    """A run with all that belongs to it. `actions` are those that its state allows."""
+
+    run: Run
+    contract: Contract
+    bundle: Bundle | None
+    ledger: list[LedgerEntry]
+    journal: list[JournalEntry]
+    arguments: list[Value]
+    result: Value | None
+    caller_state: CallerState
+    actions: list[str]
+
+
+class Transition(Record, frozen=True, kw_only=True):
+    source: str
+    event: str
+    target: str
+
+
+class Machine(Record, frozen=True, kw_only=True):
+    transitions: list[Transition]
+
+
+async def read_inbox(ask: Ask[None]) -> Listing[Request]:
+    """List the runs that await a decision. A page may be short and yet not the last."""
+    page = await ask.harness.runs(status="awaiting_approval", **ask.filters)
+    requests = [
+        Request(
+            id=run.id,
+            goal=run.goal,
+            tool_name=run.tool_name,
+            risk_level=run.risk_level,
+            source_session_id=run.source_session_id,
+            actor_id=run.actor_id,
+            expires_at_utc=run.expires_at_utc,
+            caller_state=await ask.harness.caller_state(run),
+        )
+        for run in page
+        if not run.approved
+    ]
+    return Listing(items=requests, next_cursor=page.next_cursor)
+
+
+async def read_run_detail(ask: Ask[None]) -> RunDetail:
+    """Read a run with its contract, bundle, decisions and events."""
+    harness = ask.harness
+    run = await harness.run(ask.id)
+    journal: list[JournalEntry] = []
+    while more := await harness.journal(subject=run.id, after=journal[-1].seq if journal else 0):
+        journal += more
+    outcome = run.outcome
+    returned = outcome is not None and outcome.result is not None
+    return RunDetail(
+        run=run,
+        contract=await harness.contract(run.harness_contract_id),
+        bundle=await harness.bundle(run.evidence_bundle_id) if run.evidence_bundle_id else None,
+        ledger=list(await harness.ledger(run_id=run.id, limit=limits.PAGE_MAX)),
+        journal=journal,
+        arguments=[
+            _value(name, value, run.argument_fidelity.get(name))
+            for name, value in run.arguments.items()
+        ],
+        result=_value("result", outcome.result, outcome.fidelity) if outcome and returned else None,
+        caller_state=await harness.caller_state(run),
+        actions=harness.actions(run),
+    )
+
+
+async def read_machine(ask: Ask[None]) -> Machine:
+    """List every legal move of a run."""
+    moves = ask.harness.transitions()
+    return Machine(transitions=[Transition(source=s, event=e, target=t) for s, e, t in moves])
+
+
+async def read_overview(ask: Ask[None]) -> Overview:
+    """Count outcomes over time, failures by tool, and how long approvals waited."""
+    return await ask.harness.overview(**ask.filters)
+
+
+def _value(name: str, value: Any, fidelity: Fidelity | None) -> Value:
+    text = msgspec.json.format(msgspec.json.encode(value)).decode()
+    return Value(name=name, json=text, fidelity=fidelity)

@@ -1,0 +1,134 @@
+// Evidence bundles, and the contracts that they name.
+
+import { BUNDLES, CONTRACTS, get, isOperator, one, RUNS } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { ago, when } from "../lib/time.js";
+import {
+  badge,
+  button,
+  card,
+  code,
+  empty,
+  facts,
+  heading,
+  link,
+  metaFacts,
+  notice,
+  prose,
+  risk,
+  whoFacts,
+  words,
+} from "../parts/basics.js";
+import { unchecked } from "../parts/call.js";
+import { listing } from "../parts/listing.js";
+import {
+  askForReview,
+  checkList,
+  contractParts,
+  evidenceParts,
+  reviewList,
+} from "../parts/records.js";
+
+export async function bundlesPage(place) {
+  return [
+    heading("Bundles", "What happened, what was checked, and what remains uncertain."),
+    await listing(place, {
+      path: BUNDLES,
+      filters: {
+        confidence: ["Confidence", ["high", "medium", "low", "unknown"]],
+        sourceSessionId: ["Session"],
+        actorId: ["Actor"],
+        tag: ["Tag"],
+      },
+      columns: {
+        Bundle: (bundle) => [
+          link("bundles", bundle.id, bundle.title || bundle.id),
+          h("p.muted", bundle.summary),
+        ],
+        Confidence: (bundle) => words(bundle.confidence),
+        Checks: tally,
+        Session: (bundle) => bundle.sourceSessionId,
+        Created: (bundle) => ago(bundle.createdAtUtc),
+      },
+      nothing: empty("No bundles yet.", "Each run gets one, and programs can post their own."),
+    }),
+  ];
+}
+
+function tally({ checks }) {
+  const failed = checks.filter((check) => check.status === "failed").length;
+  return failed ? badge("failed", `${failed} of ${checks.length} failed`) : checks.length || "None";
+}
+
+export async function bundlePage({ id }) {
+  const { bundle } = await get(one(BUNDLES, id));
+  return [
+    heading(
+      bundle.title || bundle.id,
+      prose(bundle.summary),
+      isOperator() && button("Add a review…", () => askForReview(id)),
+    ),
+    await caveat(bundle),
+    h(
+      "div.columns",
+      { key: "columns" },
+      h(
+        "div",
+        card("Checks", checkList(bundle.checks)),
+        card("Evidence", evidenceParts(bundle)) ||
+          h("div.card", empty("This bundle has no items yet.")),
+      ),
+      h(
+        "div",
+        card("Reviews", reviewList(bundle)),
+        about(bundle, {
+          Confidence: words(bundle.confidence),
+          Contract: link("contracts", bundle.harnessContractId),
+          Call: code(bundle.toolCallId),
+          Proposal: code(bundle.learningProposalId),
+          Automation: code(bundle.automationRunId),
+        }),
+      ),
+    ),
+  ];
+}
+
+export async function contractPage({ id }) {
+  const { contract } = await get(one(CONTRACTS, id));
+  return [
+    heading(
+      contract.goal || contract.id,
+      h("div.line", badge(contract.status), risk(contract.riskLevel)),
+    ),
+    await caveat(contract),
+    h(
+      "div.columns",
+      { key: "columns" },
+      h("div", card("Contract", contractParts(contract))),
+      h(
+        "div",
+        about(contract, {
+          Approved: when(contract.approvedAtUtc),
+          Completed: when(contract.completedAtUtc),
+        }),
+      ),
+    ),
+  ];
+}
+
+async function caveat({ runId }) {
+  const warning = runId && unchecked((await get(one(RUNS, runId))).run);
+  return warning && notice("warn", warning);
+}
+
+function about(record, own) {
+  const common = {
+    Id: code(record.id),
+    Run: link("runs", record.runId),
+    Created: when(record.createdAtUtc),
+  };
+  return card(
+    "About",
+    facts([...Object.entries({ ...common, ...own, ...whoFacts(record) }), ...metaFacts(record)]),
+  );
+}

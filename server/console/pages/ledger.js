@@ -1,0 +1,125 @@
+import { get, LEDGER, one } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { ago, when } from "../lib/time.js";
+import {
+  badge,
+  block,
+  card,
+  code,
+  empty,
+  facts,
+  heading,
+  link,
+  metaFacts,
+  prose,
+  risk,
+  signed,
+  whoFacts,
+  words,
+} from "../parts/basics.js";
+import { grantTerms, revokeButton } from "../parts/grant-form.js";
+import { listing } from "../parts/listing.js";
+
+const title = (entry) => entry.actionSummary || entry.id;
+
+export async function ledgerPage(place) {
+  return [
+    heading("Ledger", "Who decided what, newest first."),
+    await listing(place, {
+      path: LEDGER,
+      filters: {
+        decision: [
+          "Decision",
+          ["approved", "rejected", "escalated", "expired", "revoked", "unknown"],
+        ],
+        decidedBy: ["Decided by"],
+        toolName: ["Tool"],
+        sessionId: ["Session"],
+      },
+      columns: {
+        Action: (entry) => [
+          link("ledger", entry.id, title(entry)),
+          h("p.muted", entry.decisionReason),
+        ],
+        Decision: (entry) =>
+          h("div.line", badge(entry.decision), entry.status === "revoked" && badge("revoked")),
+        By: (entry) => [entry.decidedBy, entry.grantId && h("p.muted", "by a grant")],
+        Tool: (entry) => code(entry.toolName),
+        When: (entry) => ago(entry.createdAtUtc),
+      },
+      nothing: empty(
+        "No decisions yet.",
+        "Each approval, rejection, expiry and grant is entered here.",
+      ),
+    }),
+  ];
+}
+
+export async function entryPage({ id }) {
+  const { entry } = await get(one(LEDGER, id));
+  const hint = entry.policyHint;
+  const revocable = entry.status === "active" && !entry.runId;
+  return [
+    heading(
+      title(entry),
+      h("div.line", badge(entry.decision), risk(entry.riskLevel), code(entry.toolName)),
+      revocable && revokeButton(entry),
+    ),
+    h(
+      "div.columns",
+      { key: "columns" },
+      h(
+        "div",
+        card(
+          "Decision",
+          facts({
+            "Decided by": signed(entry.decidedBy, entry.claimedDecidedBy),
+            Reason: prose(entry.decisionReason),
+            When: when(entry.createdAtUtc),
+            Status: words(entry.status),
+            Expires: when(entry.expiresAtUtc),
+            Source: words(entry.source),
+            Scope: [words(entry.scope), " ", code(entry.scopeKey)],
+            Covers: entry.grant && grantTerms(entry),
+            Grant: link("ledger", entry.grantId),
+            Arguments: !entry.grant && block(entry.redactedArguments ?? entry.argumentSummary),
+          }),
+        ),
+        card(
+          "Revocation",
+          facts({
+            By: entry.revokedBy,
+            Reason: prose(entry.revocationReason),
+            When: when(entry.revokedAtUtc),
+          }),
+        ),
+        card(
+          "Policy hint",
+          hint &&
+            facts({
+              Suggestion: hint.suggestedFutureBehavior,
+              Scope: hint.suggestedScope,
+              Confidence: hint.confidence,
+              Notes: prose(hint.notes),
+            }),
+        ),
+      ),
+      h(
+        "div",
+        card(
+          "About",
+          facts([
+            ...Object.entries({
+              Id: code(entry.id),
+              Run: link("runs", entry.runId),
+              Contract: link("contracts", entry.harnessContractId),
+              Bundle: link("bundles", entry.evidenceBundleId),
+              ...whoFacts(entry),
+            }),
+            ...metaFacts(entry),
+          ]),
+        ),
+      ),
+    ),
+  ];
+}

@@ -1,0 +1,219 @@
+// One run: how it stands, how it got there, and what an operator can do about it.
+
+import { get, isOperator, one, post, RUNS } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { duration, left, when } from "../lib/time.js";
+import {
+  badge,
+  button,
+  card,
+  code,
+  facts,
+  heading,
+  link,
+  muted,
+  part,
+  prose,
+  risk,
+  rows,
+  whoFacts,
+  words,
+} from "../parts/basics.js";
+import { argumentList, caller, isUndecided, result, standing, status } from "../parts/call.js";
+import { decisionForm } from "../parts/decision.js";
+import { diagram } from "../parts/diagram.js";
+import { ask, attempt, field, reasonField, select } from "../parts/feedback.js";
+import {
+  askForReview,
+  checkList,
+  contractParts,
+  evidenceParts,
+  reviewList,
+} from "../parts/records.js";
+
+const EVENTS = {
+  requested: "Approval requested",
+  attached: "A caller took to waiting",
+  started: "Tool started",
+  reported: "Tool reported",
+  rechecking: "Checked again",
+  heard: "The caller was told",
+  released: "The caller left",
+  appended: "Evidence added",
+};
+const ACTIONS = {
+  verify: ["Verify again", (run) => attempt(() => act(run, "verify"))],
+  resolve: ["Resolve…", askToResolve],
+  cancel: ["Cancel run…", askToCancel],
+};
+
+let machine;
+
+export async function runPage({ id }) {
+  const detail = await get(`${one(RUNS, id)}/detail`);
+  machine ??= await get("admin/harness/pev/machine");
+  const { run, contract, bundle, journal } = detail;
+  const open = isUndecided(run);
+  return [
+    heading(
+      run.goal,
+      h("div.line", status(run), risk(run.riskLevel), code(run.toolName)),
+      actions(detail),
+    ),
+    !open && standing(run),
+    card(
+      "Path",
+      diagram(
+        machine.transitions,
+        journal.flatMap((entry) => entry.event.states),
+      ),
+    ),
+    h(
+      "div.columns",
+      { key: "columns" },
+      h(
+        "div",
+        card(
+          "Call",
+          open &&
+            facts({
+              "Why it asks": prose(run.approvalReason),
+              Caller: caller(detail.callerState),
+              Time: left(run.expiresAtUtc),
+            }),
+          part("Arguments", argumentList(detail.arguments)),
+          result(detail),
+          open && decisionForm(detail),
+        ),
+        card("Checks", verification(run)),
+        card("Contract", contractParts(contract)),
+        card("Evidence", bundle && evidenceParts(bundle)),
+      ),
+      h(
+        "div",
+        card("Timeline", timeline(journal)),
+        card(
+          "Decisions",
+          rows(detail.ledger.toReversed(), (entry) => [
+            h(
+              "div.line",
+              badge(entry.decision),
+              link("ledger", entry.id, entry.decidedBy ?? entry.id),
+            ),
+            prose(entry.decisionReason),
+          ]),
+        ),
+        card(
+          "Reviews",
+          bundle && [
+            reviewList(bundle),
+            isOperator() && button("Add a review…", () => askForReview(bundle.id)),
+          ],
+        ),
+        card("About", about(run)),
+      ),
+    ),
+  ];
+}
+
+function actions({ run, actions: allowed }) {
+  const offered = Object.entries(ACTIONS).filter(
+    ([name]) => isOperator() && allowed.includes(name),
+  );
+  return offered.map(([, [label, start]]) => button(label, () => start(run)));
+}
+
+function verification(run) {
+  return (
+    run.verification && [
+      prose(run.verification.summary),
+      checkList(run.verification.checks),
+      run.earlierVerifications
+        .toReversed()
+        .map((earlier) =>
+          h(
+            "details",
+            h("summary", "Earlier: ", badge(earlier.status), " ", when(earlier.completedAtUtc)),
+            checkList(earlier.checks),
+          ),
+        ),
+    ]
+  );
+}
+
+function timeline(journal) {
+  const start = journal.length && Date.parse(journal[0].event.atUtc);
+  return (
+    journal.length > 0 &&
+    h(
+      "ol.timeline",
+      journal.map(({ seq, event }, index) =>
+        h(
+          "li",
+          { key: seq },
+          h(
+            "div",
+            h("strong", EVENTS[event.kind] ?? words(event.kind)),
+            event.by && ` by ${event.by}`,
+          ),
+          muted(
+            index
+              ? `after ${duration(Math.max(0, Date.parse(event.atUtc) - start) / 1000)}`
+              : when(event.atUtc),
+          ),
+        ),
+      ),
+    )
+  );
+}
+
+function about(run) {
+  return facts({
+    ...whoFacts(run),
+    "Tool ran": words(run.toolRan),
+    Took: run.outcome && duration(run.outcome.durationMs / 1000),
+    Run: code(run.id),
+    Call: code(run.callId),
+    Repeats: link("runs", run.previousRunId),
+    Contract: link("contracts", run.harnessContractId),
+    Bundle: link("bundles", run.evidenceBundleId),
+  });
+}
+
+function act(run, action, form = []) {
+  return post(`${one(RUNS, run.id)}/${action}`, Object.fromEntries(form));
+}
+
+function askToCancel(run) {
+  ask({
+    title: "Cancel this run?",
+    body: [
+      h(
+        "p.muted",
+        "A tool that has not started never will. One that is running is stopped if it can be; nothing is undone.",
+      ),
+      reasonField(),
+    ],
+    confirm: "Cancel the run",
+    kind: "danger",
+    submit: (form) => act(run, "cancel", form),
+  });
+}
+
+function askToResolve(run) {
+  const outcomes = [
+    ["", "Choose…"],
+    ["verified", "It did its job"],
+    ["failed", "It did not"],
+  ];
+  ask({
+    title: "Resolve this run",
+    body: [
+      h("p.muted", "Find out whether the call had its effect, and record what you saw."),
+      field("Outcome", select({ name: "outcome", required: true }, outcomes)),
+      reasonField(null, { required: true }),
+    ],
+    confirm: "Resolve",
+    submit: (form) => act(run, "resolve", form),
+  });
+}

@@ -1,0 +1,46 @@
+import { RUNS } from "../lib/api.js";
+import { ago } from "../lib/time.js";
+import { badge, code, empty, heading, link } from "../parts/basics.js";
+import { status, unchecked } from "../parts/call.js";
+import { listing, RISKS } from "../parts/listing.js";
+
+const STATUSES = [
+  "awaiting_approval",
+  "executing",
+  "verifying",
+  "verified",
+  "failed",
+  "escalated",
+  "rejected",
+  "cancelled",
+  "rolled_back",
+];
+
+export async function runsPage(place) {
+  return [
+    heading("Runs", "Every governed call, newest first."),
+    await listing(place, {
+      path: RUNS,
+      filters: {
+        status: ["Status", STATUSES],
+        riskLevel: ["Risk", RISKS],
+        toolName: ["Tool"],
+        sourceSessionId: ["Session"],
+      },
+      columns: {
+        Goal: (run) => [link("runs", run.id, run.goal), unchecked(run)],
+        Status: status,
+        Tool: (run) => code(run.toolName),
+        Risk: (run) => badge(run.riskLevel),
+        Session: (run) => run.sourceSessionId,
+        Started: (run) => ago(run.startedAtUtc),
+      },
+      nothing: empty(
+        "No runs yet.",
+        "A run appears when an agent calls a governed tool. To see some, try ",
+        code("pev demo --serve"),
+        ".",
+      ),
+    }),
+  ];
+}

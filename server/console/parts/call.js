@@ -1,0 +1,128 @@
+// What a run asks for, and how it stands.
+
+import { h } from "../lib/dom.js";
+import { hasUnseen, reveal } from "../lib/reveal.js";
+import { left } from "../lib/time.js";
+import {
+  badge,
+  block,
+  bullets,
+  code,
+  count,
+  muted,
+  notice,
+  part,
+  prose,
+  tone,
+  words,
+} from "./basics.js";
+
+const FORMS = {
+  path: "A path.",
+  described: "Not JSON, so this describes the value.",
+  redacted: "Secrets are masked here. The tool gets them whole.",
+  preview: "Shortened: only the start of this value was recorded.",
+};
+const CALLERS = {
+  waiting: "The agent is waiting for an answer.",
+  parked: "The call runs when the agent makes it again.",
+  gone: "The agent has stopped. The call runs if it is made again.",
+};
+const ENDINGS = {
+  rejected_by_person: (run) => `Rejected by ${run.decidedBy}. The tool did not run.`,
+  denied_by_rule: () => "Denied by a rule. The tool did not run.",
+  expired: () => "The request expired. The tool did not run.",
+  cancelled_by_operator: (run) => `Cancelled by ${run.decidedBy}.`,
+  resolved: (run) => `${run.decidedBy} resolved this run as ${run.resolution}.`,
+};
+
+export const isUndecided = (run) => run.status === "awaiting_approval" && !run.approved;
+export const caller = (state) => [badge(state), " ", muted(CALLERS[state])];
+
+export function status(run) {
+  return badge(
+    run.status,
+    run.status === "awaiting_approval" && run.approved ? "Approved, not started" : null,
+  );
+}
+
+/** The warning that goes wherever such a run's outcome is shown. */
+export function unchecked({ verification, outcome }) {
+  const applies = verification?.effectChecked === false && outcome && outcome.error === null;
+  return applies && h("p.unchecked", "The tool reported success; its effect was not checked.");
+}
+
+/** `value.json` is text from the server, as JSON.parse would round numbers and reorder keys. */
+function shownValue({ name, json, fidelity }) {
+  const isText = json.startsWith('"');
+  const text = isText ? JSON.parse(json) : json;
+  const lines = text.replace(/\n$/, "").split("\n").length;
+  const size = [lines > 1 && count(lines, "line"), count([...text].length, "character")];
+  return h(
+    "div.value",
+    h(
+      "div.value-head",
+      code(name),
+      muted(isText ? ["text", ...size].filter(Boolean).join(", ") : "JSON"),
+    ),
+    isText ? h("pre.marked", reveal(text, { lines: true })) : block(text),
+    hasUnseen(text) &&
+      h("p.caution", "Holds control or invisible characters, shown as highlighted codes."),
+    fidelity &&
+      h(
+        "p.muted",
+        FORMS[fidelity.form],
+        fidelity.size && ` It has ${count(fidelity.size, "byte")}.`,
+      ),
+  );
+}
+
+export function argumentList(values) {
+  return values.length ? values.map(shownValue) : h("p.muted", "This call has no arguments.");
+}
+
+export function result({ result: value }) {
+  return value && part("Result", shownValue({ ...value, name: null }));
+}
+
+export function paths(resources) {
+  return bullets(resources, (resource) => [
+    code(resource.path ?? resource.key ?? resource.id ?? resource.kind),
+    resource.description && muted(" ", resource.description),
+    resource.isSensitive && [" ", badge("warning", "Sensitive")],
+  ]);
+}
+
+/** How a run that needs no decision stands, and what to do about it. */
+export function standing(run) {
+  const ending = ENDINGS[run.reasonCode]?.(run);
+  const byPerson = run.approved && !ending;
+  // What the checks warn of is shown with the checks.
+  const warnings = run.warnings.filter((text) => !run.verification?.risks.includes(text));
+  return notice(
+    tone(run.status),
+    h("p", h("strong", ending ?? headline(run))),
+    unchecked(run),
+    run.outcome?.error && block(run.outcome.error),
+    byPerson && run.decidedBy && h("p", `Approved by ${run.decidedBy}.`),
+    run.reason && h("blockquote", prose(run.reason)),
+    run.status === "awaiting_approval" && h("p", "The approval has ", left(run.expiresAtUtc), "."),
+    [...warnings, ...run.recommendations].map(prose),
+  );
+}
+
+function headline(run) {
+  const ended = run.reasonCode
+    ? `${words(run.status)}: ${run.reasonCode.replaceAll("_", " ")}.`
+    : `${words(run.status)}.`;
+  return (
+    {
+      awaiting_approval: "It starts when its caller picks it up.",
+      executing: "The tool is running.",
+      verifying: "The checks are running.",
+      rolled_back: "This run was undone.",
+      verified: "Verified.",
+      failed: run.verification?.summary,
+    }[run.status] ?? ended
+  );
+}

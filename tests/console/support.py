@@ -1,0 +1,37 @@
+"""Drives the system's Chromium."""
+
+from contextlib import asynccontextmanager
+
+from playwright.async_api import async_playwright
+
+DESKTOP = {"width": 1280, "height": 800}
+PHONE = {"width": 375, "height": 740}
+
+_GO = """address => location.hash === address || new Promise(changed => {
+    addEventListener("hashchange", () => changed(), {once: true});
+    location.hash = address;
+})"""
+
+
+@asynccontextmanager
+async def chromium(program):
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=program)
+        yield browser
+        await browser.close()
+
+
+async def visit(page, address):
+    """Go to an address such as `#/runs`, and wait until that page is drawn."""
+    await page.evaluate(_GO, address)
+    await page.locator("main[aria-busy=false]").wait_for()
+
+
+def button(within, name):
+    return within.get_by_role("button", name=name, exact=True)
+
+
+async def submit(page, name):
+    """Confirm the open dialog, and wait for it to close."""
+    await button(page.get_by_role("dialog"), name).click()
+    await page.get_by_role("dialog").wait_for(state="detached")

@@ -1,0 +1,156 @@
+import pytest
+import pytest_asyncio
+from axe_playwright_python.async_playwright import Axe
+from playwright.async_api import expect
+
+from tests.console.scene import scene
+from tests.console.support import DESKTOP, PHONE, button, submit, visit
+from tests.server.support import park
+from tests.support import last_run
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+UNCHECKED = "The tool reported success; its effect was not checked."
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def pages(harness, tmp_path):
+    async with scene(harness, tmp_path) as addresses:
+        yield addresses
+
+
+async def offered(page):
+    return await page.locator(".heading button").all_text_contents()
+
+
+@pytest.mark.parametrize(("viewport", "scheme"), [(DESKTOP, "light"), (PHONE, "dark")])
+async def test_every_page_passes_axe_and_fits_the_screen(open_page, pages, viewport, scheme):
+    page = await open_page(viewport=viewport, color_scheme=scheme)
+    axe = Axe()
+
+    async def scan(name):
+        results = await axe.run(page)
+        assert results.violations_count == 0, f"{name}: {results.generate_report()}"
+        assert await page.evaluate("document.documentElement.scrollWidth <= innerWidth"), name
+
+    for name, address in pages.items():
+        await visit(page, address)
+        await scan(name)
+    await visit(page, pages["request"])
+    await button(page, "Allow calls like this…").click()
+    await scan("dialog")
+    await page.keyboard.press("Escape")
+    await button(page, "Sign out").click()
+    await page.get_by_label("Token").wait_for()
+    await scan("sign-in")
+
+
+async def test_a_runs_page_draws_its_path_on_the_whole_machine(harness, page, pages):
+    await visit(page, pages["failed-run"])
+
+    async def drawn(selector, name):
+        found = page.locator(f".diagram.wide {selector}")
+        return set(await found.evaluate_all(f"all => all.map(one => one.dataset.{name})"))
+
+    moves = {(source, target) for source, _, target in harness.transitions() if source != target}
+    assert await drawn(".edge", "edge") == {" ".join(move) for move in moves}
+    assert await drawn(".state", "state") == {state for move in moves for state in move}
+    path = {"planned executing", "executing verifying", "verifying failed"}
+    assert await drawn(".taken", "edge") == path
+    assert await drawn(".current", "state") == {"failed"}
+    await expect(page.locator(".timeline")).to_contain_text("Tool started")
+
+
+async def test_a_runs_page_offers_what_its_state_allows(harness, page, pages):
+    [escalated] = await harness.runs(status="escalated")
+    await visit(page, f"#/runs/{escalated.id}")
+    assert "Cancel run…" not in await offered(page)
+    await button(page, "Resolve…").click()
+    await page.get_by_label("Outcome").select_option("failed")
+    await page.get_by_label("Reason").fill("No mail arrived.")
+    await submit(page, "Resolve")
+    await expect(page.get_by_text("the operator resolved this run as failed.")).to_be_visible()
+    await expect(button(page, "Resolve…")).to_have_count(0)
+
+    await visit(page, pages["run"])
+    await button(page, "Verify again").click()
+    await expect(page.get_by_text("Earlier:")).to_be_visible()
+    await button(page, "Add a review…").click()
+    await page.get_by_label("Notes").fill("Compared with the backup.")
+    await submit(page, "Save review")
+    await expect(page.get_by_text("Compared with the backup.")).to_be_visible()
+
+    await visit(page, pages["request"].replace("inbox", "runs"))
+    assert await offered(page) == ["Cancel run…"]
+    await button(page, "Cancel run…").click()
+    await submit(page, "Cancel the run")
+    await expect(page.get_by_text("Cancelled by the operator.")).to_be_visible()
+    assert await offered(page) == []
+
+
+async def test_a_refused_action_keeps_its_dialog_and_says_why(harness, page, deploy):
+    run = await park(deploy)
+    await visit(page, f"#/runs/{run.id}")
+    await button(page, "Cancel run…").click()
+    await harness.reject(run.id)
+    await button(page, "Cancel the run").click()
+    await expect(page.get_by_role("dialog")).to_contain_text("is rejected")
+
+
+async def test_filters_and_paging_are_kept_in_the_address(harness, page, deploy):
+    for n in range(52):
+        await park(deploy, n, session_id="busy" if n else "a&b=c d")
+    rows = page.locator("tbody tr")
+    await visit(page, "#/runs")
+    await expect(rows).to_have_count(50)
+    await page.get_by_role("link", name="Older").click()
+    await expect(rows).to_have_count(2)
+    await page.get_by_label("Session").fill("a&b=c d")
+    await page.keyboard.press("Enter")
+    await expect(rows).to_have_count(1)
+    await page.reload()
+    await expect(page.get_by_label("Session")).to_have_value("a&b=c d")
+    await page.get_by_label("Status").select_option("failed")
+    await expect(page.get_by_text("Nothing matches these filters.")).to_be_visible()
+    await page.go_back()
+    await expect(rows).to_have_count(1)
+    await expect(page.get_by_label("Status")).to_have_value("")
+    for address, cause in {
+        "#/runs?status=done": "is not valid",
+        "#/runs/%zz": "There is no run",
+        "#/constructor": "no page at this address",
+    }.items():
+        await visit(page, address)
+        await expect(page.get_by_role("main")).to_contain_text(cause)
+
+
+async def test_every_view_of_an_unchecked_success_says_so(harness, page):
+    @harness.tool()
+    async def send():
+        return "sent"
+
+    await send()
+    run = await last_run(harness)
+    for address in (
+        *("#/runs", f"#/runs/{run.id}", f"#/inbox/{run.id}", "#/bundles"),
+        *(f"#/bundles/{run.evidence_bundle_id}", f"#/contracts/{run.harness_contract_id}"),
+    ):
+        await visit(page, address)
+        await expect(page.get_by_role("main")).to_contain_text(UNCHECKED)
+
+
+async def test_the_overview_plots_what_happened(page, pages):
+    await visit(page, pages["overview"])
+    await expect(page.locator(".legend")).to_contain_text("Verified 5")
+    await expect(page.locator(".chart rect.bad")).to_have_count(1)
+    await expect(page.locator(".bars").first).to_have_text("write_file1 of 4")
+    await expect(page.get_by_text("2 decisions")).to_be_visible()
+
+
+async def test_the_theme_can_be_switched_and_is_remembered(page):
+    background = "getComputedStyle(document.body).backgroundColor"
+    light = await page.evaluate(background)
+    await button(page, "Theme").click()
+    await page.reload()
+    await button(page, "Theme").wait_for()
+    assert await page.evaluate(background) != light
