@@ -1,4 +1,4 @@
-"""The harness's own thread. It owns the store, renews leases, and watches other processes.
+"""The harness's own thread. It owns the store, renews leases, watches others and seals the log.
 
 It has its own event loop, so that a caller who blocks theirs loses no lease, and callers on any
 loop or thread can share one harness.
@@ -15,6 +15,7 @@ from datetime import timedelta
 
 import anyio
 
+from pev._run.auditor import Auditor
 from pev._run.courier import Courier
 from pev._run.desk import POLL_SECONDS, Desk, log
 from pev.evidence.errors import PevError, StoreError
@@ -25,6 +26,7 @@ _LINGER_SECONDS = 2.0
 _IDLE_SECONDS = 2.0
 _COURIER_SECONDS = 0.5
 _FAREWELL_SECONDS = 2.0
+_SEAL_SECONDS = 1.0
 
 
 def _running_future() -> "Future[Desk]":
@@ -138,15 +140,19 @@ class Keeper:
                 Courier(store, webhook, index)
                 for index, webhook in enumerate(self._settings.webhooks)
             ]
+            auditor = Auditor(desk)
             cursor = await store.journal_size()
             self._opened.set_result(desk)
             desk.closing = self._stopping
             self._check_done()
             beat = min(1.0, self._settings.store.lease_seconds / 4)
+            signing = self._settings.audit.checkpoint_seconds
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(_every, beat, "renew its leases", lambda: self._renew(desk))
                 tasks.start_soon(_every, beat, "recover overdue runs", desk.sweep)
                 tasks.start_soon(self._watch, desk, cursor)
+                tasks.start_soon(_every, _SEAL_SECONDS, "seal the journal", auditor.seal)
+                tasks.start_soon(_every, signing, "sign checkpoints", auditor.checkpoint_if_grown)
                 for courier in couriers:
                     tasks.start_soon(_every, _COURIER_SECONDS, "send webhooks", courier.deliver)
                 await self._done.wait()

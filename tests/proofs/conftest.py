@@ -1,0 +1,39 @@
+import asyncio
+
+import pytest
+from click.testing import CliRunner
+
+import pev
+from pev.cli import main
+from tests.proofs.support import Story
+
+
+@pytest.fixture
+def cli():
+    """Run `pev` in this process, on a thread, and check its exit status."""
+
+    async def invoke(*args, status=0):
+        result = await asyncio.to_thread(
+            CliRunner().invoke, main, list(map(str, args)), catch_exceptions=False
+        )
+        assert result.exit_code == status, result.output
+        assert "fault in pev" not in result.stderr
+        return result
+
+    return invoke
+
+
+@pytest.fixture
+async def story(harness):
+    """A store with one of each kind of record, and more events than one block of the tree."""
+    story = Story(harness)
+    await story.plain("first")
+    story.run = await story.approved({"amount": 100, "to": "the-payee"})
+    await harness.add_evidence(story.run.evidence_bundle_id, pev.evidence.Item(id="note"))
+    await harness.create_token("reader", "viewer")
+    await harness.create_bundle({"id": "posted", "tags": ["a", "b"]})
+    await harness.create_contract({"id": "drafted", "tags": ["a"]})
+    await harness.grant("unused")
+    for number in range(6):
+        await story.plain(f"other-{number}")
+    return story
