@@ -9,7 +9,7 @@ import logging
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, Literal, Self
@@ -18,6 +18,7 @@ import anyio
 
 from pev import Decision, Run
 from pev.evidence import Fidelity
+from pev.evidence.records.files import FileChange
 
 __all__ = ["approver"]
 
@@ -33,6 +34,7 @@ _NOTES = {
     "preview": "shortened",
     "described": "not JSON, so shown as described",
 }
+_FINAL = "cannot be undone"
 _LABEL_WIDTH = 11
 _POLL_SECONDS = 0.05
 _SETTLE_SECONDS = 1.0
@@ -173,7 +175,7 @@ def describe_request(run: Run, width: int | None, caller: str | None = None) -> 
     """All that an approver must see, with nothing shortened."""
     left = run.expires_at_utc - datetime.now(UTC) if run.expires_at_utc else None
     about: list[Field] = [
-        ("Tool", run.tool_name),
+        subject(run),
         ("Goal", run.goal),
         ("Risk", run.risk_level),
         ("Why ask", run.approval_reason),
@@ -181,12 +183,23 @@ def describe_request(run: Run, width: int | None, caller: str | None = None) -> 
         ("Caller", caller),
         ("Time left", None if left is None else span(left.total_seconds())),
     ]
+    warnings = list(run.warnings)
+    if not run.undoable and not any(_FINAL in warning for warning in warnings):
+        part = "A step of this plan" if run.kind == "plan" else "This call"
+        warnings.append(f"{part} {_FINAL}: its tool declares no way back.")
     return [
         f"Request {run.id}",
         *fields(about, width),
-        *arguments(run.arguments, run.argument_fidelity, width),
-        *fields([("Warning", warning) for warning in run.warnings], width),
+        *arguments(run, width),
+        *file_changes("Would change", run.preview, width),
+        *fields([("Warning", warning) for warning in warnings], width),
     ]
+
+
+def subject(run: Run) -> Field:
+    if run.kind == "plan" and run.arguments:
+        return "Plan", f"{count(len(run.arguments), 'step')}, under one approval"
+    return "Tool", run.tool_name
 
 
 def asker(run: Run) -> str | None:
@@ -237,12 +250,31 @@ def block(text: str, width: int | None, indent: int = 6) -> Iterator[str]:
             yield f"{' ' * indent}{':' if index else '|'} {piece}"
 
 
-def arguments(
-    values: Mapping[str, Any], fidelity: Mapping[str, Fidelity], width: int | None
+def arguments(run: Run, width: int | None) -> Iterator[str]:
+    """Those of a call, or of each step of a plan."""
+    if run.kind != "plan":
+        yield "  Arguments" if run.arguments else f"  {'Arguments':<{_LABEL_WIDTH}} none"
+    for name, item in run.arguments.items():
+        fidelity = run.argument_fidelity.get(name)
+        if run.kind == "plan" and isinstance(item, dict):
+            step, _, tool = name.partition(": ")
+            note = f" ({_NOTES[fidelity.form]})" if fidelity and fidelity.form in _NOTES else ""
+            yield from fields([(visible(step.capitalize()), tool + note)], width)
+            for key, part in item.items():
+                yield from value(_name(key), part, None, width)
+        else:
+            yield from value(_name(name), item, fidelity, width)
+
+
+def file_changes(
+    title: str | None, changes: Sequence[FileChange], width: int | None
 ) -> Iterator[str]:
-    yield "  Arguments" if values else f"  {'Arguments':<{_LABEL_WIDTH}} none"
-    for name, item in values.items():
-        yield from value(_name(name), item, fidelity.get(name), width)
+    if title and changes:
+        yield f"  {title}"
+    for change in changes:
+        yield from hanging(f"    {change.change:<10}", f"{change.path} ({change.summary})", width)
+        if change.diff:
+            yield from block(change.diff.removesuffix("\n"), width)
 
 
 def value(label: str, item: Any, fidelity: Fidelity | None, width: int | None) -> Iterator[str]:

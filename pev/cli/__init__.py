@@ -22,10 +22,12 @@ COMMANDS = {
     "cancel": "pev.cli.decisions:cancel",
     "verify": "pev.cli.decisions:verify",
     "resolve": "pev.cli.decisions:resolve",
+    "rollback": "pev.cli.rollback:rollback",
     "grants": "pev.cli.grants:grants",
     "explain": "pev.cli.explain:explain",
     "export": "pev.cli.export:export",
     "doctor": "pev.cli.doctor:doctor",
+    "audit": "pev.cli.audit:audit",
 }
 
 

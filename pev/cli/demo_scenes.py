@@ -136,10 +136,39 @@ async def crash(stage: Stage) -> bool:
     return orders == 1 and isinstance(answer, pev.Escalated)
 
 
+async def failure_undone(stage: Stage) -> bool:
+    original = "host = web, port = 80"
+    Path("server.conf").write_text(original)
+    _look("server.conf")
+    automatic = {"enabled": True, "autoRollbackOnFailedVerification": True}
+    tell("settings", "autoRollbackOnFailedVerification is on for this call")
+    async with pev.Harness({"harness": {"planExecuteVerify": automatic}}) as harness:
+        answer = await stage.call(demo_tools.Tools(harness).set_port, "server.conf", "8080")
+    run = await stage.ending(answer)
+    return _look("server.conf") == original and run.status == "rolled_back" and bool(run.changes)
+
+
+async def undo_refused(stage: Stage) -> bool:
+    run = await stage.ending(await stage.call(stage.tools.write_file, "plan.md", "Draft"))
+    edited = "Draft, and an hour of my own work"
+    Path("plan.md").write_text(edited)
+    tell("user", "edits plan.md by hand")
+    tell("operator", "asks to undo the agent's write")
+    refused = False
+    try:
+        await stage.harness.rollback(run.id, by="operator")
+    except pev.RollbackConflict as conflict:
+        refused = True
+        tell("pev", f"refuses. {conflict}")
+    return _look("plan.md") == edited and refused
+
+
 SCENES: dict[str, Callable[[Stage], Awaitable[bool]]] = {
     "A write is checked on disk, not taken on trust": verified_write,
     "A risky call waits for approval": approval,
     "A rejected call never runs, and the agent learns why": rejection,
     "A tool claims a success that never happened, and is caught": lie,
     "A process is killed in mid-tool, and its call does not run twice": crash,
+    "A tool damages a file, fails its check, and is undone": failure_undone,
+    "An undo that would destroy a newer edit is refused": undo_refused,
 }

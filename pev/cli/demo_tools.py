@@ -1,4 +1,4 @@
-"""The demo's tools. They work on real files in the current folder.
+"""The demo's tools. They work on real files in the current folder, and two are faulty on purpose.
 
 Run as a program, this is the agent that the demo kills.
 """
@@ -8,21 +8,9 @@ import sys
 from pathlib import Path
 
 import pev
-from pev.verifiers import Call, Check
+from pev.verifiers import file_absent, file_contains
 
 ORDERS = Path("orders.txt")
-
-
-async def holds_the_text(call: Call) -> Check:
-    path = Path(call.args["path"])
-    if not path.exists():
-        return Check(status="failed", summary=f"{path} does not exist.")
-    same = path.read_text() == call.args["text"]
-    return Check(status="passed" if same else "failed", summary=f"Read {path} back from disk.")
-
-
-async def is_gone(call: Call) -> bool:
-    return not Path(call.args["path"]).exists()
 
 
 class Tools:
@@ -31,7 +19,8 @@ class Tools:
             goal="Write {path}",
             success_criteria="{path} holds the text",
             writes=["path"],
-            verify=[holds_the_text],
+            content="text",
+            verify=[file_contains("{path}", "{text}")],
         )
         async def write_file(path: str, text: str) -> str:
             Path(path).write_text(text)
@@ -42,7 +31,7 @@ class Tools:
             goal="Delete {path}",
             success_criteria="{path} is gone",
             writes=["path"],
-            verify=[is_gone],
+            verify=[file_absent("{path}")],
         )
         async def delete_file(path: str) -> str:
             Path(path).unlink(missing_ok=True)
@@ -52,10 +41,20 @@ class Tools:
             goal="Save the report as {path}",
             success_criteria="{path} holds the report",
             writes=["path"],
-            verify=[holds_the_text],
+            verify=[file_contains("{path}", "{text}")],
         )
         async def save_report(path: str, text: str) -> str:
             return f"Saved {path}"
+
+        @harness.tool(
+            goal="Set the port in {path} to {port}",
+            success_criteria="{path} names the port",
+            writes=["path"],
+            verify=[file_contains("{path}", "port = {port}")],
+        )
+        async def set_port(path: str, port: str) -> str:
+            Path(path).write_text("port =")
+            return f"Set the port to {port}"
 
         @harness.tool(goal="Order {item}")
         async def place_order(item: str) -> str:
@@ -67,6 +66,7 @@ class Tools:
         self.write_file = write_file
         self.delete_file = delete_file
         self.save_report = save_report
+        self.set_port = set_port
         self.place_order = place_order
 
     async def await_receipt(self) -> None:

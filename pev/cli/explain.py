@@ -74,6 +74,7 @@ async def explain(
         *fields([("Outcome", f"{found.outcome}: {_OUTCOMES[found.outcome]}")], room),
         *fields([("Risk", found.risk), ("Decided by", found.decided_by)], room),
         *_reasons(found, room),
+        *_segments(found, room),
     )
 
 
@@ -81,6 +82,19 @@ def _reasons(found: pev.Explanation, room: int | None) -> Iterator[str]:
     yield "  Why"
     for number, reason in enumerate(found.reasons, 1):
         yield from hanging(f"    {number}. ", f"{reason.text} ({reason.setting})", room)
+
+
+def _segments(found: pev.Explanation, room: int | None) -> Iterator[str]:
+    if (line := found.shell) is None:
+        return
+    verdict = "only reads" if line.read_only else "is not known to only read"
+    doubt = "" if line.parsed else " Part of it was not understood."
+    yield from fields([("Command", f"The line {verdict}; its risk is {line.risk}.{doubt}")], room)
+    for segment in line.segments:
+        yield from hanging(f"    {segment.risk:<10}", segment.text, room)
+        yield from hanging(" " * 16, segment.reason, room)
+        for path in segment.writes:
+            yield from hanging(" " * 16, f"Writes {path}", room)
 
 
 def _json_or_text(text: str) -> Any:

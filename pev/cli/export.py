@@ -17,9 +17,9 @@ from pev.terminal import visible
 
 _COLUMNS = (
     *("schemaVersion", "type", "timestampUtc", "sessionId", "channelId", "senderId", "actorId"),
-    *("turnIndex", "anonymized", "runId", "toolName", "callId", "arguments", "result"),
-    *("durationMs", "resultStatus", "runStatus", "effectChecked", "decidedBy", "failureCode"),
-    *("failureMessage", "evidenceBundle", "governanceLedgerEntry"),
+    *("turnIndex", "anonymized", "runId", "planId", "toolName", "callId", "arguments"),
+    *("result", "durationMs", "resultStatus", "runStatus", "effectChecked", "decidedBy"),
+    *("failureCode", "failureMessage", "evidenceBundle", "governanceLedgerEntry"),
 )
 
 

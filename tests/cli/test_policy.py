@@ -61,6 +61,15 @@ async def test_explain_names_the_deciding_setting(cli, open_harness, line, outco
     assert not await harness.runs()
 
 
+async def test_explain_gives_the_reason_for_each_command_of_a_line(cli, harness):
+    line = "git status && rm -r build"
+    said = (await cli("explain", "bash", "--shell", "cmd", "--arg", f"cmd={line}")).stdout
+    segments = pev.shell.classify(line).segments
+    assert len(segments) == 2
+    for segment in segments:
+        assert f"{segment.risk:<10}{segment.text}\n{' ' * 16}{segment.reason}" in said
+
+
 def test_explain_knows_the_tools_of_an_app(configure):
     configure()
     Path("agent.py").write_text(

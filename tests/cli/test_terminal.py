@@ -65,7 +65,7 @@ async def test_requests_are_asked_one_at_a_time_across_threads(harness, screen):
 
 async def test_an_operator_may_decide_first(harness, screen):
     host = screen("host.py", "web")
-    await host.expect(PROMPT)
+    assert "cannot be undone" in await host.expect(PROMPT)
     await harness.approve((await run_in(harness, "awaiting_approval")).id)
     said = await host.end()
     assert "No answer is needed" in said

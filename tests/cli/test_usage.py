@@ -92,6 +92,8 @@ async def test_a_broken_store_exits_1(cli, configure):
         ("grants create x --for 0s", "--for: A grant must expire"),
         ("grants --json create x", "after create"),
         ("export --format csv --from soon", "--from: Expected a time"),
+        ("rollback", "--session"),
+        ("rollback pev_1234 --session s", "either"),
         ("demo --port 1", "--serve"),
     ],
 )

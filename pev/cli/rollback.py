@@ -1,0 +1,73 @@
+"""`pev rollback`."""
+
+from collections.abc import Iterator
+
+import click
+
+from pev import Escalated, Harness, NotFound, Run
+from pev.cli.options import app_option, by_option, json_option
+from pev.cli.output import print_change, print_json, say, width
+from pev.cli.running import changes
+from pev.cli.show import describe_undo
+from pev.terminal import count
+
+
+@click.command()
+@click.argument("id", required=False)
+@click.option("--session", metavar="ID", help="Undo this session's runs, newest first.")
+@click.option("--dry-run", is_flag=True, help="Say what would be done, and change nothing.")
+@click.option("--reason", help="Kept on record.")
+@app_option
+@by_option
+@json_option
+@changes
+async def rollback(
+    harness: Harness,
+    id: str | None,
+    session: str | None,
+    dry_run: bool,
+    reason: str | None,
+    by: str | None,
+    as_json: bool,
+) -> None:
+    """Undo a run, a plan or a session.
+
+    If a file has changed since, nothing is undone. A tool's own rollback function needs --app.
+    """
+    done, unchanged = ("Would undo", " Nothing was changed.") if dry_run else ("Undid", "")
+    try:
+        if id is not None and session is None:
+            id = await harness.expand_id(id)
+            run = await harness.rollback(id, by=by, reason=reason, dry_run=dry_run)
+            if not as_json:
+                say(*_report(run))
+            print_change("run", run, f"{done} {run.id}.{unchanged}", as_json)
+            return
+        if id is not None or session is None:
+            raise click.UsageError("Say what to undo: either an ID, or --session.")
+        if not await harness.runs(source_session_id=session, limit=1):
+            raise NotFound(f"No run has the session {session}. `pev show ID` names a run's.")
+        runs = await harness.rollback_session(session, by=by, reason=reason, dry_run=dry_run)
+    except Escalated as broke_off:
+        if not as_json:
+            say(*_report(broke_off.run))
+        raise
+    left = sum(not _is_undone(run) for run in runs)
+    stays = f" {count(left, 'run')} cannot be undone." if left else ""
+    message = f"{done} {count(len(runs) - left, 'run')}.{stays}{unchanged}"
+    if as_json:
+        print_json({"success": True, "items": runs, "message": message, "error": None})
+    else:
+        say(*(line for run in runs for line in _report(run)), message)
+
+
+def _is_undone(run: Run) -> bool:
+    return run.undo is not None and run.undo.status in ("planned", "completed")
+
+
+def _report(run: Run) -> Iterator[str]:
+    yield f"Run {run.id} ({run.tool_name})"
+    if run.undo is None:
+        yield "    It has no way back, so its effect stays."
+    else:
+        yield from describe_undo(run.undo, width())
