@@ -132,9 +132,8 @@ class RowCheck:
     async def _find_unrecorded(self, table: str) -> None:
         async for rows in batches(self._view, table):
             subjects = {str(row["id"]) for row in rows}
-            for row in rows:
-                record = _record_of(table, row)
-                subjects.update(getattr(record, key, None) or "" for key in ("run_id", "plan_id"))
+            subjects |= {getattr(_record_of(table, row), "run_id", None) or "" for row in rows}
+            subjects |= {str(run["plan_id"]) for run in await self._view.rows("runs", subjects)}
             history: dict[str, list[int]] = defaultdict(list)
             for event in filter(None, map(event_of, await self._view.events(subjects))):
                 for written in event.records:

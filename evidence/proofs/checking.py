@@ -2,20 +2,31 @@
 
 from collections.abc import Callable, Sequence
 
+from anyio.to_thread import run_sync
+
+from pev.evidence.files.blobs import Blobs
+from pev.evidence.proofs import snapshots
 from pev.evidence.proofs.check_log import LogCheck, batches
 from pev.evidence.proofs.check_rows import RowCheck
-from pev.evidence.proofs.findings import CheckReport, Findings
+from pev.evidence.proofs.findings import Findings
 from pev.evidence.proofs.log import Log
 from pev.evidence.proofs.notes import Checkpoint, PublicKey
+from pev.evidence.proofs.reports import CheckReport
+from pev.evidence.records.runs import Run
 
 Progress = Callable[[int, int], None]
 """Told how much is done, and of about how much."""
 
 
 async def check(
-    log: Log, keys: Sequence[PublicKey], saved: Sequence[Checkpoint], progress: Progress
+    log: Log,
+    blobs: Blobs,
+    keys: Sequence[PublicKey],
+    saved: Sequence[Checkpoint],
+    progress: Progress,
 ) -> CheckReport:
     findings = Findings()
+    files, damaged = await run_sync(snapshots.verify_all, blobs)
     async with log.audit.view() as view:
         for fault in await view.faults():
             findings.add(f"database ({len(findings.problems()) + 1})", fault)
@@ -25,18 +36,36 @@ async def check(
         total = await view.count("journal")
         async for batch in batches(view, "journal"):
             events = await journal.take(batch)
-            await rows.take(events, in_order=journal.is_whole)
+            sound = await rows.take(events, in_order=journal.is_whole)
+            if runs := [run for run in sound if isinstance(run, Run) and run.snapshot]:
+                for run, fault in await run_sync(_lacking, runs, blobs, damaged):
+                    latest = await log.store.get(Run, run.id)  # files are not part of the moment
+                    if latest is None or latest.pruned_at_utc is None:
+                        findings.add(run.id, fault)
             progress(journal.size, total)
         await journal.finish()
         await rows.finish()
+    for digest in damaged:
+        findings.add(f"snapshot {digest}", "Its content does not match its name.")
     return CheckReport(
         ok=not findings.problems(),
         origin=log.origin,
         events=journal.size,
         records=rows.records,
-        snapshots=0,
+        snapshots=files,
         signed=journal.signed,
         anchored=journal.anchored,
         problems=findings.problems(),
         more_problems=findings.overflowed,
     )
+
+
+def _lacking(runs: list[Run], blobs: Blobs, damaged: set[str]) -> list[tuple[Run, str]]:
+    found = []
+    for run in runs:
+        for digest in snapshots.named_by(run, blobs):
+            if digest in damaged or not (blobs.folder / digest).is_file():
+                state = "damaged" if digest in damaged else "missing"
+                found.append((run, f"Its snapshot {digest} is {state}, so it cannot be undone."))
+                break
+    return found

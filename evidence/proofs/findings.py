@@ -1,32 +1,10 @@
-"""What a check of the store found."""
+"""Collects the faults that a check of the store finds."""
 
 from typing import Any
 
-from pev.evidence.records.base import Record
+from pev.evidence.proofs.reports import Problem
 
 SHOWN = 100
-
-
-class Problem(Record, frozen=True, kw_only=True):
-    record: str
-    """A record's id, or a name such as `event 12`."""
-    fault: str
-
-
-class CheckReport(Record, frozen=True, kw_only=True):
-    ok: bool
-    """Nothing disagrees. How much that proves depends on `signed` and `anchored`."""
-    origin: str
-    events: int
-    records: int
-    snapshots: int
-    signed: int
-    """The events that a checkpoint with a trusted key's signature covers."""
-    anchored: int
-    """The events that a checkpoint from outside the store covers."""
-    problems: list[Problem]
-    more_problems: bool
-    """Only the first hundred are listed."""
 
 
 class Findings:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pev.evidence.errors import InvalidInput
+from pev.evidence.files.blobs import sync_folder
 from pev.evidence.proofs.errors import CannotSign
 from pev.evidence.proofs.notes import NOTE_BYTES, PRIVATE, PrivateKey, PublicKey, text_of
 
@@ -20,6 +21,11 @@ class Keyring:
     def trusted(self) -> tuple[PublicKey, ...]:
         """The newest first."""
         return (self.signer.public, *self.others) if self.signer else self.others
+
+
+def public_keys_beside(store: Path) -> Path:
+    """What a backup has in place of the key file."""
+    return store.with_name(f"{store.stem}.pub")
 
 
 def parse_keyring(text: str, where: str) -> Keyring:
@@ -70,19 +76,9 @@ def write_keyring(path: Path, keyring: Keyring, *, replace: bool) -> None:
                 (os.replace if replace else os.link)(draft, path)
         finally:
             Path(draft).unlink(missing_ok=True)
-        sync(path.parent)
+        sync_folder(path.parent)
     except OSError as error:
         raise _unusable(path, error) from None
-
-
-def sync(path: Path) -> None:
-    """Make a file's bytes, or a folder's names, outlast a power cut."""
-    if os.name == "posix":
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 def _unusable(path: Path, error: OSError) -> CannotSign:

@@ -47,7 +47,10 @@ class RunFacts(_Fields, frozen=True):
     approval_required: bool
     harness_contract_id: str
     evidence_bundle_id: str | None = None
+    kind: str = "call"
     plan_id: str | None = None
+    approved: bool = False
+    prompt: str | None = None
     outcome: _Outcome | None = None
     verification: _Verification | None = None
     pruned_at_utc: str | None = None
@@ -70,20 +73,28 @@ def summarize(run_id: str, records: Records) -> list[str]:
     runs = {run.id: run for run in msgspec.convert(records.runs, list[RunFacts])}
     run = runs[run_id]
     decisions = [d for d in msgspec.convert(records.ledger, list[DecisionFacts]) if d.run_id]
-    lines = [f"Run {run.id} is a call of {run.tool_name}."]
+    what = (
+        "a plan; each step has its own receipt"
+        if run.kind == "plan"
+        else f"a call of {run.tool_name}"
+    )
+    lines = [f"Run {run.id} is {what}."]
     if run.pruned_at_utc:
         lines.append(f"Its content was pruned at {run.pruned_at_utc}.")
     else:
         lines.append(f"Its goal: {run.goal}")
     if run.plan_id:
         lines.append(f"It is a step of the plan {run.plan_id}.")
-    lines += map(_decision, decisions)
-    if not decisions:
+    lines += (("" if d.run_id == run.id else "The plan: ") + _decision(d) for d in decisions)
+    if run.prompt is not None:
+        lines.append(f"Approval was left to the host ({run.prompt}), and who gave it is not known.")
+    elif not run.approved and all(entry.run_id != run.id for entry in decisions):
         asked = any(one.approval_required for one in runs.values())
         lines.append("Nobody has approved it." if asked else "It needed no approval.")
-    lines.append(_RAN.get(run.tool_ran, _RAN["unknown"]))
+    if run.kind != "plan":
+        lines.append(_RAN.get(run.tool_ran, _RAN["unknown"]))
     if run.outcome is not None and run.outcome.error is not None:
-        lines.append("The tool reported an error.")
+        lines.append("A step failed." if run.kind == "plan" else "The tool reported an error.")
     elif run.verification and run.verification.effect_checked:
         lines.append(f"Its effect was checked. Verification: {run.verification.status}.")
     elif run.outcome is not None:

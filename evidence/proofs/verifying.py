@@ -19,7 +19,9 @@ class Proved:
     run_id: str
     summary: list[str]
     """Worked out from the proved records, not copied from the receipt's own."""
-    events: int
+    events: list[Event]
+    anchored: int
+    """How many of them the saved checkpoint covers."""
     checkpoint: Checkpoint
     key: PublicKey
 
@@ -35,11 +37,12 @@ def verify_receipt(data: bytes, keys: Sequence[PublicKey], saved: str | None = N
         summary = summarize(receipt.run_id, receipt.records)
     except msgspec.ValidationError as error:
         raise NotProved(f"A record or an event is malformed: {str(error)[:300]}.") from None
-    _check_consistency(receipt, checkpoint, keys, saved)  # 6
+    saved_size = _check_consistency(receipt, checkpoint, keys, saved)  # 6
     text, _ = open_note(receipt.signature, [key], "The receipt's signature")  # 7
     if text != receipts.signed_text(receipt):
         raise NotProved("The receipt was changed after it was signed.")
-    return Proved(receipt.run_id, summary, len(events), checkpoint, key)
+    anchored = sum(entry.index < saved_size for entry in receipt.events)
+    return Proved(receipt.run_id, summary, events, anchored, checkpoint, key)
 
 
 def _included_events(receipt: Receipt, checkpoint: Checkpoint) -> list[Event]:
@@ -104,17 +107,20 @@ def _check_subjects(
 
 def _check_consistency(
     receipt: Receipt, new: Checkpoint, keys: Sequence[PublicKey], saved: str | None
-) -> None:
+) -> int:
+    """The size of the saved checkpoint, or 0."""
     link = receipt.consistency
     claimed = link and Checkpoint(new.origin, link.size, from_base64(link.root))
     if link and claimed:
         proof = [from_base64(step) for step in link.proof]
         if not merkle.is_consistent(claimed.size, claimed.root, new.size, new.root, proof):
             raise NotProved("The receipt's log does not extend the earlier one that it names.")
-    if saved is not None:
-        old, _ = Checkpoint.open(saved, keys, "The saved checkpoint")
-        if old not in (claimed, new) and (old.size, old.origin) != (0, new.origin):
-            raise NotProved(
-                "The receipt does not prove that its log extends the saved checkpoint. Ask for "
-                "one made with `pev audit receipt ID --checkpoint FILE`."
-            )
+    if saved is None:
+        return 0
+    old, _ = Checkpoint.open(saved, keys, "The saved checkpoint")
+    if old not in (claimed, new) and (old.size, old.origin) != (0, new.origin):
+        raise NotProved(
+            "The receipt does not prove that its log extends the saved checkpoint. Ask for "
+            "one made with `pev audit receipt ID --checkpoint FILE`."
+        )
+    return old.size

@@ -72,6 +72,9 @@ class AuditStore(Protocol):
     def view(self) -> AbstractAsyncContextManager[View]:
         """It holds up no writer, however long it is open."""
 
+    async def has_turns(self) -> bool:
+        """Whether any run has paths to itself, and so may be taking a snapshot."""
+
     async def scrub(self) -> bool:
         """Drop the copies of overwritten rows that the database keeps, and say if it could."""
 

@@ -1,19 +1,27 @@
 """Proofs and retention. Each method imports its own machinery, which no governed call needs."""
 
+import os
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pev._harness.lifecycle import Lifecycle
+from pev._harness.operating import decider
 from pev._harness.queries import check_id
 from pev._run.auditor import Auditor
+from pev.errors import SettingsError
 from pev.evidence.errors import InvalidInput, NotFound
+from pev.evidence.proofs.errors import CannotSign
 from pev.evidence.proofs.notes import Checkpoint, PublicKey
 from pev.evidence.records.runs import Run
 
 if TYPE_CHECKING:
-    from pev.evidence.proofs.findings import CheckReport
+    from pev.evidence.proofs.reports import BackupReport, CheckReport, PruneReport
 
 _SAVED = "The saved checkpoint"
+_LONGEST = timedelta(days=36500)
 
 
 def _unwatched(done: int, total: int) -> None:
@@ -78,4 +86,41 @@ class Auditing(Lifecycle):
             if notes and not trusted:
                 raise InvalidInput("keys: There is no key file here. Give the log's public key.")
             saved = [Checkpoint.open(note, trusted, _SAVED)[0] for note in notes]
-            return await check(auditor.log, trusted, saved, progress)
+            return await check(auditor.log, desk.targets.blobs, trusted, saved, progress)
+
+    async def prune(
+        self,
+        older_than: timedelta,
+        *,
+        dry_run: bool = False,
+        by: str | None = None,
+        progress: Callable[[int, int], None] = _unwatched,
+    ) -> "PruneReport":
+        """Remove the content and snapshots of the ended runs that last changed so long ago.
+
+        A stub of each stays, so that its call never runs again and every proof still holds.
+        """
+        from pev.evidence.proofs.pruning import Pruner
+
+        if not (isinstance(older_than, timedelta) and timedelta(0) <= older_than <= _LONGEST):
+            raise InvalidInput("older_than: Give a timedelta, from zero to 100 years.")
+        name = decider(by)
+        async with self._desk() as desk:
+            pruner = Pruner(desk.store, desk.targets.blobs, older_than, name, dry_run)
+            return await pruner.prune(progress)
+
+    async def backup(self, folder: str | os.PathLike[str]) -> "BackupReport":
+        """Copy the store as of one moment, with its snapshots and public keys, to a new folder."""
+        from pev.evidence.proofs.backups import back_up
+
+        location = self._settings.store_location()
+        if not isinstance(location, Path):
+            raise InvalidInput("This store is on a database server. Back it up with its own tools.")
+        if not os.fspath(folder) or "\0" in os.fspath(folder):
+            raise InvalidInput("Give the path of a new folder for the backup.")
+        async with self._desk() as desk:
+            keys: tuple[PublicKey, ...] = ()
+            with suppress(CannotSign, SettingsError):  # no reason to go without a backup
+                keys = Auditor(desk).keyring().trusted
+            target = Path(os.path.realpath(folder), location.name)
+            return await back_up(desk.store, desk.targets.blobs, keys, target)

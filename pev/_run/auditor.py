@@ -5,17 +5,18 @@ from pathlib import Path
 from pev._run.announcements import messages
 from pev._run.desk import Desk
 from pev.evidence.proofs.errors import CannotSign
-from pev.evidence.proofs.keys import Keyring, parse_keyring, read_keyring, write_keyring
+from pev.evidence.proofs.keys import (
+    Keyring,
+    parse_keyring,
+    public_keys_beside,
+    read_keyring,
+    write_keyring,
+)
 from pev.evidence.proofs.log import Log
 from pev.evidence.proofs.notes import Checkpoint, PrivateKey, to_base64
 from pev.evidence.store import Message
 from pev.evidence.store.audit import Signed
 from pev.settings.types import from_environment
-
-
-def public_keys_beside(store: Path) -> Path:
-    """What a backup has in place of the key file."""
-    return store.with_name(f"{store.stem}.pub")
 
 
 class Auditor:

@@ -4,18 +4,19 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import BinaryIO
 
 import click
 
 from pev import Harness, InvalidInput
 from pev.cli.exits import REFUSED
-from pev.cli.options import config_option, json_option
-from pev.cli.output import print_json, say, warn
+from pev.cli.options import by_option, config_option, duration, json_option
+from pev.cli.output import moment, print_json, say, warn
 from pev.cli.running import with_harness
-from pev.evidence.proofs.findings import CheckReport
 from pev.evidence.proofs.notes import NOTE_BYTES, PRIVATE, PublicKey, text_of
 from pev.evidence.proofs.receipts import RECEIPT_BYTES
+from pev.evidence.proofs.reports import CheckReport, PruneReport
 from pev.evidence.proofs.verifying import verify_receipt
 
 _FILE = click.File("rb")
@@ -89,10 +90,18 @@ async def key(harness: Harness, rotate: bool, retired: bool) -> None:
 
 
 @audit.command()
+@click.option(
+    "--output",
+    type=click.File("wb", lazy=True),
+    default="-",
+    metavar="FILE",
+    help="Write it here. Windows PowerShell's > would garble it.",
+)
 @with_harness
-async def checkpoint(harness: Harness) -> None:
+async def checkpoint(harness: Harness, output: BinaryIO) -> None:
     """Sign the journal as it stands, and print the checkpoint. Keep it somewhere else."""
-    sys.stdout.buffer.write((await harness.checkpoint()).encode())
+    note = await harness.checkpoint()  # before the file is opened, so that a refusal leaves it be
+    output.write(note.encode())
 
 
 @audit.command()
@@ -134,13 +143,18 @@ def verify(file: BinaryIO, keys: list[PublicKey], saved: BinaryIO | None) -> Non
     """Verify a receipt, and say what it proves. This needs no store and no settings."""
     note = None if saved is None else _note(saved)
     proved = verify_receipt(file.read(RECEIPT_BYTES + 1), keys, note)
-    log = proved.checkpoint
+    log, covered = proved.checkpoint, f"{proved.anchored} of these {len(proved.events)} events"
     say(
         "The receipt is genuine. It proves that the log holds this:",
         *(f"  {line}" for line in proved.summary),
-        f"Its {_count(proved.events, 'event')} are among the {log.size:,} of the log {log.origin}.",
+        f"Its events, among the {log.size:,} of the log {log.origin}:",
+        *(
+            f"  {moment(event.at_utc)}  {event.subject}  {event.kind}"
+            + f" by {event.by}" * bool(event.by)
+            for event in proved.events
+        ),
         f"Signed by {proved.key}",
-        *(["That log extends the saved checkpoint."] if note is not None else []),
+        *[f"The log extends the saved checkpoint, which covers {covered}."] * (note is not None),
         "It does not show what became of the run after it was issued.",
     )
 
@@ -204,3 +218,66 @@ def _verdict(report: CheckReport) -> Iterator[str]:
             "A log that was cut short or rewritten whole shows only against a checkpoint that "
             "was kept elsewhere. Save one with `pev audit checkpoint`, and give it as --checkpoint."
         )
+
+
+@click.command()
+@click.option(
+    "--older-than",
+    required=True,
+    type=duration,
+    metavar="DURATION",
+    help="Only runs that last changed this long ago, such as 90d.",
+)
+@click.option("--dry-run", is_flag=True, help="Say what would go, and change nothing.")
+@by_option
+@json_option
+@with_harness
+async def prune(
+    harness: Harness, older_than: timedelta, dry_run: bool, by: str | None, as_json: bool
+) -> int:
+    """Remove the content and snapshots of ended runs. Their calls still never run again."""
+    with _progress("Runs looked at") as progress:
+        report = await harness.prune(older_than, dry_run=dry_run, by=by, progress=progress)
+    if as_json:
+        print_json(report)
+    else:
+        say(*_pruned(report))
+    for id in report.edited:
+        warn(f"Error: Run {id} disagrees with the journal, and was kept. Run `pev audit check`.")
+    return REFUSED if report.edited else 0
+
+
+def _pruned(report: PruneReport) -> Iterator[str]:
+    yield (
+        f"{'Would prune' if report.dry_run else 'Pruned'} {_count(report.runs, 'run')} and "
+        f"{_count(report.snapshots, 'snapshot file')} ({_count(report.snapshot_bytes, 'byte')})."
+    )
+    if report.held_back:
+        yield f"Kept {_count(report.held_back, 'old run')} that may still be needed."
+    if report.recent_snapshots:
+        files = _count(report.recent_snapshots, "snapshot file")
+        yield f"Kept {files} that a new run may be about to use. Prune again in an hour."
+    if not (report.dry_run or report.scrubbed):
+        yield "The store is busy, so its write-ahead log may hold old content. Prune again later."
+
+
+@click.command()
+@click.argument("folder")
+@json_option
+@with_harness
+async def backup(harness: Harness, folder: str, as_json: bool) -> int:
+    """Copy the store and its snapshots to a new folder, while agents go on writing."""
+    report = await harness.backup(folder)
+    if as_json:
+        print_json(report)
+    else:
+        say(
+            f"Copied {_count(report.events, 'event')} and "
+            f"{_count(report.snapshots, 'snapshot file')}. The private key is not among them.",
+            f"To use the backup, set store.url to {report.store}",
+        )
+    for id in report.incomplete:
+        warn(f"Error: A snapshot of run {id} is missing or damaged, and is not in the backup.")
+    if report.incomplete:
+        warn("If a prune ran meanwhile, back up again. Otherwise run `pev audit check`.")
+    return REFUSED if report.incomplete else 0

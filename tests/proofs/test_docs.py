@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import pev
 from pev.evidence.journal import Event, encode
 from pev.evidence.proofs.receipts import Receipt
 from tests.proofs import second_verifier
@@ -52,7 +53,7 @@ async def test_another_verifier_accepts_our_receipts_and_no_changed_one(story):
         second_verifier.verify(changed, key)
 
 
-@pytest.mark.parametrize("page", ["receipts.md"])
+@pytest.mark.parametrize("page", ["receipts.md", "audit.md"])
 async def test_the_examples_run(story, cli, page):
     text = (ROOT / "docs" / page).read_text()
     lines = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).splitlines()
@@ -62,3 +63,5 @@ async def test_the_examples_run(story, cli, page):
         result = await cli(*shlex.split(command)[1:])
         if file:
             Path(file).write_bytes(result.stdout_bytes)
+    for settings in re.findall(r"```json\n(.*?)```", text, re.DOTALL):
+        assert pev.Harness(json.loads(settings)).settings.audit.key

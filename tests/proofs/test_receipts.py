@@ -232,8 +232,9 @@ async def test_an_agents_words_stay_on_their_own_line(harness, cli):
 
 async def test_it_can_prove_that_the_log_extends_a_saved_checkpoint(story):
     harness, saved = story.harness, await story.harness.checkpoint()
-    await story.plain("later")
-    assert verified(await harness.receipt(story.run.id, checkpoint=saved), saved)
+    await harness.verify(story.run.id)
+    proved = verified(await harness.receipt(story.run.id, checkpoint=saved), saved)
+    assert [event.kind for event in proved.events[proved.anchored :]] == ["rechecking", "verified"]
     with pytest.raises(NotProved, match="--checkpoint"):
         verified(await harness.receipt(story.run.id), saved)
     origin, size, *_ = saved.split("\n")
@@ -277,4 +278,4 @@ async def test_receipts_are_whole_while_the_run_is_written_to(story):
     seqs = [entry.seq for entry in await harness.journal(subject=run.id)]
     for data in made:
         proved = verify_receipt(data, [key])
-        assert proved.events == sum(seq <= proved.checkpoint.size for seq in seqs)
+        assert len(proved.events) == sum(seq <= proved.checkpoint.size for seq in seqs)

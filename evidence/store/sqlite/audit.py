@@ -66,6 +66,9 @@ class SqliteAudit:
             await connection.run(lambda db: db.execute("BEGIN").close())
             yield _View(connection)
 
+    async def has_turns(self) -> bool:
+        return bool(await self._store._read(_SQL["any_turn"]))
+
     async def scrub(self) -> bool:
         async with self._connection() as connection:
             return await connection.run(_empty_the_wal)

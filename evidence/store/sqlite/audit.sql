@@ -22,6 +22,9 @@ ORDER BY size DESC LIMIT 1;
 -- name: add_checkpoint
 INSERT INTO checkpoints (size, key, note) VALUES (:size, :key, :note) ON CONFLICT DO NOTHING;
 
+-- name: any_turn
+SELECT 1 FROM turns LIMIT 1;
+
 -- name: scan
 SELECT * FROM {table} WHERE seq > :seq ORDER BY seq LIMIT :limit;
 

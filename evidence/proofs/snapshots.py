@@ -1,0 +1,105 @@
+"""The snapshot files that runs name: verifying, copying and collecting them. All of it blocks."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from pev.evidence.files.blobs import Blobs, MissingBlob
+from pev.evidence.files.manifests import Manifest
+from pev.evidence.records.runs import Run
+
+
+def named_by(run: Run, blobs: Blobs) -> Iterator[str]:
+    """The digests of all that an undo needs. Only the content from before the tool is kept."""
+    if run.snapshot is None:
+        return
+    yield from filter(None, (run.snapshot.before, run.snapshot.after))
+    with suppress(MissingBlob):  # whoever looks for the manifest itself finds that out
+        for entry in Manifest.load(blobs, run.snapshot.before).entries.values():
+            if entry.kind == "file" and entry.content != entry.stamp:
+                yield entry.content
+
+
+def _is_digest(name: str) -> bool:
+    return len(name) == 64 and not name.strip("0123456789abcdef")
+
+
+def _files(folder: Path) -> Iterator[os.DirEntry[str]]:
+    with suppress(FileNotFoundError), os.scandir(folder) as entries:
+        yield from entries
+
+
+def verify_all(blobs: Blobs) -> tuple[int, set[str]]:
+    """How many files are stored, and those that are damaged. Each is read once."""
+    count, damaged = 0, set()
+    for file in _files(blobs.folder):
+        if _is_digest(file.name):
+            count += 1
+            try:
+                for _ in blobs.read(file.name):
+                    pass
+            except MissingBlob:
+                if os.path.lexists(file):
+                    damaged.add(file.name)
+    return count, damaged
+
+
+def copy(runs: Iterable[Run], source: Blobs, target: Blobs) -> tuple[int, list[str]]:
+    """How many files were copied, and the runs for which one is missing or damaged."""
+    count, incomplete = 0, []
+    for run in runs:
+        for digest in named_by(run, source):
+            if not target.has(digest):
+                try:
+                    target.put(source.read(digest))
+                    count += 1
+                except MissingBlob:
+                    incomplete += [run.id] * (run.id not in incomplete)
+    return count, incomplete
+
+
+class Collector:
+    """Mark and sweep. The marks are empty files, so that memory does not grow with their number."""
+
+    def __init__(self, blobs: Blobs) -> None:
+        self.removed = self.removed_bytes = self.too_recent = 0
+        self._blobs = blobs
+        self._marks = tempfile.TemporaryDirectory(prefix=".pev-prune-", dir=blobs.folder.parent)
+        # By the clock that stamps the snapshots, which on a shared disk is not this machine's.
+        self._started = os.stat(self._marks.name).st_mtime
+
+    def close(self) -> None:
+        self._marks.cleanup()
+
+    def mark(self, runs: Iterable[Run]) -> None:
+        for run in runs:
+            for digest in filter(_is_digest, named_by(run, self._blobs)):
+                Path(self._marks.name, digest).touch()
+
+    def sweep(self, grace_seconds: float, *, dry_run: bool) -> None:
+        """A file written or reused within the grace may be of a run that is not yet stored."""
+        cutoff = self._started - grace_seconds
+        for file in _files(self._blobs.folder):
+            ours = _is_digest(file.name) or file.name.startswith("partial-")
+            if not ours or os.path.exists(os.path.join(self._marks.name, file.name)):
+                continue
+            with suppress(FileNotFoundError):
+                found = os.lstat(file)
+                if found.st_mtime < cutoff and (dry_run or self._remove(file, cutoff)):
+                    self.removed += 1
+                    self.removed_bytes += found.st_size
+                else:
+                    self.too_recent += 1
+
+    def _remove(self, file: os.DirEntry[str], cutoff: float) -> bool:
+        # A run may reuse it at this very moment. Once it is moved, that run either has touched it
+        # already, or finds nothing and stores it again.
+        aside = self._blobs.folder / f"partial-removed-{os.urandom(8).hex()}"
+        os.rename(file, aside)
+        if os.lstat(aside).st_mtime < cutoff:
+            os.unlink(aside)
+            return True
+        os.replace(aside, file)
+        return False
