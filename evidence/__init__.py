@@ -22,6 +22,7 @@ from pev.evidence.records.contracts import (
     ToolRequirement,
     VerificationStep,
 )
+from pev.evidence.records.files import FileChange, Snapshot, Undo, UndoStep
 from pev.evidence.records.ledger import Bounds, Grant, LedgerEntry, PolicyHint
 from pev.evidence.records.overview import Overview
 from pev.evidence.records.runs import Fidelity, Outcome, Run, Verification
@@ -36,6 +37,7 @@ __all__ = [
     "Contract",
     "Event",
     "Fidelity",
+    "FileChange",
     "Grant",
     "Item",
     "ItemSource",
@@ -51,8 +53,11 @@ __all__ = [
     "RiskNote",
     "RollbackStep",
     "Run",
+    "Snapshot",
     "Token",
     "ToolRequirement",
+    "Undo",
+    "UndoStep",
     "UntestedArea",
     "Verification",
     "VerificationStep",

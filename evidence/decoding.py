@@ -117,7 +117,7 @@ class _Speller:
             case types.Metadata():
                 return self.spell(value, kind.type, path, depth)
             case types.UnionType():
-                return self.spell(value, _branch(value, kind), path, depth)
+                return self.spell(value, _branch(value, kind, path), path, depth)
             case types.StructType():
                 return self._struct(value, kind, path, depth + 1)
             case types.DictType():
@@ -133,6 +133,8 @@ class _Speller:
                     self.spell(item, kind.item_type, f"{path}[{index}]", depth + 1)
                     for index, item in enumerate(value)
                 ]
+            case types.AnyType():
+                return _plain(value, depth)
             case types.LiteralType():
                 return _choice(value, [str(choice) for choice in kind.values], path)
             case _:
@@ -152,8 +154,10 @@ class _Speller:
 
     def _struct(self, value: Any, kind: types.StructType, path: str, depth: int) -> dict[str, Any]:
         fields = {field.encode_name.casefold(): field for field in kind.fields}
-        spelled = {}
+        spelled = {kind.tag_field: kind.tag} if kind.tag_field else {}
         for key, item in self._members(value, path, fold=True):
+            if key.casefold() == kind.tag_field:
+                continue
             field = fields.get(key.casefold())
             if field is None and self.strict:
                 guess = nearest(key, (field.encode_name for field in kind.fields))
@@ -165,8 +169,13 @@ class _Speller:
         return spelled
 
 
-def _branch(value: Any, union: types.UnionType) -> types.Type:
+def _branch(value: Any, union: types.UnionType, path: str) -> types.Type:
     """The member of a union that a value of this shape is meant for."""
+    tagged = {str(t.tag): t for t in union.types if isinstance(t, types.StructType) and t.tag_field}
+    if tagged and isinstance(value, Mapping):
+        field = str(next(iter(tagged.values())).tag_field)
+        tag = next((item for key, item in value.items() if str(key).casefold() == field), None)
+        return tagged[_choice(tag, list(tagged), _child(path, field))]
     wanted: tuple[type, ...]
     match value:
         case None:
@@ -178,6 +187,14 @@ def _branch(value: Any, union: types.UnionType) -> types.Type:
         case _:
             wanted = (types.StrType,) if isinstance(value, str) else ()
     return next((kind for kind in union.types if isinstance(kind, wanted)), union.types[0])
+
+
+def _plain(value: Any, depth: int) -> Any:
+    if depth > limits.NESTING:
+        raise TooLarge(f"The input is nested deeper than {limits.NESTING} levels.")
+    if isinstance(value, Mapping):
+        return {key: _plain(item, depth + 1) for key, item in value.items()}
+    return [_plain(item, depth + 1) for item in value] if isinstance(value, list) else value
 
 
 def _choice(value: Any, choices: list[str], path: str) -> str:

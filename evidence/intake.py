@@ -78,7 +78,12 @@ def _cleaned(value: Any) -> Any:
                 for key, item in value.items()
             }
         case Record():
-            fields = {name: _cleaned(getattr(value, name)) for name in value.__struct_fields__}
+            # A step's `check` is the one field that pev can execute, so it is never taken in.
+            fields = {
+                name: _cleaned(getattr(value, name))
+                for name in value.__struct_fields__
+                if name != "check"
+            }
             if fields.get("id") == "" and not isinstance(value, Resource):
                 name = type(value).__name__
                 fields["id"] = new_id(_PREFIXES.get(name, name.lower()))

@@ -39,3 +39,15 @@ PAGE_MAX = 500
 
 GRANT_SECONDS = 30 * 86400
 """The longest life of a grant."""
+
+DIFFED_BYTES = MIB
+"""A larger file gets no diff."""
+
+DIFFED_LINES = 3000
+"""A longer stretch of changed lines is shown as replaced whole."""
+
+DIFF_CHARS = 64 * KIB
+"""All the diffs of one run together."""
+
+LISTED_FILES = 200
+"""The paths that a run's record lists as changed or undone. Its snapshot has them all."""

@@ -1,8 +1,12 @@
 """Durable Plan-Execute-Verify runs for the tool calls of AI agents."""
 
+from importlib import import_module as _import_module
+from typing import Any as _Any
+
 from pev._calls.context import context
 from pev._harness import Harness
 from pev._harness.explanation import Explanation
+from pev._harness.planning import Plan, step
 from pev._run.approver import Decision
 from pev._run.hosted import Ticket
 from pev.errors import (
@@ -11,7 +15,10 @@ from pev.errors import (
     Cancelled,
     Escalated,
     InvalidTransition,
+    OutcomeUnknown,
     Rejected,
+    RollbackConflict,
+    RollbackRefused,
     RunError,
     SettingsError,
     VerificationFailed,
@@ -36,8 +43,12 @@ __all__ = [
     "InvalidInput",
     "InvalidTransition",
     "NotFound",
+    "OutcomeUnknown",
     "PevError",
+    "Plan",
     "Rejected",
+    "RollbackConflict",
+    "RollbackRefused",
     "Run",
     "RunError",
     "Settings",
@@ -46,4 +57,12 @@ __all__ = [
     "Ticket",
     "VerificationFailed",
     "context",
+    "step",
 ]
+
+
+def __getattr__(name: str) -> _Any:
+    # `pev.shell` holds a parser, which importing pev must not load.
+    if name == "shell":
+        return _import_module("pev.shell")
+    raise AttributeError(f"module 'pev' has no attribute {name!r}")

@@ -1,5 +1,6 @@
 """The errors of settings and runs. Those of records and stores are in `pev.evidence.errors`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from pev.evidence.errors import PevError
@@ -51,3 +52,22 @@ class ApprovalPending(RunError):
 
 class AlreadyRan(RunError):
     """The call has run before, will not run again, and has no result that can be replayed."""
+
+
+class RollbackRefused(InvalidTransition):
+    """A run cannot be undone, here or at all. Nothing was changed. `paths` are those at fault."""
+
+    def __init__(self, message: str, paths: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.paths = list(paths)
+
+
+class RollbackConflict(RollbackRefused):
+    """Undoing the run would destroy newer work, in `paths`. Nothing was changed."""
+
+
+class OutcomeUnknown(PevError):
+    """For a tool to raise when it cannot tell whether it had its effect, as after a lost reply.
+
+    The run is escalated, and the call is not made again without a person's approval.
+    """

@@ -50,10 +50,15 @@ def approval_of(run: Run, ledger: Sequence[LedgerEntry]) -> LedgerEntry | None:
         if (
             entry.decision == "approved"
             and entry.source in ("tool_approval", "approval_grant_consumed")
-            and entry.argument_digest == run.argument_digest
+            and (entry.argument_digest == run.argument_digest or _is_plans(entry, run))
         ):
             return entry
     return None
+
+
+def _is_plans(entry: LedgerEntry, run: Run) -> bool:
+    """A step that had to ask for itself has an expiry of its own."""
+    return run.plan_id is not None and entry.run_id == run.plan_id and run.expires_at_utc is None
 
 
 def builtin_checks(
@@ -97,7 +102,7 @@ def _completeness(contract: Contract) -> _Finding:
     parts = {
         "success criteria (success_criteria=)": contract.success_criteria,
         "a verification plan (verify=)": any(
-            step.kind != "host_verifier" for step in contract.verification_plan
+            step.kind == "tool_check" for step in contract.verification_plan
         ),
         "a rollback plan (writes= or rollback=)": contract.rollback_plan or only_reads,
     }

@@ -1,17 +1,24 @@
 """A tool call as the user's callbacks see it."""
 
-from collections.abc import Iterator, Mapping
+import os
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
 from pev.evidence.errors import PevError
+from pev.evidence.files.diffs import redact_content
 from pev.evidence.records.runs import Fidelity, Run
+from pev.evidence.redaction import MASK, Redactor, redact
+from pev.evidence.values import summarize
 
 _WHY = {
     "redacted": "was redacted",
     "preview": "was too large to record",
     "described": "is not JSON",
 }
+_QUOTED_CHARS = 200
+
+Changed = Callable[[str], bool | None]
 
 
 class Unavailable(PevError):
@@ -22,10 +29,9 @@ class Call:
     """What a check, a `rollback` function or a `risk` function is given.
 
     `args` maps each argument's name to its value, defaults included. `result` is what the tool
-    returned, and `error` the text of its failure; both are None until it has run.
+    returned, and `error` the text of its failure; both are None until it has run. `directory` is
+    the working directory in which the call was made.
     """
-
-    __slots__ = ("_result", "actor_id", "args", "error", "session_id", "tool_name")
 
     def __init__(
         self,
@@ -36,27 +42,58 @@ class Call:
         error: str | None = None,
         session_id: str | None = None,
         actor_id: str | None = None,
+        directory: str | None = None,
     ) -> None:
         self.tool_name = tool_name
         self.args = args
         self.error = error
         self.session_id = session_id
         self.actor_id = actor_id
+        self._directory = directory
         self._result = result
+        self._redactor: Redactor = redact
+        self._changed: Changed = lambda path: None
 
     @property
     def result(self) -> Any:
         return self._result
+
+    @property
+    def directory(self) -> str:
+        return self._directory or os.getcwd()
+
+    def changed(self, path: str | os.PathLike[str]) -> bool | None:
+        """Whether the tool changed this path or anything under it; None if no snapshot says."""
+        return self._changed(os.path.join(self.directory, path))
 
     def __repr__(self) -> str:
         # Without the values, which may be secret.
         return f"<Call of {self.tool_name}({', '.join(self.args)})>"
 
 
+def informed(call: Call, redactor: Redactor, changed: Changed) -> Call:
+    """Give a call what the built-in checks need: its secrets, and its snapshots."""
+    call._redactor, call._changed = redactor, changed
+    return call
+
+
+def safe_text(call: Call, text: str, path: str = "") -> str:
+    """Text from the world, fit for the record. It is withheld if the call's secrets are unknown."""
+    return redact_content(path, text, call._redactor)
+
+
+def safe_word(call: Call, word: str) -> str:
+    """Text made only of arguments that the check was able to read."""
+    return word if isinstance(call, RecordedCall) else call._redactor(word)
+
+
+def quoted(call: Call, text: str, path: str = "") -> str:
+    """A short excerpt. It is redacted first, since a cut could leave half of a secret."""
+    return f'"{summarize(safe_text(call, text, path), _QUOTED_CHARS)}"'
+
+
 class RecordedCall(Call):
     """A call rebuilt from its run. Reading a value that is not on record raises `Unavailable`."""
-
-    __slots__ = ("_run", "missed")
 
     def __init__(self, run: Run) -> None:
         super().__init__(
@@ -81,6 +118,12 @@ class RecordedCall(Call):
         if self._run.outcome is None:
             self._miss("the tool's result is unknown")
         return self._restore("the result", self._run.outcome.result, self._run.outcome.fidelity)
+
+    @property
+    def directory(self) -> str:
+        if not self._run.directory or MASK in self._run.directory:
+            self._miss("the working directory is unknown")
+        return self._run.directory
 
     def argument(self, name: str) -> Any:
         value = self._run.arguments[name]

@@ -13,6 +13,7 @@ from pev.evidence.redaction import Redactor
 from pev.evidence.values import record_error, record_text
 from pev.verifiers.call import Call, RecordedCall
 from pev.verifiers.callbacks import call_back
+from pev.verifiers.effect import EffectCheck
 from pev.verifiers.verdict import STANDS
 
 CheckFunction = Callable[[Call], Awaitable[bool | Check] | bool | Check]
@@ -35,7 +36,9 @@ async def run_checks(
     async def run(id: str) -> None:
         started = utc_now()
         found[id] = Check(summary="It was cancelled before it gave an answer.")
-        check = await _run_one(functions[id], make_call(), seconds, redactor)
+        function = functions[id]
+        deadline = function.seconds(seconds) if isinstance(function, EffectCheck) else seconds
+        check = await _run_one(function, make_call(), deadline, redactor)
         found[id] = replace(check, started_at_utc=started, completed_at_utc=utc_now())
 
     async with anyio.create_task_group() as tasks:

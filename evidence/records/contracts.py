@@ -1,7 +1,7 @@
 """The Harness Contract: what was planned."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import field
 
@@ -43,6 +43,8 @@ class Action(Record, frozen=True, kw_only=True):
     read_set: list[Resource] = []
     write_set: list[Resource] = []
     expected_outcome: str | None = None
+    target_fingerprint: str | None = None
+    """A keyed digest of what its paths held when approval was asked for."""
     status: str | None = None
 
 
@@ -77,6 +79,9 @@ class VerificationStep(Record, frozen=True, kw_only=True):
     required: bool = True
     status: str | None = None
     result_summary: str | None = None
+    action_id: str | None = None
+    check: dict[str, Any] | None = None
+    """A built-in check as data. It is run only from the contract of a run, which pev wrote."""
 
 
 class RollbackStep(Record, frozen=True, kw_only=True):
@@ -85,6 +90,7 @@ class RollbackStep(Record, frozen=True, kw_only=True):
     description: str | None = None
     tool_name: str | None = None
     target: str | None = None
+    action_id: str | None = None
     status: str | None = None
 
 

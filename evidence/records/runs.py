@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pev.evidence.records.base import Attributed, Record, Risk
 from pev.evidence.records.bundles import Check, CheckStatus
+from pev.evidence.records.files import FileChange, Snapshot, Undo
 
 RunStatus = Literal[
     "planned",
@@ -34,9 +35,12 @@ ReasonCode = Literal[
     "invalid_arguments",
     "request_too_large",
     "too_many_checks",
+    "too_many_steps",
+    "outside_plan",
     # cancelled
     "cancelled_by_operator",
     "withdrawn",
+    "dropped_by_host",
     # failed
     "tool_failed",
     "check_failed",
@@ -47,6 +51,11 @@ ReasonCode = Literal[
     "verification_interrupted",
     "check_unknown",
     "verification_off",
+    "outcome_unknown",
+    "plan_interrupted",
+    "undo_broke_off",
+    # rolled back
+    "undone",
 ]
 Form = Literal["path", "described", "redacted", "preview"]
 
@@ -100,6 +109,8 @@ class Lease(Record, frozen=True, kw_only=True):
     process: str | None
     until_utc: datetime
     asks_approver: bool = False
+    tentative: bool = False
+    """The host may have dropped the call without a word."""
 
 
 class Run(Attributed, frozen=True, kw_only=True):
@@ -132,6 +143,16 @@ class Run(Attributed, frozen=True, kw_only=True):
     expires_at_utc: datetime | None = None
     """When the request, or the approval that it got, lapses."""
 
+    prompt: str | None = None
+    """The host's own way to ask a person, if the approval was left to that."""
+
+    kind: Literal["call", "plan"] = "call"
+    plan_id: str | None = None
+    position: int | None = None
+    """Its place in that plan, from 1. A step shares the plan's contract and approval."""
+
+    directory: str | None = None
+    read_only: bool = False
     call_id: str | None = None
     arguments: dict[str, Any] = {}
     argument_fidelity: dict[str, Fidelity] = {}
@@ -143,10 +164,18 @@ class Run(Attributed, frozen=True, kw_only=True):
     previous_run_id: str | None = None
 
     tool_ran: Literal["yes", "no", "unknown"] = "no"
+    tool_started_at_utc: datetime | None = None
     outcome: Outcome | None = None
     resolution: Literal["verified", "failed"] | None = None
     """What an operator found, where the checks could not tell."""
     earlier_verifications: list[Verification] = []
+
+    preview: list[FileChange] = []
+    """For the approver: what the call would change, where its tool declares the new content."""
+    changes: list[FileChange] = []
+    snapshot: Snapshot | None = None
+    undoable: bool = False
+    undo: Undo | None = None
 
     pruned_at_utc: datetime | None = None
     """When its content was removed. What is left still keeps the call from running again."""
@@ -158,3 +187,7 @@ class Run(Attributed, frozen=True, kw_only=True):
     """The run broke off after its tool started, so the same call needs a person's approval."""
     unheard: bool = False
     """The request is open, or ended without any caller having been told."""
+
+    @property
+    def is_being_undone(self) -> bool:
+        return self.undo is not None and self.undo.status == "running"

@@ -9,7 +9,7 @@ from pev.evidence import limits
 from pev.evidence.journal import Event, JournalEntry
 from pev.evidence.records.base import Page, Stored
 from pev.evidence.records.ledger import LedgerEntry
-from pev.evidence.records.runs import Run
+from pev.evidence.records.runs import Lease, Run
 
 S = TypeVar("S", bound=Stored)
 
@@ -34,6 +34,14 @@ class Message:
     endpoint: str
     body: str
     attempts: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """Who has some paths to itself. Once its run has started, the run's own lease counts."""
+
+    run_id: str
+    lease: Lease
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,12 +73,14 @@ class Store(Protocol):
         *,
         unchanged: Sequence[Stored] = (),
         messages: Sequence[Message] = (),
+        ends_turn: bool = False,
     ) -> None:
         """Durably write the records, their journal event and their webhooks, all or none.
 
         A record at revision 1 must be new, and any other must follow the stored revision. If one
         does not, or a unique key is taken, or one of `unchanged` has a later revision, raise
-        `Conflict`. Cancelling the caller does not cancel the commit.
+        `Conflict`. With `ends_turn`, the run that is the event's subject gives up its paths.
+        Cancelling the caller does not cancel the commit.
         """
 
     async def flush(self) -> None:
@@ -101,6 +111,17 @@ class Store(Protocol):
 
     async def overdue_runs(self) -> list[Run]:
         """Some of the requests that have expired and the runs whose lease has lapsed."""
+
+    async def take_turn(
+        self, turn: Turn, keys: Mapping[str, bool], shared_with: Sequence[str]
+    ) -> Turn | None:
+        """Take all the keys and return None, or take none and return a turn that is in the way.
+
+        A key that is wanted whole (True) clashes with any other hold on it, and a key that is
+        not only with a whole one. The claims in `shared_with` are never in the way.
+        """
+
+    async def drop_turn(self, claim: str) -> None: ...
 
     async def renew_lease(self, process: str, until: datetime) -> None:
         """Extend all the leases that `process` holds."""

@@ -46,7 +46,7 @@ def _run_columns(run: Run) -> Row:
     due = None
     if run.status == "awaiting_approval":
         due = run.expires_at_utc
-    elif run.lease is not None and (running or run.still_running):
+    elif run.lease is not None and (running or run.still_running or run.is_being_undone):
         due = run.lease.until_utc
     return {
         "created": to_micros(run.started_at_utc),
@@ -89,6 +89,7 @@ TABLES: dict[type[Stored], Table] = {
             "source_session_id",
             "harness_contract_id",
             "evidence_bundle_id",
+            "plan_id",
         ),
         _run_columns,
     ),

@@ -1,11 +1,12 @@
 """Who is calling, carried by a context variable."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 
 class Context(msgspec.Struct, frozen=True):
@@ -16,9 +17,24 @@ class Context(msgspec.Struct, frozen=True):
     call_id: str | None = None
     tool_call_count: int = 1
     wait: bool = True
+    plan: Any = None
+    """The open plan that these calls must keep to."""
+    covered: object = None
+    """The decorated tool whose call is already inside its run, and must not open a second."""
+    turns: tuple[str, ...] = ()
+    """The claims of the runs that this code is running inside."""
 
 
 current: ContextVar[Context] = ContextVar("pev.context", default=Context())  # noqa: B039
+
+
+@contextmanager
+def using(context: Context) -> Iterator[None]:
+    token = current.set(context)
+    try:
+        yield
+    finally:
+        current.reset(token)
 
 
 @contextmanager
@@ -30,7 +46,7 @@ def context(
     call_id: str | None = None,
     tool_call_count: int | None = None,
     wait: bool | None = None,
-) -> Iterator[None]:
+) -> Iterator[Context]:
     """Describe the calls made inside the block. What is left out comes from the enclosing one.
 
     Calls with the same session, `call_id`, tool and arguments run at most once.
@@ -53,18 +69,15 @@ def context(
             raise TypeError(f"{name} must be {kind.__name__}, not {type(value).__name__}.")
         # Some providers send "" for "no id", which must not make all their calls one call.
         given[name] = None if value == "" else value
-    token = current.set(msgspec.structs.replace(current.get(), **given))
-    try:
-        yield
-    finally:
-        current.reset(token)
+    with using(replace(current.get(), **given)):
+        yield current.get()
 
 
-@contextmanager
-def nested(outer: Context) -> Iterator[None]:
+def nested(
+    outer: Context, claim: str | None = None, covered: object = None
+) -> AbstractContextManager[None]:
     """For the body of a tool or a check: the calls that it makes are not the model's call."""
-    token = current.set(msgspec.structs.replace(outer, call_id=None, tool_call_count=1))
-    try:
-        yield
-    finally:
-        current.reset(token)
+    turns = outer.turns if claim is None else (*outer.turns, claim)
+    return using(
+        replace(outer, call_id=None, tool_call_count=1, plan=None, covered=covered, turns=turns)
+    )

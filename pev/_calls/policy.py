@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from pev._calls.rules import name_matches
-from pev._calls.tool import Tool, missing_argument
+from pev._calls.tool import Tool, declare, missing_argument
 from pev.errors import SettingsError
 from pev.evidence.records.base import RISKS, Risk
 from pev.settings.types import Rule, Settings, ToolSettings
@@ -31,11 +31,11 @@ class Profile:
         rules = _rules_for(self.tool.name, settings)
         return dataclasses.replace(self, settings=settings, rules=rules)
 
-    def triggers(self, risk: Risk, tool_call_count: int) -> list[str]:
+    def triggers(self, risk: Risk, tool_call_count: int, only_reads: bool) -> list[str]:
         """Which entries of `contractRequiredFor` a call matches."""
         matched = {
             "high_risk_tools": risk in ("high", "critical"),
-            "write_tools": not self.tool.only_reads,
+            "write_tools": not only_reads,
             "multi_tool_workflows": tool_call_count > 1,
         }
         return [
@@ -53,21 +53,38 @@ class Profile:
             self.rules
             or self.tool.requires_approval
             or callable(self.tool.risk)
+            or self.tool.command
             or self.asks_at(self.least_risk)
-            or self.triggers(self.least_risk, tool_call_count)
+            or self.triggers(self.least_risk, tool_call_count, self.tool.only_reads)
         )
 
 
 def profile(tool: Tool, settings: Settings) -> Profile:
     entry = _entry(tool.name, settings)
+    if "verify" in entry:
+        entry["verify"] = tuple(check.rooted(settings.directory or "") for check in entry["verify"])
     merged = _tighten(tool, entry) if entry else tool
-    categories = frozenset(name.lower() for name in (tool.category, entry.get("category")) if name)
-    risks: list[Risk] = [risk for risk in (tool.risk, entry.get("risk")) if isinstance(risk, str)]  # type: ignore[misc]
-    if callable(tool.risk):
-        risks.append("low")
+    if tool.hints:
+        merged = _with_hints(merged, declare(tool.name, tool.hints))
+    named = (merged.category, entry.get("category"), merged.command and "shell")
+    categories = frozenset(name.lower() for name in named if name)
+    risks = [risk for risk in RISKS if risk in (merged.risk, entry.get("risk"))]
+    if callable(merged.risk) or merged.command:
+        risks.insert(0, "low")
     default: Risk = "high" if "shell" in categories else "low" if merged.only_reads else "medium"
-    least = max(risks, key=RISKS.index, default=default)
+    least = risks[-1] if risks else default
     return Profile(settings, merged, least, categories, _rules_for(tool.name, settings))
+
+
+def _with_hints(tool: Tool, hints: Tool) -> Tool:
+    unsaid = Tool(tool.name)
+    names = [
+        f.name for f in dataclasses.fields(tool) if getattr(tool, f.name) == getattr(unsaid, f.name)
+    ]
+    if (tool.read_only is not None or tool.writes) and tool.only_reads != hints.only_reads:
+        # The hinted risk went with a view of the tool that has been overruled.
+        names = [name for name in names if name not in ("risk", "read_only", "writes")]
+    return dataclasses.replace(tool, **{name: getattr(hints, name) for name in names})
 
 
 def _rules_for(name: str, settings: Settings) -> tuple[tuple[int, Rule], ...]:

@@ -1,32 +1,34 @@
-"""Classifies one call: its risk, its paths, and whether it may run, must ask, or is refused."""
+"""One call, with all that policy has made of it."""
 
 import hmac
 import json
-import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
-from typing import Any
-
-import anyio
+from typing import TYPE_CHECKING, Any
 
 from pev._calls import rules
-from pev._calls.arguments import Arguments, BadArguments
-from pev._calls.context import Context, nested
+from pev._calls.arguments import Arguments
+from pev._calls.context import Context
 from pev._calls.policy import Profile
-from pev._calls.tool import Paths, Tool
+from pev._calls.tool import Tool
 from pev.evidence import limits
-from pev.evidence.records.base import RISKS, Risk
+from pev.evidence.records.base import Risk
 from pev.evidence.records.contracts import VerificationStep
+from pev.evidence.records.files import FileChange
 from pev.evidence.records.ledger import Grant
 from pev.evidence.records.runs import ReasonCode, Run
 from pev.evidence.redaction import Redactor, redact
-from pev.evidence.values import record_error, record_text, secrets_in
+from pev.evidence.values import record_text, secrets_in
 from pev.settings.types import Rule, Settings
 from pev.verifiers.builtin import BUILTIN_IDS
 from pev.verifiers.call import Call
-from pev.verifiers.callbacks import call_back, name_of
+from pev.verifiers.effect import EffectCheck
 from pev.verifiers.runner import CheckFunction
+from pev.verifiers.waiting import check_name
+
+if TYPE_CHECKING:
+    from pev.shell import Classification
 
 _NO_ARGUMENTS = Arguments({})
 
@@ -37,6 +39,17 @@ class Refusal(Exception):
     def __init__(self, code: ReasonCode, reason: str) -> None:
         self.code: ReasonCode = code
         self.reason = reason
+
+
+@dataclass(frozen=True, slots=True)
+class StepLink:
+    """Makes a call a step of the plan that is held under `claim`."""
+
+    plan_id: str
+    claim: str
+    position: int
+    covered: bool
+    """The plan's approval is this step's too."""
 
 
 @dataclass(slots=True)
@@ -60,6 +73,44 @@ class Request:
     waiver: str | None = None
     """The rule that lets it run without the approval that its risk calls for."""
     refusal: Refusal | None = None
+    directory: str = ""
+    line: "Classification | None" = None
+    """A shell tool's command line."""
+    content: bytes | None = None
+    """What the tool says that it will write."""
+    watched: list[str] = field(default_factory=list)
+    """The paths whose change voids an approval."""
+    fingerprint: str | None = None
+    preview: FileChange | None = None
+    undo_problem: str | None = None
+    steps: list["Request"] = field(default_factory=list)
+    """If this is a plan."""
+    step: StepLink | None = None
+
+    @property
+    def only_reads(self) -> bool:
+        if self.steps:
+            return all(step.only_reads for step in self.steps)
+        if self.line is not None and self.tool.command:
+            return self.line.read_only and not self.writes and self.tool.read_only is not False
+        return self.tool.only_reads
+
+    @property
+    def undoable(self) -> bool:
+        if self.steps:
+            return all(step.undoable for step in self.steps)
+        has_way_back = bool(self.writes or self.tool.rollback or self.only_reads)
+        return has_way_back and self.undo_problem is None
+
+    @property
+    def is_unreadable(self) -> bool:
+        return self.refusal is not None and self.refusal.code == "invalid_arguments"
+
+    def refusal_of_a_step(self) -> Refusal | None:
+        for position, step in enumerate(self.steps, 1):
+            if found := step.refusal:
+                return Refusal(found.code, f"Step {position} ({step.tool.name}): {found.reason}")
+        return None
 
     @property
     def tool(self) -> Tool:
@@ -70,15 +121,21 @@ class Request:
         return bool(self.triggers or self.asks or self.refusal)
 
     def matching_rule(self) -> tuple[int, Rule] | None:
-        return rules.strictest(self.profile.rules, self.arguments.values, self._path_names())
+        return rules.strictest(
+            self.profile.rules, self.arguments.values, self._path_names(), self.line
+        )
 
     def obey(self, settings: Settings) -> None:
         """Heed a `deny` rule that was added while the call waited."""
-        if settings is not self.profile.settings:
+        if self.steps:
+            for step in self.steps:
+                step.obey(settings)
+            self.refusal = self.refusal or self.refusal_of_a_step()
+        elif settings is not self.profile.settings:
             self.profile = self.profile.under(settings)
             found = self.matching_rule()
             if found and found[1].effect == "deny":
-                self.refusal = self.refusal or _denial(*found)
+                self.refusal = self.refusal or denial(*found)
 
     def heed(self, twins: Iterable[Run]) -> None:
         """Models retry under new ids, so a like call of unknown outcome calls for a person."""
@@ -101,7 +158,18 @@ class Request:
             and grant.session_id in (None, self.context.session_id)
             and grant.actor_id in (None, self.context.actor_id)
             and rules.matches(rule, self.arguments.values, self._path_names())
+            and self._line_is_covered_by(grant)
         )
+
+    def _line_is_covered_by(self, grant: Grant) -> bool:
+        """A grant for `git *` must not cover `git status; rm x`."""
+        name = (self.tool.command or "command").casefold()
+        glob = next((glob for key, glob in grant.args.items() if key.casefold() == name), None)
+        if self.line is None or not isinstance(glob, str) or glob in ("*", self.line.command):
+            return True
+        from pev import shell
+
+        return shell.matches(self.line, glob, every=True)
 
     def _path_names(self) -> list[str]:
         return [name for name in (*self.tool.reads, *self.tool.writes) if isinstance(name, str)]
@@ -114,6 +182,7 @@ class Request:
             error=error,
             session_id=self.context.session_id,
             actor_id=self.context.actor_id,
+            directory=self.directory,
         )
 
     def identity(self, salt: bytes) -> tuple[str, str]:
@@ -140,114 +209,17 @@ def planned_checks(
     taken = set(BUILTIN_IDS)
     for kind, functions in (("tool_check", tool.verify), ("host_verifier", verifiers)):
         for function in functions:
-            name = id = record_text(name_of(function), redact, limits.NAME_CHARS)
+            name = id = record_text(check_name(function), redact, limits.NAME_CHARS)
             while id in taken:
                 id = f"{name}_{len(taken) - len(BUILTIN_IDS) + 1}" if id == name else f"{id}_"
             taken.add(id)
-            step = VerificationStep(id=id, title=id, kind=kind, check_name=name)
+            blind = isinstance(function, EffectCheck) and not function.looks_at_world
+            step = VerificationStep(
+                id=id, title=id, kind="result_check" if blind else kind, check_name=name
+            )
             planned.append((step, function))
     return planned
 
 
-async def classify(
-    profile: Profile, args: Any, context: Context, verifiers: Sequence[CheckFunction]
-) -> Request:
-    """Never raises for a fault of the call or of a callback: that is the request's `refusal`."""
-    request = Request(profile, context, profile.least_risk, verifiers)
-    try:
-        request.arguments = Arguments(args)
-        request.redactor = redactor_for(profile.tool, request.arguments)
-        await _assess(request)
-    except BadArguments as error:
-        request.refusal = Refusal("invalid_arguments", str(error))
-    except Refusal as refusal:
-        request.refusal = refusal.with_traceback(None)
-    return request
-
-
-async def _assess(request: Request) -> None:
-    profile, tool = request.profile, request.tool
-    if callable(tool.risk):
-        if rules.holds_nan(request.arguments.values):
-            request.asks.append("An argument is NaN, so the risk function cannot be trusted.")
-            request.needs_person = True
-        risk = await _consult(request, "risk", tool.risk, _as_risk)
-        request.risk = max(risk, profile.least_risk, key=RISKS.index)
-    request.triggers = profile.triggers(request.risk, request.context.tool_call_count)
-    _apply_rules(request)
-    if not request.governed:
-        return
-    request.reads = await _paths(request, "reads", tool.reads)
-    request.writes = await _paths(request, "writes", tool.writes)
-    most = profile.settings.plan_execute_verify.max_verification_steps
-    if (count := len(tool.verify) + len(request.verifiers)) > most:
-        raise Refusal(
-            "too_many_checks",
-            f"It has {count} checks, and maxVerificationSteps is {most}. Raise it, or drop some.",
-        )
-
-
-def _denial(index: int, rule: Rule) -> Refusal:
+def denial(index: int, rule: Rule) -> Refusal:
     return Refusal("denied_by_rule", rule.reason or f"rules[{index}] in the settings denies it.")
-
-
-def _apply_rules(request: Request) -> None:
-    tool = request.tool
-    allowed = None
-    if found := request.matching_rule():
-        index, rule = found
-        request.triggers.append(place := f"rules[{index}]")
-        if rule.effect == "deny":
-            raise _denial(index, rule)
-        said = f"{place} says {rule.effect}" + (f": {rule.reason}" if rule.reason else ".")
-        if rule.effect == "ask":
-            request.asks.append(said)
-        elif request.risk != "critical":
-            allowed = said
-    if tool.requires_approval:
-        request.asks.append("The tool always requires approval.")
-    if request.profile.asks_at(request.risk):
-        if allowed is None:
-            request.asks.append(f"Its risk is {request.risk}, which is in requireApprovalForRisk.")
-        request.waiver = allowed
-
-
-async def _paths(request: Request, keyword: str, sources: Paths) -> list[str]:
-    paths: list[str] = []
-    for source in sources:
-        if callable(source):
-            paths += await _consult(request, keyword, source, _as_paths)
-        elif (value := request.arguments.values.get(source)) is not None:
-            try:
-                paths += _as_paths(value)
-            except (TypeError, ValueError):
-                raise BadArguments(f"The argument {source} must be a path, or paths.") from None
-    return list(dict.fromkeys(paths))
-
-
-async def _consult(
-    request: Request, keyword: str, function: Callable[[Call], Any], read: Callable[[Any], Any]
-) -> Any:
-    seconds = request.profile.settings.timeouts.policy_seconds
-    with anyio.move_on_after(seconds), nested(request.context):
-        try:
-            return read(await call_back(function, request.call()))
-        except Exception as error:
-            problem = f"The tool's {keyword} function failed: "
-            raise Refusal("gate_error", problem + record_error(error, request.redactor)) from None
-    raise Refusal("gate_error", f"The tool's {keyword} function gave no answer in {seconds:g} s.")
-
-
-def _as_risk(answer: Any) -> Risk:
-    for risk in RISKS:
-        if isinstance(answer, str) and answer.lower() == risk:
-            return risk
-    raise ValueError(f"it must return one of {', '.join(RISKS)}")
-
-
-def _as_paths(value: Any) -> list[str]:
-    many = isinstance(value, Iterable) and not isinstance(value, str | bytes | dict)
-    paths = [os.fsdecode(path) for path in (value if many else [value])]
-    if not all(path and "\0" not in path for path in paths):
-        raise ValueError("a path is empty or holds a NUL")
-    return [os.path.abspath(path) for path in paths]

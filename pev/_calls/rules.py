@@ -12,12 +12,15 @@ from decimal import Decimal
 from enum import Enum
 from fnmatch import fnmatchcase
 from pathlib import PurePath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 from pev.evidence.models import fields_of
 from pev.evidence.records.ledger import Bounds
 from pev.settings.types import Rule
+
+if TYPE_CHECKING:
+    from pev.shell import Classification
 
 _STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
 
@@ -27,11 +30,34 @@ def name_matches(name: str, glob: str) -> bool:
 
 
 def strictest(
-    rules: Iterable[tuple[int, Rule]], args: Mapping[str, Any], paths: Collection[str]
+    rules: Iterable[tuple[int, Rule]],
+    args: Mapping[str, Any],
+    paths: Collection[str],
+    line: "Classification | None",
 ) -> tuple[int, Rule] | None:
-    """The strictest rule that matches, with its index. `paths` names the path arguments."""
-    matching = [(index, rule) for index, rule in rules if matches(rule, args, paths)]
+    """The strictest rule that matches, with its index.
+
+    `paths` names the path arguments, and `line` is the command line of a shell tool.
+    """
+    candidates = [(index, rule) for index, rule in rules if matches(rule, args, paths)]
+    # Several allow rules may cover a line between them.
+    allowed = [glob for _, rule in candidates if rule.effect == "allow" for glob in _globs(rule)]
+
+    def command_matches(rule: Rule) -> bool:
+        if not rule.command or line is None:
+            return not rule.command
+        from pev import shell
+
+        if rule.effect == "allow" and not shell.matches(line, allowed, every=True):
+            return False
+        return shell.matches(line, _globs(rule), every=False)
+
+    matching = [found for found in candidates if command_matches(found[1])]
     return max(matching, key=lambda found: _STRICTNESS[found[1].effect], default=None)
+
+
+def _globs(rule: Rule) -> tuple[str, ...]:
+    return (rule.command,) if isinstance(rule.command, str) else rule.command
 
 
 def matches(rule: Rule, args: Mapping[str, Any], paths: Collection[str]) -> bool:

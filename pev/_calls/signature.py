@@ -40,6 +40,13 @@ class Signature:
         """The names that an argument can have, or None if it can have any."""
         return None if self._extra else frozenset(self._signature.parameters) - self._injected
 
+    def defaults(self) -> dict[str, Any]:
+        return {
+            name: parameter.default
+            for name, parameter in self._signature.parameters.items()
+            if parameter.default is not _Parameter.empty and name not in self._injected
+        }
+
     def bind(
         self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]
     ) -> tuple[dict[str, Any], Callable[[Mapping[str, Any]], Any]]:

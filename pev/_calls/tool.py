@@ -3,18 +3,20 @@
 import math
 import os
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypedDict
 
 from pev.evidence.decoding import nearest
 from pev.evidence.intake import check_name
 from pev.evidence.records.base import RISKS, Risk
 from pev.verifiers.call import Call
+from pev.verifiers.effect import EffectCheck
 from pev.verifiers.runner import CheckFunction
 
 PathLike = str | os.PathLike[str]
 RiskFunction = Callable[[Call], Risk | Awaitable[Risk]]
 PathsFunction = Callable[[Call], PathLike | Iterable[PathLike] | Awaitable[Iterable[PathLike]]]
+ContentFunction = Callable[[Call], str | bytes | Awaitable[str | bytes | None] | None]
 Paths = tuple[str | PathsFunction, ...]
 
 
@@ -30,11 +32,14 @@ class ToolOptions(TypedDict, total=False):
     writes: str | Sequence[str] | PathsFunction
     reads: str | Sequence[str] | PathsFunction
     command: str
+    content: str | ContentFunction
     secret: str | Sequence[str]
     verify: CheckFunction | Sequence[CheckFunction]
     rollback: Callable[[Call], Any]
     timeout: float
     retry_safe: bool
+    hints: Mapping[str, Any]
+    to_json: Callable[[Any], Any]
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,11 +56,16 @@ class Tool:
     writes: Paths = ()
     reads: Paths = ()
     command: str | None = None
+    content: str | ContentFunction | None = None
     secret: tuple[str, ...] = ()
     verify: tuple[CheckFunction, ...] = ()
     rollback: Callable[[Call], Any] | None = None
     timeout: float | None = None
     retry_safe: bool | None = None
+    to_json: Callable[[Any], Any] | None = None
+    """Gives the form of a result that is recorded and replayed. Checks see the result itself."""
+    hints: Mapping[str, Any] | None = None
+    """Keywords that count only where neither the code nor the settings give their own."""
 
     @property
     def only_reads(self) -> bool:
@@ -63,8 +73,9 @@ class Tool:
 
     def argument_names(self) -> list[str]:
         """The arguments that the declaration refers to."""
-        named = (*self.writes, *self.reads, *self.secret, self.command)
-        return [name for name in named if isinstance(name, str)]
+        named = (*self.writes, *self.reads, *self.secret, self.command, self.content)
+        filled = [n for c in self.verify if isinstance(c, EffectCheck) for n in c.arguments()]
+        return [name for name in (*named, *filled) if isinstance(name, str)]
 
 
 def _is_text(value: Any) -> bool:
@@ -79,7 +90,7 @@ def _is_seconds(value: Any) -> bool:
     return isinstance(value, int | float) and not _is_bool(value) and 0 < value < math.inf
 
 
-def _is_path_source(value: Any) -> bool:
+def _is_name_or_function(value: Any) -> bool:
     return isinstance(value, str) or callable(value)
 
 
@@ -91,9 +102,12 @@ _KEYWORDS: dict[str, tuple[Callable[[Any], bool], str, bool]] = {
     "read_only": (_is_bool, "True or False", False),
     "category": (_is_text, "text", False),
     "requires_approval": (_is_bool, "True or False", False),
-    "writes": (_is_path_source, "names of arguments, or a function", True),
-    "reads": (_is_path_source, "names of arguments, or a function", True),
+    "writes": (_is_name_or_function, "names of arguments, or a function", True),
+    "reads": (_is_name_or_function, "names of arguments, or a function", True),
     "command": (_is_text, "the name of an argument", False),
+    "content": (_is_name_or_function, "the name of an argument, or a function", False),
+    "to_json": (callable, "a function", False),
+    "hints": (lambda value: isinstance(value, Mapping), "a mapping of keywords", False),
     "secret": (_is_text, "names of arguments", True),
     "verify": (callable, "a list of checks", True),
     "rollback": (callable, "a function", False),
@@ -102,7 +116,7 @@ _KEYWORDS: dict[str, tuple[Callable[[Any], bool], str, bool]] = {
 }
 
 
-def declare(name: str, options: Mapping[str, Any]) -> Tool:
+def declare(name: str, options: Mapping[str, Any], base: Tool | None = None) -> Tool:
     """Check the keywords now: a misspelt one would otherwise weaken the gate in silence."""
     check_name(name, "The tool's name")
     fields = {}
@@ -122,7 +136,7 @@ def declare(name: str, options: Mapping[str, Any]) -> Tool:
         fields[keyword] = value
     if fields.get("read_only") and fields.get("writes"):
         raise ValueError(f"{name}: A read_only tool cannot have writes. Drop one of the two.")
-    return Tool(name, **fields)
+    return replace(base, **fields) if base else Tool(name, **fields)
 
 
 def missing_argument(names: Iterable[str], parameters: Collection[str]) -> str | None:

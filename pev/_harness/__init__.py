@@ -1,14 +1,16 @@
 """`Harness`, put together from one part for each of its jobs."""
 
 from pev._harness.access import Access
-from pev._harness.calling import Calling
+from pev._harness.auditing import Auditing
 from pev._harness.governance import Governance
 from pev._harness.operating import Operating
+from pev._harness.planning import Planning
 from pev._harness.records import Records
 from pev._harness.reports import Reports
+from pev._harness.undoing import Undoing
 
 
-class Harness(Calling, Operating, Records, Governance, Reports, Access):
+class Harness(Planning, Operating, Undoing, Records, Governance, Reports, Auditing, Access):
     """Governs tool calls, and lets operators see and decide their runs.
 
     `settings` is a path, a mapping or a `Settings`; by default `$PEV_CONFIG`, else `./pev.json`.

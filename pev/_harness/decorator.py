@@ -9,14 +9,17 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ParamSpec, Protocol, TypeVar, overload
 
 import anyio
+import anyio.to_thread
 
-from pev._calls.context import current
+from pev._calls.context import current, nested
+from pev._calls.declared import Declared
 from pev._calls.policy import Profile
 from pev._calls.signature import Signature
 from pev._run.attempt import Invoke
 from pev.evidence.errors import PevError
-from pev.settings.live import LiveSettings
 from pev.verifiers.callbacks import is_async
+
+MARK = "__pev_declared__"
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -64,44 +67,51 @@ def passthrough(function: Callable[..., Any], signature: Signature) -> Any:
 
 def governed(
     function: Callable[..., Any],
-    signature: Signature,
-    profile: Profile,
-    live: LiveSettings,
+    declared: Declared,
     govern: Callable[[Profile, Any, Invoke, bool], Awaitable[Any]],
     govern_sync: Callable[[Profile, Any, Invoke], Any],
 ) -> Any:
-    exempt = (profile.exempt(1), profile.exempt(2))
-
-    def is_exempt() -> bool:
-        nonlocal profile, exempt
-        if (settings := live.current()) is not profile.settings:
-            latest = profile.under(settings)
-            exempt = (latest.exempt(1), latest.exempt(2))
-            profile = latest  # last, so that no other thread pairs it with the old answers
-        return exempt[current.get().tool_call_count > 1]
+    bind = functools.partial(declared.signature.bind, function)
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
-        if is_exempt():
-            return await function(*args, **kwargs)
-        return await govern(profile, *signature.bind(function, args, kwargs), False)
+        context = current.get()
+        if context.covered is declared or declared.is_exempt(context):
+            if context.call_id is None and context.covered is None:
+                return await function(*args, **kwargs)
+            with nested(context):
+                return await function(*args, **kwargs)
+        return await govern(declared.profile(), *bind(args, kwargs), False)
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        if is_exempt():
-            return function(*args, **kwargs)
-        return govern_sync(profile, *signature.bind(function, args, kwargs))
+        context = current.get()
+        if context.covered is declared or declared.is_exempt(context):
+            if context.call_id is None and context.covered is None:
+                return function(*args, **kwargs)
+            with nested(context):
+                return function(*args, **kwargs)
+        return govern_sync(declared.profile(), *bind(args, kwargs))
 
     async def aio(*args: Any, **kwargs: Any) -> Any:
-        is_exempt()  # for the latest rules
-        return await govern(profile, *signature.bind(function, args, kwargs), True)
+        if current.get().covered is declared:
+            return await anyio.to_thread.run_sync(lambda: call(*args, **kwargs))
+        return await govern(declared.profile(), *bind(args, kwargs), True)
 
     if is_async(function):
-        return functools.wraps(function)(call_async)
-    return _sync_tool(function, signature, call, aio)
+        return _marked(functools.wraps(function)(call_async), declared)
+    return _sync_tool(function, declared.signature, call, aio, declared)
 
 
-def _sync_tool(function: Any, signature: Signature, call: Any, aio: Any) -> Any:
-    functools.update_wrapper(call, function)
-    call.aio = functools.update_wrapper(aio, function)
+def _marked(wrapper: Any, declared: Declared | None) -> Any:
+    # functools.wraps copies it on, so it is found through other decorators too.
+    setattr(wrapper, MARK, declared)
+    return wrapper
+
+
+def _sync_tool(
+    function: Any, signature: Signature, call: Any, aio: Any, declared: Declared | None = None
+) -> Any:
+    _marked(functools.update_wrapper(call, function), declared)
+    call.aio = _marked(functools.update_wrapper(aio, function), declared)
     return _Method(call) if signature.is_method else call
 
 

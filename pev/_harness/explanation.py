@@ -1,6 +1,8 @@
 """Says what policy makes of a call, and which setting decides it."""
 
-from typing import Literal
+from typing import Any, Literal
+
+from msgspec.structs import replace
 
 from pev._calls.policy import Profile
 from pev._calls.request import Request
@@ -26,6 +28,8 @@ class Explanation(Record, frozen=True, kw_only=True):
     decided_by: str
     """The setting, keyword or grant that settles the outcome."""
     reasons: list[Reason]
+    shell: Any = None
+    """For a shell tool, the `pev.shell.Classification` of its command line."""
 
 
 def while_off(profile: Profile) -> Explanation:
@@ -35,14 +39,16 @@ def while_off(profile: Profile) -> Explanation:
 
 def of(request: Request, declared: Tool, grant: LedgerEntry | None) -> Explanation:
     reasons = [_risk_reason(request, declared)]
-    triggers = request.profile.triggers(request.risk, request.context.tool_call_count)
+    triggers = request.profile.triggers(
+        request.risk, request.context.tool_call_count, request.only_reads
+    )
     matched = f"It matches {', '.join(triggers)}." if triggers else "It matches no trigger."
     reasons.append(Reason(setting="contractRequiredFor", text=matched))
     outcome: Verdict = "ungoverned"
     if request.governed:
         outcome, last = _decision(request, grant)
         reasons.append(last)
-    return _explanation(request.tool, outcome, request.risk, reasons)
+    return replace(_explanation(request.tool, outcome, request.risk, reasons), shell=request.line)
 
 
 def _explanation(tool: Tool, outcome: Verdict, risk: Risk, reasons: list[Reason]) -> Explanation:
@@ -62,7 +68,8 @@ def _risk_reason(request: Request, declared: Tool) -> Reason:
         if name_matches(declared.name, glob)
     ]
     sources = entries + ["the tool's declaration"] * (declared != Tool(declared.name))
-    kind = "only reads" if request.tool.only_reads else "can write"
+    sources += ["its command line"] * bool(request.tool.command)
+    kind = "only reads" if request.only_reads else "can write"
     return Reason(
         setting=", ".join(sources) or "the default for an undeclared tool",
         text=f"Its risk is {request.risk}, and it {kind}.",

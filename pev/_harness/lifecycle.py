@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 from typing import Self
 
+from pev._calls.declared import Declared
 from pev._calls.policy import check_argument_names, profile
 from pev._calls.tool import Tool
 from pev._run.approver import Approver
@@ -19,9 +20,10 @@ from pev.settings.loading import Source, load
 from pev.verifiers.runner import CheckFunction
 
 
-def _check_names(tools: Mapping[str, frozenset[str]], settings: Settings) -> None:
-    for name, parameters in list(tools.items()):
-        check_argument_names(name, settings, parameters)
+def _check_names(tools: Mapping[str, Declared], settings: Settings) -> None:
+    for name, declared in list(tools.items()):
+        if declared.signature.names is not None:
+            check_argument_names(name, settings, declared.signature.names)
 
 
 class Lifecycle:
@@ -42,11 +44,10 @@ class Lifecycle:
             self._settings.check_environment()
         for notice in self._settings.notices:
             log.warning("%s", notice)
-        self._tools: dict[str, Tool] = {}
-        self._parameters: dict[str, frozenset[str]] = {}
+        self._tools: dict[str, Declared] = {}
         self._live = LiveSettings(
             self._settings,
-            partial(_check_names, self._parameters),
+            partial(_check_names, self._tools),
             # A struct may have been altered since it was read, so its file does not speak for it.
             follow=self._enabled and not isinstance(settings, Settings),
         )
@@ -101,4 +102,5 @@ class Lifecycle:
 
     def _known_tool(self, name: str) -> Tool:
         """What this process knows of a tool, for work on a run that it may not have begun."""
-        return profile(self._tools.get(name) or Tool(name), self._settings).tool
+        declared = self._tools.get(name)
+        return profile(declared.tool if declared else Tool(name), self._settings).tool

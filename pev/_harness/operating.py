@@ -1,6 +1,7 @@
 """What operators do with runs."""
 
 import getpass
+from contextlib import suppress
 from typing import Literal
 
 from pev._harness.lifecycle import Lifecycle
@@ -8,6 +9,7 @@ from pev._harness.queries import Time, check_id, query
 from pev._run import checking, gate, interruptions, machine, verdicts
 from pev._run.desk import Step
 from pev._run.dossier import Dossier
+from pev.errors import InvalidTransition
 from pev.evidence import limits
 from pev.evidence.decoding import decode
 from pev.evidence.errors import InvalidInput, NotFound
@@ -42,6 +44,7 @@ class Operating(Lifecycle):
         risk_level: str | None = None,
         tool_name: str | None = None,
         source_session_id: str | None = None,
+        plan_id: str | None = None,
         created_from_utc: Time = None,
         created_to_utc: Time = None,
         limit: int = limits.PAGE_DEFAULT,
@@ -53,6 +56,7 @@ class Operating(Lifecycle):
             "risk_level": risk_level,
             "tool_name": tool_name,
             "source_session_id": source_session_id,
+            "plan_id": plan_id,
         }
         wanted = query(Run, equal, created_from_utc, created_to_utc, limit, cursor)
         async with self._desk() as desk:
@@ -84,7 +88,7 @@ class Operating(Lifecycle):
         if run.lease is None:
             return "parked"
         async with self._desk() as desk:
-            return "gone" if await desk.holder_is_dead(run) else "waiting"
+            return "gone" if await desk.lease_is_dead(run.lease, run.id) else "waiting"
 
     @staticmethod
     def transitions() -> list[tuple[str, str, str]]:
@@ -101,8 +105,14 @@ class Operating(Lifecycle):
             "cancel": "cancel" in events,
             "verify": "recheck" in events and not (run.still_running or run.pruned_at_utc),
             "resolve": "resolve_verified" in events,
+            "rollback": "undo" in events
+            and run.undoable
+            and run.tool_ran != "no"
+            and not (run.still_running or run.pruned_at_utc),
         }
-        return [action for action, possible in allowed.items() if possible]
+        return [
+            action for action, possible in allowed.items() if possible and not run.is_being_undone
+        ]
 
     async def approve(
         self,
@@ -141,9 +151,14 @@ class Operating(Lifecycle):
     ) -> Run:
         """End a run that is waiting or running. An async tool is stopped, in any process."""
         name, why = decider(by), check_reason(reason)
-        return await self._decide(
+        run = await self._decide(
             id, claimed_by, lambda dossier: interruptions.cancel(dossier, name, why)
         )
+        if run.kind == "plan":
+            for step in await self.runs(plan_id=id, limit=1):
+                with suppress(InvalidTransition):
+                    await self.cancel(step.id, by=name, reason=why)
+        return run
 
     async def resolve(
         self,
@@ -175,8 +190,10 @@ class Operating(Lifecycle):
             dossier = await desk.amend(id, lambda d: verdicts.recheck(d, desk.lease(hold), name))
             run = dossier.run
             tool = self._known_tool(run.tool_name)
-            checks = checking.Checks(tool, self._verifiers, lambda: RecordedCall(run), redact)
-            return await checking.verify(desk, hold, dossier, checks)
+            checks = checking.Checks(
+                tool, self._verifiers, lambda: RecordedCall(run), checking.redactor_on_record(run)
+            )
+            return await checking.verify_again(desk, hold, dossier, checks)
 
     async def _decide(self, id: str, claimed_by: str | None, decision: Step) -> Run:
         claim = claimed_by and redact(check_name(claimed_by, "decidedBy"))

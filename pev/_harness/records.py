@@ -124,6 +124,11 @@ class Records(Shelf):
             wanted = subject and check_id(subject, "record")
             return await desk.store.journal(after, min(limit, limits.PAGE_MAX), wanted)
 
+    async def journal_size(self) -> int:
+        """The `seq` of the latest event."""
+        async with self._desk() as desk:
+            return await desk.store.journal_size()
+
     async def follow(self, after: int | None = None) -> AsyncGenerator[JournalEntry, None]:
         """Each event of every process, from now or from `after`, until the harness closes."""
         async with self._desk() as desk:

@@ -7,10 +7,10 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from datetime import UTC, datetime, timedelta
 from typing import Any, Unpack
 
+from pev._calls.classifying import classify
 from pev._calls.context import current
 from pev._calls.policy import profile
-from pev._calls.request import classify
-from pev._calls.tool import Tool, ToolOptions, declare
+from pev._calls.tool import ToolOptions, declare
 from pev._harness import diagnosis, explanation
 from pev._harness.explanation import Explanation
 from pev._harness.lifecycle import Lifecycle
@@ -105,9 +105,10 @@ class Reports(Lifecycle):
     ) -> Explanation:
         """What would happen to this call in the present `pev.context`. Nothing is run or recorded.
 
-        Without keywords, a tool that this harness has decorated is taken as it was declared.
+        A tool that this harness has decorated is taken as it was declared.
         """
-        tool: Tool = (None if options else self._tools.get(name)) or declare(name, options)
+        declared = self._tools.get(name)
+        tool = declare(name, options, declared.tool if declared else None)
         found = profile(tool, self.settings)
         if not self._enabled:
             return explanation.while_off(found)

@@ -1,18 +1,23 @@
 """The first half of a call: find or open its run, and see it through the gate."""
 
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 
 import anyio
+from msgspec.structs import replace
 
 from pev._calls.request import Refusal, Request
 from pev._run import endings, gate
 from pev._run.approver import Approver, consult
-from pev._run.desk import Desk
+from pev._run.desk import Desk, Step
 from pev._run.dossier import Dossier
 from pev._run.drafting import draft, resources
 from pev._run.holds import Hold
+from pev._run.turns import turn
+from pev._run.undoing import AUTOMATIC
 from pev.evidence.errors import Conflict, StoreError
+from pev.evidence.records.files import Snapshot
 from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.records.runs import RUNNING, Lease, Run
 from pev.evidence.store import Store
@@ -31,17 +36,30 @@ async def covering_grant(store: Store, request: Request) -> LedgerEntry | None:
     return None
 
 
+@dataclass(frozen=True, slots=True)
+class Hosting:
+    """The host runs the tool itself. See `Harness.begin`."""
+
+    tentative: bool
+    prompt: str | None
+
+
 class Admission:
     """Each round reads the store and then commits only if nothing changed; else it starts over."""
 
     def __init__(
-        self, desk: Desk, hold: Hold, request: Request, approver: Approver | None, hosted: bool
+        self,
+        desk: Desk,
+        hold: Hold,
+        request: Request,
+        approver: Approver | None,
+        hosting: Hosting | None,
     ) -> None:
         self._desk = desk
         self._hold = hold
         self._request = request
         self._approver = approver if request.context.wait else None
-        self._hosted = hosted
+        self._hosting = hosting
         self._has_id = request.context.call_id is not None
         self._attached = False
         """This caller has taken the lease of the run that it follows."""
@@ -51,18 +69,26 @@ class Admission:
     async def admit(self) -> Dossier | Run:
         """The dossier of a run that this caller has started, or a run that has ended without it."""
         request = self._request
-        unreadable = request.refusal is not None and request.refusal.code == "invalid_arguments"
-        identity = None if unreadable else request.identity(self._desk.store.salt)
+        # Neither is a verdict on the call itself, so neither may answer a later one.
+        anonymous = request.refusal and request.refusal.code in (
+            "invalid_arguments",
+            "outside_plan",
+        )
+        identity = None if anonymous else request.identity(self._desk.store.salt)
         await self._desk.settle_orphans()
         while True:
             earlier, twins = await self._look_up(*identity) if identity else (None, [])
             self._attached = self._saw_it_open = False
+            if request.steps and earlier is not None and earlier.unresolved:
+                return earlier  # a plan that broke off is taken up, and not begun again
             request.heed(twins)
             if earlier is not None and not self._supersedes(earlier):
                 run_id = earlier.id
             else:
                 try:
-                    dossier = await self._open(identity, earlier, twins)
+                    dossier = await self._open(
+                        identity, earlier, twins, await covering_grant(self._desk.store, request)
+                    )
                 except Conflict:
                     continue
                 if dossier.run.status == "executing":
@@ -78,6 +104,23 @@ class Admission:
             if (admitted := await self._follow(run_id)) is not None:
                 return admitted
 
+    async def park(self) -> Run | None:
+        """The call's undecided request, opened if need be; or None, with nothing changed."""
+        request, desk = self._request, self._desk
+        while request.refusal is None:
+            identity = request.identity(desk.store.salt)
+            earlier, twins = await self._look_up(*identity)
+            request.heed(twins)
+            if earlier is not None and not self._supersedes(earlier):
+                run = (await desk.load(earlier.id)).run
+                return run if gate.is_undecided(run) and not await self._reconsider(run) else None
+            if not request.asks or await covering_grant(desk.store, request):
+                return None
+            with suppress(Conflict):
+                run = (await self._open(identity, earlier, twins, None)).run
+                return run if gate.is_undecided(run) else None
+        return None
+
     async def _look_up(self, digest: str, key: str) -> tuple[Run | None, list[Run]]:
         """The run that this call repeats, if any, and the like calls that are unresolved."""
         desk = self._desk
@@ -91,8 +134,13 @@ class Admission:
         if self._has_id:
             earlier = max(same, key=lambda run: run.attempt, default=None)
         else:
-            earlier = next((run for run in same if run.unheard and run.lease is None), None)
+            earlier = next((run for run in same if self._can_pick_up(run)), None)
         return earlier, [run for run in related if run.unresolved or run.still_running]
+
+    @staticmethod
+    def _can_pick_up(run: Run) -> bool:
+        """Whether a call with no id is taken for the one that opened this run."""
+        return run.lease is None and (run.unheard or (run.kind == "plan" and run.unresolved))
 
     def _supersedes(self, run: Run) -> bool:
         """Whether repeating the call opens a new run, linked to this one."""
@@ -102,33 +150,101 @@ class Admission:
             return True
         raised = run.outcome is not None and run.outcome.error is not None
         unsure = run.status == "escalated" and (run.unresolved or raised)
-        return bool(self._request.tool.retry_safe) and (run.status == "failed" or unsure)
+        undone = run.status == "rolled_back" and run.undo is not None and run.undo.by == AUTOMATIC
+        failed = run.status == "failed" and not run.is_being_undone
+        return bool(self._request.tool.retry_safe) and (failed or undone or unsure)
 
     async def _open(
-        self, identity: tuple[str, str] | None, earlier: Run | None, twins: list[Run]
+        self,
+        identity: tuple[str, str] | None,
+        earlier: Run | None,
+        twins: list[Run],
+        grant: LedgerEntry | None,
     ) -> Dossier:
         request, desk = self._request, self._desk
-        grant = await covering_grant(desk.store, request)
-        dossier = draft(request, identity, earlier or next(iter(twins), None), desk.store.now())
+        plan = await self._open_plan()
+        prompt = self._hosting.prompt if self._hosting and request.asks and not grant else None
+        asks = bool(request.asks) and grant is None and prompt is None
+        if asks and request.refusal is None:
+            await desk.targets.show_to_approver(request)
+        previous = earlier or next(iter(twins), None)
+        dossier = draft(request, identity, previous, plan, desk.store.now())
         desk.holds.watch(self._hold, dossier.run.id)
+        dossier.relied_on = [plan.run] if plan else []
+        if desk.live.problem:
+            dossier.warn(desk.live.problem)
 
-        def step(dossier: Dossier) -> None:
-            if desk.live.problem:
-                dossier.warn(desk.live.problem)
-            if request.refusal is not None:
-                gate.refuse(dossier, request.refusal)
-            elif request.asks and grant is None:
-                lease = self._waiting_lease() if request.context.wait else None
-                gate.ask(dossier, desk.settings.approvals.timeout_seconds, lease)
-            else:
-                if grant is not None:
-                    gate.use_grant(dossier, grant)
-                elif request.waiver is not None:
-                    gate.waive(dossier, request.waiver)
-                gate.start(dossier, self._running_lease())
+        def clear(dossier: Dossier) -> None:
+            if plan is not None and request.step and request.step.covered and not request.asks:
+                gate.use_plan(dossier, plan.run)
+            elif grant is not None:
+                gate.use_grant(dossier, grant)
+            elif prompt is not None:
+                dossier.update(prompt=prompt)
+            elif request.waiver is not None:
+                gate.waive(dossier, request.waiver)
 
-        await desk.commit(dossier, step)
+        if request.refusal is not None:
+            await desk.commit(dossier, partial(gate.refuse, refusal=request.refusal))
+        elif asks:
+            lease = self._waiting_lease() if request.context.wait else None
+            seconds = desk.settings.approvals.timeout_seconds
+            await desk.commit(dossier, partial(gate.ask, seconds=seconds, lease=lease))
+        else:
+            # An earlier attempt at a step has had every right to change the step's paths.
+            fresh = previous is None or previous.tool_ran == "no"
+            await self._start(dossier, clear, compare=plan is not None and fresh)
         return dossier
+
+    async def _open_plan(self) -> Dossier | None:
+        request = self._request
+        if request.step is None:
+            return None
+        plan = await self._desk.load(request.step.plan_id)
+        if plan.run.status == "cancelled" or not plan.holder_is(request.step.claim):
+            refusal = Refusal("outside_plan", f"The plan is {plan.run.status}.")
+            request.refusal = request.refusal or refusal
+        return plan
+
+    async def _start(self, dossier: Dossier, clear: Step, *, compare: bool) -> None:
+        """Take the paths' turn, snapshot them and start, unless they are not as approved."""
+        request, desk, hold = self._request, self._desk, self._hold
+        writes = [] if request.steps else request.writes
+
+        def step(snapshot: Snapshot | None, dossier: Dossier) -> None:
+            run = dossier.run
+            if run.expires_at_utc and run.expires_at_utc <= dossier.now:
+                gate.expire(dossier)
+                return
+            clear(dossier)
+            if dossier.run.approved and approval_of(dossier.run, dossier.ledger) is None:
+                raise Refusal("gate_error", "The ledger holds no approval of this call.")
+            gate.start(dossier, self._running_lease(), snapshot)
+
+        try:
+            async with turn(desk, hold, writes):
+                snapshot = await desk.targets.before(request, desk.store.now()) if writes else None
+                if compare:
+                    await self._require_same_targets(dossier)
+                if compare or writes:  # time has passed
+                    request.obey(desk.live.reread())
+                if request.refusal is not None:
+                    raise request.refusal
+                await desk.commit(dossier, partial(step, snapshot))
+                hold.keeps_turn = dossier.run.status == "executing"
+        except Refusal as refusal:
+            await desk.commit(dossier, partial(gate.refuse, refusal=refusal))
+
+    async def _require_same_targets(self, dossier: Dossier) -> None:
+        calls = self._request.steps or [self._request]
+        for call, action in zip(calls, dossier.terms.planned_actions, strict=True):
+            targets = (resources(call, call.reads), resources(call, call.writes))
+            if targets != (action.read_set, action.write_set):
+                raise Refusal("stale_target", "Its paths now name other files than were approved.")
+            then = action.target_fingerprint
+            if then is not None and then != await self._desk.targets.fingerprint(call.watched):
+                paths = " or ".join(found.path or "" for found in resources(call, call.watched))
+                raise Refusal("stale_target", f"{paths} changed, so the approval is void.")
 
     async def _follow(self, run_id: str) -> Dossier | Run | None:
         """Stay with a run until it starts or ends. None if it turns out not to be this call's."""
@@ -156,8 +272,12 @@ class Admission:
                     return dossier.run
                 continue
             self._saw_it_open = True
+            grant = await self._reconsider(run)
             try:
-                await desk.commit(dossier, partial(self._advance, await self._reconsider(run)))
+                if self._request.refusal is None and (run.approved or grant):
+                    await self._start(dossier, partial(_use_any_grant, grant), compare=True)
+                else:
+                    await desk.commit(dossier, self._stay)
             except Conflict:
                 continue
             run = dossier.run
@@ -181,31 +301,15 @@ class Admission:
             return None
         return await covering_grant(desk.store, self._request)
 
-    def _advance(self, grant: LedgerEntry | None, dossier: Dossier) -> None:
-        """Do what can be done now for a run that awaits approval."""
-        request, run = self._request, dossier.run
-        if run.expires_at_utc and run.expires_at_utc <= dossier.now:
-            gate.expire(dossier)
-        elif request.refusal is not None:
+    def _stay(self, dossier: Dossier) -> None:
+        """Do what can be done for a request that cannot start."""
+        request = self._request
+        if request.refusal is not None:
             gate.refuse(dossier, request.refusal)
-        elif run.approved or grant:
-            if grant is not None:
-                gate.use_grant(dossier, grant)
-            if refusal := self._last_objection(dossier):
-                gate.refuse(dossier, refusal)
-            else:
-                gate.start(dossier, self._running_lease())
-        elif request.context.wait and not self._attached and not self._desk.is_held_here(run):
+        elif (
+            request.context.wait and not self._attached and not self._desk.is_held_here(dossier.run)
+        ):
             gate.attach(dossier, self._waiting_lease())
-
-    def _last_objection(self, dossier: Dossier) -> Refusal | None:
-        request, contract = self._request, dossier.contract
-        if approval_of(dossier.run, dossier.ledger) is None:
-            return Refusal("gate_error", "The ledger holds no approval of this call.")
-        targets = (resources(request, request.reads), resources(request, request.writes))
-        if targets != (contract.read_set, contract.write_set):
-            return Refusal("stale_target", "Its paths now name other files than were approved.")
-        return None
 
     async def _await_decision(self, run: Run) -> None:
         desk = self._desk
@@ -236,5 +340,13 @@ class Admission:
         return self._desk.lease(self._hold, asks=self._approver is not None)
 
     def _running_lease(self) -> Lease:
+        if self._hosting is None:
+            return self._desk.lease(self._hold)
         deadline = self._request.tool.timeout or self._desk.settings.timeouts.hosted_seconds
-        return self._desk.lease(self._hold, deadline=deadline if self._hosted else None)
+        lease = self._desk.lease(self._hold, deadline=deadline)
+        return replace(lease, tentative=self._hosting.tentative)
+
+
+def _use_any_grant(grant: LedgerEntry | None, dossier: Dossier) -> None:
+    if grant is not None:
+        gate.use_grant(dossier, grant)

@@ -3,7 +3,7 @@
 import inspect
 import threading
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AbstractContextManager, asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,13 +13,13 @@ import anyio.to_thread
 from pev._calls.context import nested
 from pev._calls.request import Request
 from pev._run import checking, endings
-from pev._run.admission import Admission
+from pev._run.admission import Admission, Hosting
 from pev._run.approver import Approver
 from pev._run.desk import Desk, log
 from pev._run.dossier import Dossier
 from pev._run.holds import Hold
 from pev._run.keeper import Keeper
-from pev.errors import RunError
+from pev.errors import ApprovalPending, OutcomeUnknown
 from pev.evidence.errors import StoreError
 from pev.evidence.records.runs import Outcome, Run
 
@@ -35,7 +35,8 @@ class Report:
 
     def deliver(self, run: Run) -> Any:
         """The tool's own result or exception, unless the run's ending stands in the way."""
-        if self.error is not None and run.status != "cancelled":
+        told = run.status == "cancelled" or isinstance(self.error, OutcomeUnknown)
+        if self.error is not None and not told:
             raise self.error
         if objection := endings.objection(run, self.result):
             raise objection from self.error
@@ -54,37 +55,44 @@ def tool_ran(error: StoreError, tool_name: str) -> StoreError:
 class Attempt:
     """It uses its keeper from its making until `record` returns, or any of its methods raises."""
 
-    _desk: Desk
-    _hold: Hold
+    desk: Desk
+    hold: Hold
     dossier: Dossier
 
-    def __init__(self, keeper: Keeper, request: Request) -> None:
+    def __init__(self, keeper: Keeper, request: Request, covered: object = None) -> None:
         self.request = request
+        self._covered = covered
         self._keeper: Keeper | None = keeper
 
-    async def begin(self, approver: Approver | None, *, hosted: bool = False) -> Run | None:
-        """None if the tool is now this caller's to run; else the run that answers the call."""
+    async def begin(
+        self, approver: Approver | None, hosting: Hosting | None = None, *, stay: bool = False
+    ) -> Run | None:
+        """None if the tool is now this caller's to run; else the run that answers the call.
+
+        With `stay`, the attempt goes on using its keeper even then.
+        """
         assert self._keeper is not None
         try:
-            self._desk = await self._keeper.desk()
+            self.desk = await self._keeper.desk()
         except BaseException:
             self._release()
             raise
-        self._hold = Hold(self._desk.process, parks=self.request.context.call_id is not None)
-        async with self._guarded():
-            admission = Admission(self._desk, self._hold, self.request, approver, hosted)
+        self.hold = Hold(self.desk.process, parks=self.request.context.call_id is not None)
+        async with self.guarded():
+            admission = Admission(self.desk, self.hold, self.request, approver, hosting)
             admitted = await admission.admit()
         if isinstance(admitted, Run):
-            self._let_go()
+            if not stay:
+                self.let_go()
             return admitted
         self.dossier = admitted
-        if hosted:
-            self._let_go()
+        if hosting is not None:
+            self.let_go()
         return None
 
     async def run(self, invoke: Invoke, *, in_thread: bool) -> Any:
         """Run the tool under its timeout and an operator's cancel, and then finish."""
-        hold = self._hold
+        hold = self.hold
         worker = _Worker(self, invoke) if in_thread else None
         report = None
         try:
@@ -92,7 +100,7 @@ class Attempt:
                 if not hold.cancelled:
                     report = await self._call(invoke, worker)
         except GeneratorExit:  # its loop was closed under it, so it can await nothing more
-            self._desk.adopt(hold)
+            self.desk.adopt(hold)
             self._release()
             raise
         except BaseException:
@@ -101,26 +109,30 @@ class Attempt:
         if report is None:
             hold.interruption = "tool_timeout"
             if worker is None or (report := worker.abandon()) is None:
-                run = await self._interrupt(worker)
-                if run is None:
-                    raise tool_ran(StoreError("The store failed."), self.request.tool.name)
-                return endings.replay(run)
+                return endings.replay(self._recorded(await self._interrupt(worker)))
         return report.deliver(await self.record(report))
+
+    def inside(self) -> AbstractContextManager[None]:
+        """The context of the tool's own code."""
+        return nested(self.request.context, self.hold.claim, self._covered)
 
     def call_here(self, invoke: Invoke) -> Report:
         """Run a sync tool on this thread. What it raises is in the report, unless it must exit."""
-        self._hold.tool_started = True
+        self.hold.tool_started = True
         try:
-            with nested(self.request.context):
+            with self.inside():
                 return Report(invoke(self.request.arguments.copy()))
         except Exception as error:
             return Report(error=error)
 
     async def record(self, report: Report) -> Run:
         """Record the outcome and verify it. When this returns, the verdict is on disk."""
-        request, desk = self.request, self._desk
+        request, desk = self.request, self.desk
+        if isinstance(report.error, OutcomeUnknown):
+            self.hold.interruption = "outcome_unknown"
+            return self._recorded(await self._interrupt(None))
         try:
-            async with self._guarded():
+            async with self.guarded():
                 outcome = self._note(report)
                 checks = checking.Checks(
                     request.tool,
@@ -128,34 +140,42 @@ class Attempt:
                     lambda: request.call(report.result, outcome.error),
                     request.redactor,
                 )
-                run = await checking.report(desk, self._hold, self.dossier, outcome, checks)
+                if request.step is not None:  # in case the plan is undone
+                    request.context.plan.live[self.dossier.run.id] = checks.live()
+                run = await checking.report(desk, self.hold, self.dossier, outcome, checks)
         except StoreError as error:
             raise tool_ran(error, request.tool.name) from error
-        self._let_go()
+        self.let_go()
         return run
 
     async def give_up(self) -> None:
         try:
-            await self._desk.give_up(self._hold)
+            await self.desk.give_up(self.hold)
         finally:
             self._release()
 
+    def _recorded(self, run: Run | None) -> Run:
+        if run is None:
+            raise tool_ran(StoreError("The store failed."), self.request.tool.name)
+        return run
+
     def _note(self, report: Report) -> Outcome:
-        self._hold.outcome = checking.describe_outcome(
+        self.hold.outcome = checking.describe_outcome(
             report.result,
             report.error,
             self.request.redactor,
             self.dossier.now,
-            self._desk.store.now(),
+            self.desk.store.now(),
+            self.request.tool.to_json,
         )
-        return self._hold.outcome
+        return self.hold.outcome
 
     async def _call(self, invoke: Invoke, worker: "_Worker | None") -> Report:
         report = await worker.run() if worker else self.call_here(invoke)
         if not inspect.isawaitable(report.result):
             return report
         try:
-            with nested(self.request.context):
+            with self.inside():
                 return Report(await report.result)
         except Exception as error:
             return Report(error=error)
@@ -168,35 +188,39 @@ class Attempt:
         run = None
         try:
             with anyio.CancelScope(shield=True):
-                run = await self._desk.settle(self._hold, runs_on=runs_on)
+                if self.hold.tool_started and not runs_on:
+                    await checking.capture(
+                        self.desk, self.hold, self.dossier.run, self.request.redactor
+                    )
+                run = await self.desk.settle(self.hold, runs_on=runs_on)
         except StoreError as error:
             log.error("pev could not record an interrupted run: %s", error)
         finally:
             if worker is not None and runs_on:
                 worker.handed_over.set()
             elif run is None:
-                self._desk.adopt(self._hold)
+                self.desk.adopt(self.hold)
                 self._release()
             else:
-                self._let_go()
+                self.let_go()
         return run
 
     @asynccontextmanager
-    async def _guarded(self) -> AsyncIterator[None]:
+    async def guarded(self) -> AsyncIterator[None]:
         try:
             yield
         except BaseException as error:
-            if isinstance(error, RunError) and not self.request.context.wait:
-                self._let_go()  # it was parked without ever being held
+            if isinstance(error, ApprovalPending) and not self.request.context.wait:
+                self.let_go()  # it was parked without ever being held
             elif isinstance(error, StoreError | GeneratorExit):
-                self._desk.adopt(self._hold)
+                self.desk.adopt(self.hold)
                 self._release()
             else:
                 await self.give_up()
             raise
 
-    def _let_go(self) -> None:
-        self._desk.holds.watch(self._hold, None)
+    def let_go(self) -> None:
+        self.desk.holds.watch(self.hold, None)
         self._release()
 
     def _release(self) -> None:
@@ -239,7 +263,7 @@ class _Worker:
         with self._lock:
             if self._abandoned:
                 return
-            self._started = self._attempt._hold.tool_started = True
+            self._started = self._attempt.hold.tool_started = True
         try:
             report = self._attempt.call_here(self._invoke)
         except BaseException as error:

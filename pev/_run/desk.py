@@ -12,6 +12,7 @@ from pev._run.announcements import announce
 from pev._run.dossier import Dossier
 from pev._run.holds import Hold, Holds
 from pev._run.process import is_surely_dead, new_process_id
+from pev._run.targets import Targets
 from pev.evidence.errors import Conflict, NotFound, StoreError
 from pev.evidence.records.runs import Lease, Run
 from pev.evidence.store import Store
@@ -36,6 +37,7 @@ class Desk:
         self.has_announced = False
         self.process = new_process_id()
         self.holds = Holds()
+        self.targets = Targets(settings, store.salt)
         self.closing = False
         self.concerns = settings.posture().concerns()
         self._orphans: set[Hold] = set()
@@ -68,7 +70,13 @@ class Desk:
         if sealed := dossier.seal():
             event, records = sealed
             messages = announce(self.settings, event, dossier.run)
-            await self.store.commit(event, records, unchanged=dossier.relied_on, messages=messages)
+            await self.store.commit(
+                event,
+                records,
+                unchanged=dossier.relied_on,
+                messages=messages,
+                ends_turn=dossier.run.snapshot is not None and dossier.run.lease is None,
+            )
             dossier.relied_on = []
             self.has_announced = self.has_announced or bool(messages)
             self.notify(event.subject, event.kind)
@@ -109,12 +117,11 @@ class Desk:
                 if run.status == "awaiting_approval":
                     await self.load(run.id)
                 elif run.lease and not self.is_held_here(run):
-                    await self._bury(run.id, run.lease)
+                    await self.bury(run, run.lease)
 
-    async def holder_is_dead(self, run: Run) -> bool:
-        lease = run.lease
-        if lease is None or self.is_held_here(run):
-            return False
+    async def lease_is_dead(self, lease: Lease, run_id: str) -> bool:
+        if lease.process == self.process:
+            return all(hold.claim != lease.claim for hold in self.holds.on(run_id))
         if lease.process is not None and is_surely_dead(lease.process):
             return True
         renewed = lease.process and await self.store.leased_until(lease.process)
@@ -122,9 +129,9 @@ class Desk:
 
     async def reap(self, run: Run) -> bool:
         """Take the run from its holder if that is known to be dead, and say whether it was."""
-        if run.lease is None or not await self.holder_is_dead(run):
+        if run.lease is None or not await self.lease_is_dead(run.lease, run.id):
             return False
-        await self._bury(run.id, run.lease)
+        await self.bury(run, run.lease)
         return True
 
     async def sound_out(self, runs: list[Run]) -> None:
@@ -135,7 +142,12 @@ class Desk:
         alive: set[str] = set()
         for run in runs:
             lease = run.lease
-            if lease is None or lease.process in alive or await self.reap(run):
+            if (
+                lease is None
+                or self.is_held_here(run)
+                or lease.process in alive
+                or await self.reap(run)
+            ):
                 continue
             if lease.process is None:
                 continue
@@ -158,6 +170,7 @@ class Desk:
 
         def step(dossier: Dossier) -> None:
             run = dossier.run
+            verdicts.record_effects(dossier, hold.effects)
             if hold.outcome is not None and run.outcome is None:
                 verdicts.record_outcome(dossier, hold.outcome, self.lease(hold))
             if not dossier.holder_is(hold.claim):
@@ -174,9 +187,12 @@ class Desk:
 
         await self.store.flush()  # a commit outlives the cancellation of its caller
         try:
-            return (await self.amend(hold.run_id, step)).run
+            run = (await self.amend(hold.run_id, step)).run
         except NotFound:
-            return None
+            run = None
+        if hold.has_turn and not runs_on:
+            await self.store.drop_turn(hold.claim)
+        return run
 
     @asynccontextmanager
     async def holding(self, run_id: str) -> AsyncIterator[Hold]:
@@ -221,9 +237,16 @@ class Desk:
         claim = run.lease and run.lease.claim
         return any(hold.claim == claim for hold in self.holds.on(run.id))
 
-    async def _bury(self, run_id: str, lease: Lease) -> None:
+    async def bury(self, run: Run, lease: Lease) -> None:
+        """End what the holder of `lease` was doing with the run."""
+        dropped = lease.tentative and (
+            run.snapshot is None or await self.targets.are_untouched(run.snapshot)
+        )
+
         def step(dossier: Dossier) -> None:
-            if dossier.run.lease == lease:
+            if dossier.run.lease == lease and dropped and dossier.run.status == "executing":
+                interruptions.drop(dossier)
+            elif dossier.run.lease == lease:
                 interruptions.release(dossier, "owner_died")
 
-        await self.amend(run_id, step)
+        await self.amend(run.id, step)

@@ -44,6 +44,22 @@ class Dossier:
         ledger = [record for record in records if isinstance(record, LedgerEntry)]
         return cls(by_kind[Run], by_kind[Contract], by_kind.get(Bundle), ledger)
 
+    @property
+    def terms(self) -> Contract:
+        """The part of the contract that is this run's: all of it, unless the run is a step."""
+        if self.run.position is None:
+            return self.contract
+        contract, action = self.contract, self.contract.planned_actions[self.run.position - 1]
+        return replace(
+            contract,
+            planned_actions=[action],
+            read_set=action.read_set,
+            write_set=action.write_set,
+            verification_plan=[s for s in contract.verification_plan if s.action_id == action.id],
+            rollback_plan=[s for s in contract.rollback_plan if s.action_id == action.id],
+            success_criteria=[action.expected_outcome] if action.expected_outcome else [],
+        )
+
     def holder_is(self, claim: str) -> bool:
         return self.run.lease is not None and self.run.lease.claim == claim
 
@@ -98,7 +114,7 @@ class Dossier:
             decision=decision,
             status="expired" if decision == "expired" else "active",
             source=source,
-            action_type=self.contract.planned_actions[0].action_type,
+            action_type="plan" if run.kind == "plan" else self.terms.planned_actions[0].action_type,
             tool_name=run.tool_name,
             action_summary=run.goal,
             argument_summary=summarize(run.arguments),
@@ -125,7 +141,8 @@ class Dossier:
         """The event and the new revisions to commit. If that fails, drop this dossier."""
         if self._event is None:
             return None
-        self._follow_run()
+        if self.run.plan_id is None:
+            self._follow_run()
         self.run = self._revised(replace(self.run))  # always: it is what writers race on
         self.contract = self._revised(self.contract)
         self.bundle = self.bundle and self._revised(self.bundle)

@@ -22,21 +22,29 @@ _REJECTIONS = {
     "It must be resubmitted if it is still needed.",
     "stale_target": "The call to {tool} did not run, because its target changed after approval "
     "was requested. Look at the target again, and resubmit the call if it is still right.",
+    "outside_plan": "The call to {tool} did not run, because it departs from the open plan.",
     "gate_error": "The call to {tool} did not run, because the gate that guards it failed.",
 }
 
 
+def _subject(run: Run) -> str:
+    return f'the plan "{run.goal}"' if run.kind == "plan" else run.tool_name
+
+
 def pending(run: Run) -> ApprovalPending:
     return ApprovalPending(
-        f"The call to {run.tool_name} is pending approval as run {run.id}, and has not run. "
+        f"The call to {_subject(run)} is pending approval as run {run.id}, and has not run. "
         "Make the same call again later to get its result.",
         run,
     )
 
 
-def objection(run: Run, result: Any = None) -> RunError | None:
-    """Why the caller must not take the tool's word, or None if it may."""
-    tool = run.tool_name
+def objection(run: Run, result: Any = None, *, fresh: bool = True) -> RunError | None:
+    """Why the caller must not take the tool's word, or None if it may.
+
+    It is `fresh` for the caller that has just run the tool.
+    """
+    tool = _subject(run)
     reason = f" Reason: {run.reason}" if run.reason else ""
     summary = run.verification.summary if run.verification else ""
     match run.status:
@@ -53,6 +61,12 @@ def objection(run: Run, result: Any = None) -> RunError | None:
             return Cancelled(
                 f"The call to {tool} was cancelled{_how_far(run)}{reason}", run, result
             )
+        case "rolled_back" if fresh:
+            return VerificationFailed(
+                f"The call to {tool} ran, but failed verification and was undone. {summary}",
+                run,
+                result,
+            )
         case "rolled_back":
             return AlreadyRan(f"The call to {tool} already ran, and was then undone.", run)
         case "failed":
@@ -60,6 +74,8 @@ def objection(run: Run, result: Any = None) -> RunError | None:
             return VerificationFailed(
                 f"The call to {tool} ran, but failed verification. {found}", run, result
             )
+    if run.reason_code == "undo_broke_off" and run.undo is not None:
+        summary = f"{summary} Undoing it broke off: {run.undo.error}"
     why = WHY.get(run.reason_code or "check_unknown", summary)
     runs_on = " The tool may still be running." if run.still_running else ""
     return Escalated(
@@ -73,7 +89,7 @@ def objection(run: Run, result: Any = None) -> RunError | None:
 def replay(run: Run) -> Any:
     """The answer to a caller that did not run the tool itself."""
     outcome = run.outcome
-    ran = f"The call to {run.tool_name} already ran, and is not run again."
+    ran = f"The call to {_subject(run)} already ran, and is not run again."
     if run.pruned_at_utc is not None and run.tool_ran != "no":
         raise AlreadyRan(f"{ran} It ended {run.status}, and its record has been pruned.", run)
     if outcome is not None and outcome.error is not None and run.status != "cancelled":
@@ -82,7 +98,7 @@ def replay(run: Run) -> Any:
     result = None
     if outcome is not None and form in (None, "path"):
         result = Path(outcome.result) if form else outcome.result
-    if error := objection(run, result):
+    if error := objection(run, result, fresh=False):
         raise error
     if outcome is None:
         raise AlreadyRan(f"{ran} An operator found that it succeeded; its result is lost.", run)

@@ -4,8 +4,10 @@ from datetime import timedelta
 
 from pev._calls.request import Refusal
 from pev._run.dossier import Dossier
+from pev._run.drafting import cannot_be_undone
 from pev.errors import InvalidTransition
 from pev.evidence.records.bundles import Review
+from pev.evidence.records.files import Snapshot
 from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.records.runs import Lease, Run
 from pev.evidence.values import record_text, summarize
@@ -86,8 +88,34 @@ def expire(dossier: Dossier) -> None:
     dossier.log("expired")
 
 
-def start(dossier: Dossier, lease: Lease) -> None:
-    dossier.move("start", decision="proceed", lease=lease, tool_ran="unknown", unheard=False)
+def use_plan(dossier: Dossier, plan: Run) -> None:
+    dossier.update(approval_required=True, approved=True, decided_by=plan.decided_by)
+    dossier.note(
+        "approval", f"Approved by {plan.decided_by}", f"With plan {plan.id}.", status="approved"
+    )
+
+
+def accept_prompt(dossier: Dossier, prompt: str) -> None:
+    """The host ran the tool, so the person whom it asked has said yes."""
+    reason = f"{prompt} decided."
+    dossier.update(approved=True, decided_by=prompt, reason=reason)
+    dossier.decide("approved", "tool_approval", prompt, reason)
+    _note_review(dossier, "approved", prompt, reason)
+
+
+def start(dossier: Dossier, lease: Lease, snapshot: Snapshot | None) -> None:
+    dossier.move(
+        "start",
+        decision="proceed",
+        lease=lease,
+        tool_ran="unknown",
+        tool_started_at_utc=dossier.now,
+        unheard=False,
+        snapshot=snapshot,
+    )
+    if snapshot is not None and snapshot.problem is not None:
+        dossier.update(undoable=False)
+        dossier.warn(cannot_be_undone(snapshot.problem))
     run = dossier.run
     dossier.note(
         "tool_call",

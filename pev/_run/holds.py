@@ -9,6 +9,7 @@ from itertools import count
 
 import anyio
 
+from pev._run.targets import Effects
 from pev.evidence.records.runs import Outcome, ReasonCode
 
 _numbers = count(1)
@@ -22,7 +23,10 @@ class Hold:
         "cancelled",
         "changed",
         "claim",
+        "effects",
+        "has_turn",
         "interruption",
+        "keeps_turn",
         "outcome",
         "parks",
         "run_id",
@@ -38,6 +42,8 @@ class Hold:
         self.parks = parks
         self.tool_started = False
         self.outcome: Outcome | None = None
+        self.effects: Effects | None = None
+        self.has_turn = self.keeps_turn = False
         self.interruption: ReasonCode = "caller_cancelled"
         self._sleeper: tuple[asyncio.AbstractEventLoop, Callable[[], None], bool] | None = None
 

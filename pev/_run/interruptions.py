@@ -1,6 +1,6 @@
 """The steps of a run that is cut short: by an operator, a deadline, or the loss of its caller."""
 
-from pev._run import gate
+from pev._run import gate, reversals
 from pev._run.dossier import Dossier
 from pev.evidence.records.runs import RUNNING, ReasonCode
 
@@ -8,6 +8,8 @@ WHY: dict[ReasonCode, str] = {
     "owner_died": "Outcome unknown: the process that ran the tool died or missed its deadline.",
     "caller_cancelled": "Outcome unknown: the caller was cancelled while the tool ran.",
     "tool_timeout": "Outcome unknown: the tool timed out.",
+    "outcome_unknown": "Outcome unknown: the tool could not tell whether it had its effect.",
+    "plan_interrupted": "The plan broke off before its last step. Enter it again to go on.",
     "verification_interrupted": "The tool ran, but its checks were interrupted.",
 }
 _RUNS_ON = "The tool could not be stopped, and may still be running."
@@ -46,10 +48,22 @@ def withdraw(dossier: Dossier) -> None:
     dossier.log("cancelled")
 
 
+def drop(dossier: Dossier) -> None:
+    """The host has not been heard from, and nothing shows that the tool ran."""
+    reason = "The host never reported on it, and its paths are unchanged. It was likely declined."
+    dossier.move(
+        "cancel", decision="reject", reason_code="dropped_by_host", reason=reason, lease=None
+    )
+    dossier.note("runtime_event", "Dropped by the host", reason, status="cancelled")
+    dossier.log("cancelled")
+
+
 def release(dossier: Dossier, code: ReasonCode, *, runs_on: bool = False) -> None:
     """The run's holder does no more for it. If its tool `runs_on`, the lease stays."""
     run = dossier.run
-    if run.status in RUNNING:
+    if run.is_being_undone:
+        reversals.break_off(dossier, "The process that was undoing it stopped.")
+    elif run.status in RUNNING:
         _escalate(dossier, code if run.status == "executing" else "verification_interrupted")
     else:
         dossier.log("released")

@@ -6,14 +6,39 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from pev._run import gate
 from pev._run.dossier import Dossier
+from pev._run.drafting import cannot_be_undone
+from pev._run.targets import Effects
 from pev.errors import InvalidTransition
 from pev.evidence.records.base import Confidence
-from pev.evidence.records.bundles import Check, Review, RiskNote, UntestedArea
-from pev.evidence.records.runs import Lease, Outcome, RunDecision, Verification
+from pev.evidence.records.bundles import Check, ItemSource, Review, RiskNote, UntestedArea
+from pev.evidence.records.runs import Lease, Outcome, Run, RunDecision, Verification
 from pev.evidence.values import summarize
 from pev.verifiers import verdict
 from pev.verifiers.builtin import builtin_checks
+
+
+def record_effects(dossier: Dossier, effects: Effects | None) -> None:
+    """Only while the run has its lease, and so its turn: later, the changes may be another's."""
+    snapshot = dossier.run.snapshot
+    if effects is None or snapshot is None or snapshot.after or dossier.run.lease is None:
+        return
+    problem = snapshot.problem or effects.problem
+    dossier.update(
+        snapshot=replace(snapshot, after=effects.after, problem=problem), changes=effects.changes
+    )
+    if problem is not None:
+        dossier.update(undoable=False)
+        dossier.warn(cannot_be_undone(problem))
+    for change in effects.changes:
+        dossier.note(
+            "runtime_event",
+            f"{change.change.capitalize()} {change.path}",
+            change.summary,
+            source=ItemSource(kind="file", path=change.path),
+            redacted_payload=change.diff,
+        )
 
 
 def record_outcome(dossier: Dossier, outcome: Outcome, lease: Lease) -> None:
@@ -23,6 +48,8 @@ def record_outcome(dossier: Dossier, outcome: Outcome, lease: Lease) -> None:
         state = "already has an outcome" if run.outcome else f"is {run.status}, and never started"
         raise InvalidTransition(f"Run {run.id} {state}.")
     late = run.status != "executing"
+    if run.prompt is not None and not run.approved:
+        gate.accept_prompt(dossier, run.prompt)
     dossier.update(outcome=outcome, tool_ran="yes", still_running=False, lease=None)
     dossier.note(
         "tool_call",
@@ -33,9 +60,11 @@ def record_outcome(dossier: Dossier, outcome: Outcome, lease: Lease) -> None:
         output_summary=summarize(outcome.result) if outcome.error is None else None,
         error_summary=outcome.error,
     )
-    if late:
+    if late and run.kind != "plan":
         dossier.warn("The tool's outcome arrived after the run had ended.")
-    if run.status in ("executing", "verified", "failed", "escalated"):
+    if run.is_being_undone:
+        dossier.update(lease=run.lease)
+    elif run.status in ("executing", "verified", "failed", "escalated"):
         dossier.move("recheck" if late else "report", resolution=None)
     if dossier.run.status == "verifying":
         dossier.update(lease=lease)
@@ -46,6 +75,7 @@ def recheck(dossier: Dossier, lease: Lease, by: str | None) -> None:
     run = dossier.run
     if run.pruned_at_utc is not None:
         raise InvalidTransition(f"Run {run.id} has been pruned, so there is nothing to verify.")
+    _require_no_undo(run)
     if run.still_running:
         raise InvalidTransition(f"The tool of run {run.id} is still running. Wait for it to end.")
     dossier.move("recheck", lease=lease)
@@ -57,7 +87,7 @@ def conclude(
 ) -> None:
     """Judge a `verifying` run by the built-in verifiers and the results of its own checks."""
     run = dossier.run
-    checks = [*builtin_checks(run, dossier.contract, dossier.ledger, concerns), *own_checks]
+    checks = [*builtin_checks(run, dossier.terms, dossier.ledger, concerns), *own_checks]
     verification = verdict.judge(checks, started, dossier.now)
     _record(dossier, verification)
     if run.outcome is None and run.resolution is None:
@@ -88,6 +118,7 @@ def resolve(
     dossier: Dossier, outcome: Literal["verified", "failed"], by: str, reason: str | None
 ) -> None:
     verified = outcome == "verified"
+    _require_no_undo(dossier.run)
     dossier.move(
         "resolve_verified" if verified else "resolve_failed",
         decision="proceed" if verified else "revise_plan",
@@ -108,8 +139,18 @@ def _after_failure(dossier: Dossier, checks: Sequence[Check]) -> RunDecision:
     failed = {check.id for check in checks if check.status == "failed" and check.required}
     if "approval" in failed:
         return "escalate"
-    damaged = bool(failed - {"tool_outcome"})
-    return "rollback" if damaged and dossier.contract.rollback_plan else "revise_plan"
+    run = dossier.run
+    if run.kind == "plan":
+        return "rollback" if run.undoable else "revise_plan"
+    # A tool that raised may have done nothing, so its own undo needs a check's word that it did.
+    has_function = any(step.id == "rollback" for step in dossier.terms.rollback_plan)
+    damaged = bool(run.changes) or (has_function and bool(failed - {"tool_outcome"}))
+    return "rollback" if damaged and run.undoable else "revise_plan"
+
+
+def _require_no_undo(run: Run) -> None:
+    if run.is_being_undone:
+        raise InvalidTransition(f"Run {run.id} is being undone. Wait for that to end.")
 
 
 def _record(dossier: Dossier, verification: Verification) -> None:

@@ -13,6 +13,7 @@ from pev.errors import SettingsError
 from pev.evidence.records.base import Risk
 from pev.evidence.records.ledger import Bounds
 from pev.verifiers.builtin import Posture
+from pev.verifiers.waiting import StoredCheck
 
 Trigger = Literal[
     "high_risk_tools", "write_tools", "shell", "browser", "external_api", "multi_tool_workflows"
@@ -130,7 +131,9 @@ class ToolSettings(Section, frozen=True, kw_only=True):
     writes: tuple[Text, ...] | str = ()
     reads: tuple[Text, ...] | str = ()
     command: Text | None = None
+    content: Text | None = None
     secret: tuple[Text, ...] | str = ()
+    verify: tuple[StoredCheck, ...] = ()
     timeout: Seconds | None = None
     retry_safe: bool | None = None
 
@@ -141,7 +144,14 @@ class Rule(Section, frozen=True, kw_only=True):
     args: Annotated[
         dict[str, str | Bounds], _about("A glob or bounds for each argument; all must match.")
     ] = {}
+    command: Annotated[
+        tuple[Text, ...] | str, _about("Globs on each command in a shell tool's command line.")
+    ] = ()
     reason: Annotated[str | None, _about("Shown to the approver, or to the model.")] = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.command, str) and not self.command.strip():
+            raise ValueError('"command" is empty. Give a glob, or leave the key out')
 
 
 class Webhook(Section, frozen=True, kw_only=True):
@@ -238,6 +248,14 @@ class Settings(HarnessSettings, frozen=True, kw_only=True):
         if "://" in url:
             return url
         return self.path(url)
+
+    def own_files(self) -> list[Path]:
+        """The store and its signing key, which no tool has any business with."""
+        store, key = Path(self.store_location()), self.audit.key
+        return [store, self.path(key) if key and key[:4] != "env:" else store.with_suffix(".key")]
+
+    def snapshot_folder(self) -> Path:
+        return Path(f"{os.path.realpath(self.store_location())}-snapshots")
 
     def path(self, text: str) -> Path:
         """A path from the settings, which may have been written on Windows."""

@@ -4,11 +4,11 @@
 -- name: insert_runs
 INSERT INTO runs (
     id, revision, created, status, risk_level, tool_name, source_session_id, harness_contract_id,
-    evidence_bundle_id, call_key, attempt, open_digest, unresolved, process, due, doc
+    evidence_bundle_id, plan_id, call_key, attempt, open_digest, unresolved, process, due, doc
 ) VALUES (
     :id, :revision, :created, :status, :risk_level, :tool_name, :source_session_id,
-    :harness_contract_id, :evidence_bundle_id, :call_key, :attempt, :open_digest, :unresolved,
-    :process, :due, :doc
+    :harness_contract_id, :evidence_bundle_id, :plan_id, :call_key, :attempt, :open_digest,
+    :unresolved, :process, :due, :doc
 ) ON CONFLICT DO NOTHING;
 
 -- name: update_runs
@@ -103,7 +103,11 @@ WHERE id = (SELECT harness_contract_id FROM runs WHERE id = :id)
 UNION ALL
 SELECT 'bundles', doc FROM bundles WHERE id = (SELECT evidence_bundle_id FROM runs WHERE id = :id)
 UNION ALL
-SELECT * FROM (SELECT 'ledger', doc FROM ledger WHERE run_id = :id ORDER BY created, seq);
+SELECT * FROM (
+    SELECT 'ledger', doc FROM ledger
+    WHERE run_id IN (:id, (SELECT plan_id FROM runs WHERE id = :id))
+    ORDER BY created, seq
+);
 
 -- name: related_runs
 SELECT * FROM (
@@ -128,6 +132,27 @@ WHERE due <= :now AND (
     OR NOT EXISTS (SELECT 1 FROM leases WHERE leases.process = runs.process AND until > :now)
 )
 ORDER BY due LIMIT 100;
+
+-- name: turn_holder
+SELECT run_id, claim, process, until FROM json_each(:keys) AS wanted CROSS JOIN turns
+WHERE turns.key = wanted.key AND whole >= 1 - wanted.value
+    AND claim NOT IN (SELECT value FROM json_each(:own))
+LIMIT 1;
+
+-- name: take_turn
+INSERT OR REPLACE INTO turns (key, whole, claim, run_id, process, until)
+SELECT key, value, :claim, :run_id, :process, :until FROM json_each(:keys)
+WHERE NOT EXISTS (
+    SELECT 1 FROM json_each(:keys) AS wanted CROSS JOIN turns
+    WHERE turns.key = wanted.key AND whole >= 1 - wanted.value
+        AND claim NOT IN (SELECT value FROM json_each(:own))
+);
+
+-- name: drop_turn
+DELETE FROM turns WHERE claim = :claim;
+
+-- name: end_turns
+DELETE FROM turns WHERE run_id = :run_id;
 
 -- name: renew_lease
 INSERT INTO leases (process, until) VALUES (:process, :until)

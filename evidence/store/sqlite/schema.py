@@ -31,6 +31,7 @@ def connect_writer(path: Path) -> sqlite3.Connection:
     try:
         _use_wal(db)
         db.execute("PRAGMA synchronous = FULL")
+        db.execute("PRAGMA secure_delete = ON")  # so that what is pruned is gone
         db.execute("PRAGMA temp_store = MEMORY")  # for the undo logs of savepoints
         if version < len(migrations(MIGRATIONS)):
             _migrate(db, path)

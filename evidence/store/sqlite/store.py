@@ -2,7 +2,8 @@
 
 import os
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from datetime import datetime
 from functools import partial
@@ -15,9 +16,9 @@ from pev.evidence.errors import Conflict, StoreError
 from pev.evidence.journal import Event, JournalEntry
 from pev.evidence.records.base import Page, Stored, utc_now
 from pev.evidence.records.ledger import LedgerEntry
-from pev.evidence.records.runs import Run
+from pev.evidence.records.runs import Lease, Run
 from pev.evidence.store import tables
-from pev.evidence.store.interface import Message, Query, S, Tally
+from pev.evidence.store.interface import Message, Query, S, Tally, Turn
 from pev.evidence.store.sqlite.connection import Connection
 from pev.evidence.store.sqlite.schema import QUERIES, connect_reader, connect_writer
 from pev.evidence.store.sqlite.writer import Writer
@@ -83,9 +84,15 @@ class SqliteStore:
         except _FAILURES as error:
             raise _failure(self._path, error) from error
 
-    async def _write(self, statements: Sequence[tuple[str, Row]], guarded: bool = False) -> None:
+    async def _write(
+        self,
+        statements: Sequence[tuple[str, Row]],
+        guarded: bool = False,
+        then: Sequence[tuple[str, Row]] = (),
+    ) -> None:
+        """If `guarded`, each of `statements` must change a row; those of `then` need not."""
         try:
-            await self._writer.write(statements, guarded=guarded)
+            await self._writer.write([*statements, *then], guarded=len(statements) * guarded)
         except _FAILURES as error:
             raise _failure(self._path, error) from error
 
@@ -99,6 +106,7 @@ class SqliteStore:
         *,
         unchanged: Sequence[Stored] = (),
         messages: Sequence[Message] = (),
+        ends_turn: bool = False,
     ) -> None:
         change = tables.to_rows(event, records)
         statements = [
@@ -114,7 +122,8 @@ class SqliteStore:
             statements.append(
                 (QUERIES["insert_message"], {**asdict(message), "due": to_micros(event.at_utc)})
             )
-        await self._write(statements, guarded=True)
+        then = [(QUERIES["end_turns"], {"run_id": event.subject})] * ends_turn
+        await self._write(statements, guarded=True, then=then)
 
     async def flush(self) -> None:
         try:
@@ -184,6 +193,27 @@ class SqliteStore:
     async def overdue_runs(self) -> list[Run]:
         rows = await self._read(QUERIES["overdue_runs"], now=to_micros(self.now()))
         return [from_doc(doc, Run) for (doc,) in rows]
+
+    async def take_turn(
+        self, turn: Turn, keys: Mapping[str, bool], shared_with: Sequence[str]
+    ) -> Turn | None:
+        row = {
+            "keys": msgspec.json.encode(keys).decode(),
+            "own": msgspec.json.encode([turn.lease.claim, *shared_with]).decode(),
+            "claim": turn.lease.claim,
+            "run_id": turn.run_id,
+            "process": turn.lease.process,
+            "until": to_micros(turn.lease.until_utc),
+        }
+        while not (found := await self._read(QUERIES["turn_holder"], **row)):
+            with suppress(Conflict):
+                await self._write([(QUERIES["take_turn"], row)], guarded=True)
+                return None
+        run_id, claim, process, until = found[0]
+        return Turn(run_id, Lease(claim=claim, process=process, until_utc=from_micros(until)))
+
+    async def drop_turn(self, claim: str) -> None:
+        await self._write([(QUERIES["drop_turn"], {"claim": claim})])
 
     async def renew_lease(self, process: str, until: datetime) -> None:
         row = {"process": process, "until": to_micros(until), "now": to_micros(self.now())}

@@ -15,7 +15,7 @@ _BATCH = 256
 @dataclass(slots=True)
 class _Write:
     statements: Sequence[tuple[str, Row]]
-    guarded: bool
+    guarded: int
     done: bool = False
     error: Exception | None = None
 
@@ -31,8 +31,8 @@ class Writer:
         self._check_file = check_file
         self._queue: deque[_Write] = deque()
 
-    async def write(self, statements: Sequence[tuple[str, Row]], *, guarded: bool = False) -> None:
-        """Commit all the statements or none. If `guarded`, each must change a row."""
+    async def write(self, statements: Sequence[tuple[str, Row]], *, guarded: int = 0) -> None:
+        """Commit all the statements or none. The first `guarded` must each change a row."""
         write = _Write(statements, guarded)
         self._queue.append(write)
         await self._connection.run(self._see_through, write)
@@ -67,8 +67,8 @@ def _apply(db: sqlite3.Connection, write: _Write) -> None:
     """Run one write inside a savepoint, so that its failure spoils no other."""
     db.execute("SAVEPOINT write")
     try:
-        for sql, row in write.statements:
-            if not db.execute(sql, row).rowcount and write.guarded:
+        for index, (sql, row) in enumerate(write.statements):
+            if not db.execute(sql, row).rowcount and index < write.guarded:
                 raise Conflict(f"{row.get('id')} was written by someone else first.")
     except Exception as error:
         if not db.in_transaction:  # SQLite gave up the whole transaction, as on a full disk

@@ -24,6 +24,7 @@ CREATE TABLE runs (
     source_session_id TEXT,
     harness_contract_id TEXT NOT NULL,
     evidence_bundle_id TEXT,
+    plan_id TEXT,
     call_key TEXT,
     attempt INTEGER,
     open_digest TEXT,
@@ -37,6 +38,7 @@ CREATE INDEX runs_status ON runs (status, created);
 CREATE INDEX runs_risk ON runs (risk_level, created);
 CREATE INDEX runs_tool ON runs (tool_name, created);
 CREATE INDEX runs_session ON runs (source_session_id, created) WHERE source_session_id IS NOT NULL;
+CREATE INDEX runs_plan ON runs (plan_id, created) WHERE plan_id IS NOT NULL;
 -- At most once: two processes cannot both open the same attempt at a call.
 CREATE UNIQUE INDEX runs_call ON runs (call_key, attempt) WHERE call_key IS NOT NULL;
 CREATE INDEX runs_open ON runs (open_digest, unresolved, process) WHERE open_digest IS NOT NULL;
@@ -153,6 +155,17 @@ CREATE TABLE outbox (
     body TEXT NOT NULL
 );
 CREATE INDEX outbox_due ON outbox (endpoint, due);
+
+CREATE TABLE turns (
+    key TEXT NOT NULL,
+    whole INTEGER NOT NULL,
+    claim TEXT NOT NULL,
+    run_id TEXT NOT NULL,
+    process TEXT NOT NULL,
+    until INTEGER NOT NULL,
+    PRIMARY KEY (key, whole, claim)
+) WITHOUT ROWID;
+CREATE INDEX turns_run ON turns (run_id);
 
 CREATE TABLE leases (process TEXT PRIMARY KEY, until INTEGER NOT NULL) WITHOUT ROWID;
 

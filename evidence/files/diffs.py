@@ -1,0 +1,156 @@
+"""Describes changes to files in a form that may be stored and shown: redacted and bounded."""
+
+import difflib
+import os
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from pev.evidence import limits
+from pev.evidence.files.blobs import Blobs, MissingBlob, chunks_of
+from pev.evidence.files.manifests import Entry, Manifest
+from pev.evidence.records.files import FileChange
+from pev.evidence.redaction import MASK, Redactor, Withholder
+from pev.evidence.values import record_text
+
+_ENV_FILE = re.compile(r"(^|\.)env(rc)?($|\.)")
+_ENV_VALUE = re.compile(r"(?m)^([ \t]*+(?:export )?[\w.]++[ \t]*+=)[^\r\n]++")
+_KEY_FILE = re.compile(r"^(id_(rsa|dsa|ecdsa|ed25519)|\.?(netrc|pgpass|htpasswd)|token)$|\.key$")
+
+Reader = Callable[[], Iterable[bytes]]
+
+
+def redact_content(path: str, text: str, redactor: Redactor) -> str:
+    """Some files hold nothing but secrets, under names that say nothing of it."""
+    name = os.path.basename(path).lower()
+    if _KEY_FILE.search(name):
+        return MASK if text else text
+    return redactor(_ENV_VALUE.sub(rf"\1{MASK}", text) if _ENV_FILE.search(name) else text)
+
+
+def shown_path(path: str, redactor: Redactor) -> str:
+    return record_text(path, redactor if type(redactor) is not Withholder else Redactor(), 8192)
+
+
+def describe_changes(
+    before: Manifest, after: Manifest, blobs: Blobs, redactor: Redactor
+) -> list[FileChange]:
+    """What a tool has just changed. The new content is read from the files themselves."""
+    paths = before.differences(after)
+    changes, room = [], limits.DIFF_CHARS
+    for path in paths[: limits.LISTED_FILES]:
+        old, new = before[path], after[path]
+        change = describe(
+            path,
+            (old, lambda: blobs.read(old.content)),  # noqa: B023
+            (new, lambda: chunks_of(path)),  # noqa: B023
+            redactor,
+            room,
+        )
+        room -= len(change.diff or "")
+        changes.append(change)
+    if more := len(paths) - len(changes):
+        summary = f"The list is shortened: {more:,} more paths changed."
+        changes.append(FileChange(path="...", change="modified", summary=summary))
+    return changes
+
+
+def describe_intent(path: str, old: Entry, content: bytes, redactor: Redactor) -> FileChange:
+    """What writing `content` to `path` would change."""
+    new = replace(old, kind="file", content="", size=len(content))
+    sides = (old, lambda: chunks_of(path)), (new, lambda: [content])
+    return describe(path, *sides, redactor, limits.DIFF_CHARS)
+
+
+def describe(
+    path: str,
+    before: tuple[Entry, Reader],
+    after: tuple[Entry, Reader],
+    redactor: Redactor,
+    room: int,
+) -> FileChange:
+    old, new = before[0], after[0]
+    summary = f"{_what(old)} -> {_what(new)}"
+    if old.kind == new.kind and old.mode != new.mode:
+        summary += f", mode {old.mode:o} -> {new.mode:o}"
+    diff = None
+    if "file" in (old.kind, new.kind) and (old.content != new.content):
+        old_text, new_text = _text(*before), _text(*after)
+        if old_text is None or new_text is None or room <= 0 or type(redactor) is Withholder:
+            summary += "; no diff is shown"
+        elif not (diff := _diff(path, old_text, new_text, redactor, room)):
+            summary += "; no change" if old_text == new_text else "; only redacted text differs"
+    return FileChange(
+        path=shown_path(path, redactor),
+        change="created"
+        if old.kind == "absent"
+        else "deleted"
+        if new.kind == "absent"
+        else "modified",
+        summary=shown_path(summary, redactor),
+        diff=diff or None,
+    )
+
+
+def _what(entry: Entry) -> str:
+    if entry.kind == "file":
+        return f"file of {entry.size:,} bytes"
+    return f"link to {entry.content}" if entry.kind == "link" else entry.kind
+
+
+def _text(entry: Entry, reader: Reader) -> str | None:
+    if entry.kind != "file":
+        return ""
+    if entry.size > limits.DIFFED_BYTES:
+        return None
+    try:
+        text = b"".join(reader()).decode()
+    except (OSError, UnicodeDecodeError, MissingBlob):
+        return None
+    return None if "\0" in text else text
+
+
+def _diff(path: str, old: str, new: str, redactor: Redactor, room: int) -> str:
+    # Each side is redacted whole: a hunk could show the middle of a key without its header.
+    old_lines, new_lines = (_lines(redact_content(path, text, redactor)) for text in (old, new))
+    if redactor.mask_values(new) != new:
+        # A call that writes a secret is most likely replacing one, whose value is not known.
+        kept = set(new_lines)
+        old_lines = [line if line in kept else f"{MASK} (withheld)\n" for line in old_lines]
+    name = shown_path(os.path.basename(path), redactor)
+    body = "".join(
+        line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
+        for line in _hunks(old_lines, new_lines)
+    )
+    if len(body) > room:
+        body = f"{body[:room]}\n... [shortened; {len(body):,} characters in all]\n"
+    return body and f"--- a/{name}\n+++ b/{name}\n{body}"
+
+
+def _lines(text: str) -> list[str]:
+    return re.findall(r"[^\n]*+\n|[^\n]++", text)
+
+
+def _hunks(old: list[str], new: list[str]) -> list[str]:
+    """difflib can be quadratic, so it gets only the middle that differs, if that is short."""
+    start = max(0, _shared(old, new) - 3)
+    old, new = old[start:], new[start:]
+    if (end := _shared(old[::-1], new[::-1]) - 3) > 0:
+        old, new = old[:-end], new[:-end]
+    if len(old) * len(new) > limits.DIFFED_LINES**2:
+        header = f"@@ -{start + 1},{len(old)} +{start + 1},{len(new)} @@\n"
+        return [header, *(f"-{line}" for line in old), *(f"+{line}" for line in new)]
+
+    def shifted(match: re.Match[str]) -> str:
+        return str(int(match[0]) + start)
+
+    return [
+        re.sub(r"(?<=[-+])\d+", shifted, line) if line.startswith("@@") else line
+        for line in list(difflib.unified_diff(old, new))[2:]
+    ]
+
+
+def _shared(old: list[str], new: list[str]) -> int:
+    """How many lines the two start with in common."""
+    pairs = enumerate(zip(old, new, strict=False))
+    return next((index for index, (a, b) in pairs if a != b), min(len(old), len(new)))

@@ -1,0 +1,226 @@
+"""Puts files back as they were, touching only what a run changed and nobody has changed since.
+
+Every move is atomic, and a path that is already as it was is left alone, so work that was cut off
+anywhere can simply be planned and done again.
+"""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+from pev.evidence.files import manifests
+from pev.evidence.files.blobs import Blobs, MissingBlob, chunks_of, sync_folder
+from pev.evidence.files.manifests import ABSENT, Entry, Manifest
+
+
+@dataclass(slots=True)
+class Move:
+    path: str
+    wanted: Entry
+    left: Entry
+    """As the run left it."""
+    found: Entry = ABSENT
+    status: Literal["planned", "done", "kept", "conflict", "failed"] = "planned"
+    detail: str | None = None
+
+    @property
+    def in_place(self) -> bool:
+        """The run wrote into a file that has other names. Replacing it would part it from them."""
+        return self.found.links > 1 and self.found.inode == self.wanted.inode
+
+    @property
+    def swaps_folder(self) -> bool:
+        """No rename turns a folder into a file, or back, so for a moment nothing is there."""
+        kinds = {self.wanted.kind, self.left.kind}
+        return "folder" in kinds and len(kinds - {"absent"}) == 2
+
+
+class Restoration:
+    """Making one looks at every path and changes nothing.
+
+    `assumed` is what paths will hold by the time this one's turn comes, and is updated with what
+    they will hold after it. `resumed` says that an earlier try broke off.
+    """
+
+    def __init__(
+        self,
+        before: Manifest,
+        after: Manifest,
+        blobs: Blobs,
+        name: str,
+        *,
+        resumed: bool,
+        assumed: dict[str, Entry],
+    ) -> None:
+        self._blobs = blobs
+        self._temporary = f".pev-undo-{name}"
+        self._resumed = resumed
+        self.moves = [Move(path, before[path], after[path]) for path in before.differences(after)]
+        self._by_path = {move.path: move for move in self.moves}
+        for move in self.moves:
+            try:
+                self._examine(move, assumed)
+            except OSError as error:
+                move.status, move.detail = "failed", f"it cannot be read ({error.strerror})"
+            except MissingBlob as error:
+                move.status, move.detail = "failed", str(error)
+        assumed.update((move.path, move.wanted) for move in self.moves)
+
+    def _examine(self, move: Move, assumed: dict[str, Entry]) -> None:
+        path, folder = move.path, os.path.dirname(move.path)
+        parent = self._by_path.get(folder)
+        if parent is not None and parent.found.kind != "folder":
+            move.found = ABSENT  # whatever a link in the parent's place leads to is not this path
+        elif path in assumed:
+            move.found = assumed[path]
+        elif folder not in assumed and manifests.located(path) != path:
+            move.status, move.detail = "conflict", "a folder above it has become a link"
+            return
+        else:
+            move.found = manifests.read(path, self._blobs)
+        if move.found == move.wanted:
+            move.status = "done"
+        elif move.found != move.left and not (self._resumed and self._is_half_done(move)):
+            since = "removed" if move.found.kind == "absent" else "changed"
+            move.status, move.detail = "conflict", f"it has been {since} since the run"
+        elif objection := self._obstacle(move, parent, assumed):
+            move.status, move.detail = "conflict", objection
+        elif move.wanted.kind == "special":
+            move.status, move.detail = "failed", "a device, pipe or socket cannot be made again"
+        elif move.wanted.kind == "file":
+            deque(self._blobs.read(move.wanted.content), maxlen=0)
+
+    def _obstacle(self, move: Move, parent: Move | None, assumed: dict[str, Entry]) -> str | None:
+        if move.wanted.kind == "absent":
+            return None
+        folder = os.path.dirname(move.path)
+        if parent is None and assumed.get(folder, manifests.look(folder)).kind != "folder":
+            return "its folder has been removed since the run"
+        if move.swaps_folder and move.found.kind == "folder" and os.path.isdir(move.path):
+            for name in os.listdir(move.path):
+                child = os.path.join(move.path, name)
+                if child not in self._by_path and assumed.get(child) != ABSENT:
+                    return "a folder with newer files stands in its place"
+        return None
+
+    def _is_half_done(self, move: Move) -> bool:
+        found, wanted = move.found, move.wanted
+        if found.kind == "folder":
+            return "folder" in (wanted.kind, move.left.kind)  # it was opened up to work in
+        if found.kind == "file" and move.in_place:
+            return _is_start_of(chunks_of(move.path), self._blobs.read(wanted.content))
+        return found.kind == "absent" and move.swaps_folder
+
+    def carry_out(self) -> bool:
+        """Whether every path is now as it was. Nothing is deleted unless all the rest worked."""
+        todo = [move for move in self.moves if move.status == "planned"]
+        swaps = [move.path for move in todo if move.swaps_folder]
+        later = {m.path for m in todo if any(manifests.is_within(m.path, s) for s in swaps)}
+        for move in todo:
+            if move.found.kind == "folder":
+                with suppress(OSError):
+                    os.chmod(move.path, move.found.mode | 0o700)
+        returning = [move for move in todo if move.wanted.kind != "absent"]
+        for move in returning:
+            if move.path not in later:
+                self._try(move, self._put_back)
+        if all(move.status != "failed" for move in todo):
+            for move in reversed(todo):
+                if move.wanted.kind == "absent" or move.swaps_folder:
+                    self._try(move, self._remove)
+            for move in returning:
+                if move.path in later and move.status != "failed":
+                    self._try(move, self._put_back)
+        for move in reversed(todo):
+            self._try(move, self._confirm)
+        for folder in {os.path.dirname(move.path) for move in todo}:
+            sync_folder(folder)
+        return all(move.status in ("done", "kept") for move in self.moves)
+
+    def _try(self, move: Move, action: Callable[[Move], None]) -> None:
+        try:
+            action(move)
+        except OSError as error:
+            move.status, move.detail = "failed", error.strerror or str(error)
+        except MissingBlob as error:
+            move.status, move.detail = "failed", str(error)
+
+    def _require_untouched(self, move: Move) -> None:
+        now, then = manifests.look(move.path), move.found
+        same = now.stamp == then.stamp if now.kind == "file" else now.content == then.content
+        if now.kind != then.kind or not same or manifests.located(move.path) != move.path:
+            raise OSError("it changed while the undo was under way")
+
+    def _put_back(self, move: Move) -> None:
+        wanted = move.wanted
+        if wanted.kind == "folder":
+            if move.found.kind != "folder":
+                self._require_untouched(move)
+                os.mkdir(move.path, 0o700)
+                _give_back(move.path, wanted)
+        elif wanted.kind == "file" and move.in_place:
+            self._require_untouched(move)
+            self._write(move.path, wanted, os.O_TRUNC)
+        else:
+            temporary = os.path.join(os.path.dirname(move.path), self._temporary)
+            with suppress(FileNotFoundError):
+                os.unlink(temporary)
+            try:
+                if wanted.kind == "link":
+                    os.symlink(wanted.content, temporary)
+                else:
+                    self._write(temporary, wanted, os.O_CREAT | os.O_EXCL)
+                self._require_untouched(move)
+                os.replace(temporary, move.path)
+            finally:
+                with suppress(FileNotFoundError):
+                    os.unlink(temporary)
+        move.status = "done"
+
+    def _write(self, path: str, wanted: Entry, flags: int) -> None:
+        with open(path, "wb", opener=lambda name, mode: os.open(name, mode | flags, 0o600)) as file:
+            file.writelines(self._blobs.read(wanted.content))
+            file.flush()
+            _give_back(path, wanted)
+            os.chmod(path, wanted.mode)
+            os.fsync(file.fileno())
+
+    def _remove(self, move: Move) -> None:
+        if move.found.kind == "absent":
+            return
+        self._require_untouched(move)
+        if move.found.kind != "folder":
+            os.unlink(move.path)
+        elif move.wanted.kind == "absent" and os.listdir(move.path):
+            move.status, move.detail = "kept", "it holds files that the run did not write"
+            return
+        else:
+            os.rmdir(move.path)
+        move.found = ABSENT
+        if move.wanted.kind == "absent":
+            move.status = "done"
+
+    def _confirm(self, move: Move) -> None:
+        """Give a folder its mode, now that nothing more is done in it, and look at the result."""
+        if move.status == "done" and move.wanted.kind == "folder":
+            os.chmod(move.path, move.wanted.mode)
+        elif move.found.kind == "folder" and move.status != "done":
+            os.chmod(move.path, move.found.mode)
+        # Under a link that has been put back, the path leads somewhere else.
+        here = manifests.located(move.path) == move.path
+        if move.status == "done" and here and manifests.read(move.path, self._blobs) != move.wanted:
+            raise OSError("it is not as it was, even after being put back")
+
+
+def _give_back(path: str, entry: Entry) -> None:
+    if hasattr(os, "chown"):
+        with suppress(PermissionError):
+            os.chown(path, entry.uid, entry.gid)
+
+
+def _is_start_of(part: Iterable[bytes], whole: Iterable[bytes]) -> bool:
+    chunks = iter(whole)
+    return all(next(chunks, b"").startswith(chunk) for chunk in part)

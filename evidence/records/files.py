@@ -1,0 +1,45 @@
+"""What a run did to files, and the undoing of it. The content itself is never in a record."""
+
+from datetime import datetime
+from typing import Literal
+
+from pev.evidence.records.base import Record
+
+
+class FileChange(Record, frozen=True, kw_only=True):
+    path: str
+    change: Literal["created", "modified", "deleted"]
+    summary: str
+    diff: str | None = None
+    """A redacted, unified diff, if both sides are text of a moderate size."""
+
+
+class Snapshot(Record, frozen=True, kw_only=True):
+    """The run's `writes` before and after its tool, as the digests of two stored manifests."""
+
+    host: str
+    taken_at_utc: datetime
+    before: str
+    after: str | None = None
+    problem: str | None = None
+    """Why the files cannot be restored."""
+
+
+class UndoStep(Record, frozen=True, kw_only=True):
+    path: str
+    action: Literal["restore", "remove"]
+    status: Literal["planned", "done", "kept", "conflict", "failed"] = "planned"
+    """A folder is `kept` when someone else has put something in it."""
+    detail: str | None = None
+
+
+class Undo(Record, frozen=True, kw_only=True):
+    status: Literal["planned", "running", "completed", "broke_off"]
+    by: str
+    reason: str | None = None
+    steps: list[UndoStep] = []
+    function: Literal["planned", "started", "done", "failed"] | None = None
+    """The tool's `rollback`. Once it has `started`, it is never called again."""
+    error: str | None = None
+    started_at_utc: datetime
+    completed_at_utc: datetime | None = None

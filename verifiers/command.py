@@ -1,0 +1,89 @@
+"""A check that runs a program."""
+
+import os
+import shlex
+import signal
+import subprocess
+from contextlib import suppress
+from typing import Annotated, Self
+
+import anyio
+import anyio.abc
+from msgspec import Meta
+from msgspec.structs import replace
+
+from pev.evidence.records.bundles import Check
+from pev.verifiers.call import Call, quoted, safe_text, safe_word
+from pev.verifiers.effect import EffectCheck, under, verdict
+from pev.verifiers.templates import fill, fill_path
+
+_KEPT_BYTES = 64 * 1024
+_SHOWN_CHARS = 1800
+
+
+class CommandSucceeds(EffectCheck, frozen=True, tag="command_succeeds"):
+    """The program exits with 0. No shell is involved, so each item of `argv` is one argument."""
+
+    argv: tuple[str, ...]
+    cwd: str = "."
+    timeout: Annotated[float, Meta(gt=0)] | None = None
+
+    def __post_init__(self) -> None:
+        if not self.argv:
+            raise ValueError('Give the command as a list of arguments, such as ["make", "test"]')
+
+    def seconds(self, default: float) -> float:
+        return self.timeout or default
+
+    def rooted(self, directory: str) -> Self:
+        return self if self.cwd == "." else replace(self, cwd=under(directory, self.cwd))
+
+    async def __call__(self, call: Call) -> Check:
+        argv = [fill(word, call) for word in self.argv]
+        output = bytearray()
+        process = await anyio.open_process(
+            argv,
+            cwd=fill_path(self.cwd, call),
+            stdin=subprocess.DEVNULL,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+        try:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(_collect, process, output)
+                # Not wait(): that also waits for any child that still holds the pipe.
+                while process.returncode is None:
+                    await anyio.sleep(0.005)
+                _kill_group(process)
+                tasks.cancel_scope.deadline = anyio.current_time() + 1
+        finally:
+            if process.returncode is None:
+                _kill_group(process)
+            with anyio.move_on_after(1, shield=True):
+                await process.aclose()
+        text = safe_text(call, output.decode(errors="replace"))
+        return verdict(
+            process.returncode == 0,
+            f"{argv[0]} to exit with 0",
+            f"exit code {process.returncode}, after {quoted(call, text[-200:])}",
+            # Each word is redacted before it is quoted, since quoting can split a secret.
+            command=shlex.join(safe_word(call, word) for word in argv),
+            exit_code=process.returncode,
+            details=text if len(text) <= _SHOWN_CHARS else f"[shortened] ...{text[-_SHOWN_CHARS:]}",
+        )
+
+
+async def _collect(process: anyio.abc.Process, output: bytearray) -> None:
+    """Keep the end of the output, which is where a program says what went wrong."""
+    assert process.stdout is not None
+    async for chunk in process.stdout:
+        output += chunk
+        del output[:-_KEPT_BYTES]
+
+
+def _kill_group(process: anyio.abc.Process) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        if hasattr(os, "killpg"):
+            os.killpg(process.pid, signal.SIGKILL)
+        else:
+            process.kill()
