@@ -40,6 +40,11 @@ class Resolution(Record, frozen=True, kw_only=True):
     decided_by: str | None = None
 
 
+class UndoRequest(Optional, Exact, frozen=True, kw_only=True):
+    reason: str | None = None
+    dry_run: bool = False
+
+
 class StatusChange(Record, frozen=True, kw_only=True):
     status: ContractStatus
 

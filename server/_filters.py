@@ -29,6 +29,7 @@ class RunFilters(Dated, frozen=True, kw_only=True):
     risk_level: Risk | None = None
     tool_name: str | None = None
     source_session_id: str | None = None
+    plan_id: str | None = None
 
 
 class BundleFilters(Dated, frozen=True, kw_only=True):

@@ -8,7 +8,7 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from pev.errors import InvalidTransition
+from pev.errors import Escalated, InvalidTransition
 from pev.evidence import limits
 from pev.evidence.decoding import JsonObject, decode, parse_json
 from pev.evidence.errors import (
@@ -19,6 +19,7 @@ from pev.evidence.errors import (
     StoreError,
     TooLarge,
 )
+from pev.evidence.proofs.errors import CannotSign, NotProved
 from pev.evidence.records.base import Record
 from pev.server._bodies import Exact, Optional
 from pev.server._replies import Failure
@@ -31,8 +32,11 @@ _STATUSES: dict[type[PevError], int] = {
     NotFound: 404,
     AlreadyExists: 409,
     InvalidTransition: 409,
+    Escalated: 409,  # an undo that broke off
     TooLarge: 413,
     StoreError: 503,
+    CannotSign: 503,
+    NotProved: 503,
 }
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -64,6 +68,8 @@ def as_json(reply: object, status: int = 200) -> web.Response:
 
 async def read_body(request: web.Request, route: Route) -> Any:
     assert route.body is not None
+    if request.query:  # to ignore `?dryRun=true` would undo the run
+        raise InvalidInput("This route takes no query. Send its fields in a JSON body.")
     data = await _read(request)
     if data.strip():
         return decode(parse_json(data), route.body, strict=issubclass(route.body, Exact))

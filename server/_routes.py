@@ -4,6 +4,7 @@ from functools import cache
 from typing import Any
 
 from pev.evidence import Bundle, Check, Contract, Item, JournalEntry, LedgerEntry, Review, Run
+from pev.evidence.proofs.receipts import Receipt
 from pev.evidence.records.overview import Overview
 from pev.server import _auth as auth
 from pev.server import _contracts as contracts
@@ -14,7 +15,15 @@ from pev.server import _ledger as ledger
 from pev.server import _runs as runs
 from pev.server import _streams as streams
 from pev.server import _views as views
-from pev.server._bodies import Decision, GrantRequest, Reason, Resolution, SignIn, StatusChange
+from pev.server._bodies import (
+    Decision,
+    GrantRequest,
+    Reason,
+    Resolution,
+    SignIn,
+    StatusChange,
+    UndoRequest,
+)
 from pev.server._openapi import describe
 from pev.server._replies import (
     BundleChanged,
@@ -64,11 +73,13 @@ ROUTES: tuple[Route, ...] = (
 
     Route("GET", _RUNS, "viewer", runs.list_runs, Listing[Run], filters=filters.RunFilters),
     Route("GET", _RUN, "viewer", runs.read_run, OneRun),
+    Route("GET", f"{_RUN}/receipt", "viewer", runs.read_receipt, Receipt),
     Route("POST", f"{_RUN}/approve", "operator", runs.approve, RunChanged, body=Decision),
     Route("POST", f"{_RUN}/reject", "operator", runs.reject, RunChanged, body=Decision),
     Route("POST", f"{_RUN}/cancel", "operator", runs.cancel, RunChanged, body=Decision),
     Route("POST", f"{_RUN}/verify", "operator", runs.verify, RunChanged),
     Route("POST", f"{_RUN}/resolve", "operator", runs.resolve, RunChanged, body=Resolution),
+    Route("POST", f"{_RUN}/rollback", "operator", runs.rollback, RunChanged, body=UndoRequest),
 
     Route("GET", f"{_RUN}/detail", "viewer", views.read_run_detail, views.RunDetail),
     Route("GET", f"{_PEV}/machine", "viewer", views.read_machine, views.Machine),

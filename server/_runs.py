@@ -1,7 +1,9 @@
 """Handlers for runs."""
 
+from aiohttp import web
+
 from pev.evidence import Run
-from pev.server._bodies import Decision, Resolution
+from pev.server._bodies import Decision, Resolution, UndoRequest
 from pev.server._replies import Listing, OneRun, RunChanged
 from pev.server._route import Ask
 
@@ -14,6 +16,11 @@ async def list_runs(ask: Ask[None]) -> Listing[Run]:
 async def read_run(ask: Ask[None]) -> OneRun:
     """Read a run."""
     return OneRun(run=await ask.harness.run(ask.id))
+
+
+async def read_receipt(ask: Ask[None]) -> web.Response:
+    """Issue a file that proves the run to anyone who has the public key."""
+    return web.json_response(body=await ask.harness.receipt(ask.id))
 
 
 async def approve(ask: Ask[Decision]) -> RunChanged:
@@ -44,6 +51,15 @@ async def resolve(ask: Ask[Resolution]) -> RunChanged:
     """Settle an escalated run."""
     run = await ask.harness.resolve(ask.id, ask.body.outcome, **_decider(ask))
     return RunChanged(run=run, message=f"Resolved as {run.status}.")
+
+
+async def rollback(ask: Ask[UndoRequest]) -> RunChanged:
+    """Undo a run or a plan. `run.undo` says what was done or, with `dryRun`, what would be."""
+    dry = ask.body.dry_run
+    run = await ask.harness.rollback(ask.id, by=ask.by, reason=ask.body.reason, dry_run=dry)
+    return RunChanged(
+        run=run, message="It can be undone. Nothing was changed." if dry else "Undone."
+    )
 
 
 def _decider(ask: Ask[Decision] | Ask[Resolution]) -> dict[str, str | None]:

@@ -7,7 +7,6 @@ import anyio
 import msgspec
 from aiohttp import web
 
-from pev import Harness
 from pev.evidence.decoding import decode
 from pev.evidence.errors import InvalidInput, StoreError
 from pev.server._auth import still_admitted
@@ -94,16 +93,5 @@ async def _start(ask: Ask[None]) -> int:
     after: int | None = decode(header, int, path=_RESUME) if header else ask.filters["after"]
     if after is not None and after < 0:
         raise InvalidInput(f"{_RESUME if header else 'after'}: Give the id of an event, or 0.")
-    size = await _journal_size(ask.harness)
+    size = await ask.harness.journal_size()
     return size if after is None else min(after, size)
-
-
-async def _journal_size(harness: Harness) -> int:
-    low, high = 0, 2**40
-    while low < high:
-        middle = (low + high) // 2
-        if await harness.journal(after=middle, limit=1):
-            low = middle + 1
-        else:
-            high = middle
-    return low

@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 import msgspec
 
-from pev.evidence import Bundle, Contract, Fidelity, JournalEntry, LedgerEntry, Run, limits
+from pev import Harness
+from pev.evidence import Action, Bundle, Contract, Fidelity, JournalEntry, LedgerEntry, Run, limits
 from pev.evidence.records.base import Record, Risk
 from pev.evidence.records.overview import Overview
 from pev.server._replies import Listing
@@ -35,6 +36,15 @@ class Value(Record, frozen=True, kw_only=True):
     fidelity: Fidelity | None
 
 
+class PlanStep(Record, frozen=True, kw_only=True):
+    """A step as it was planned, and the last attempt at it, if there has been one."""
+
+    action: Action
+    arguments: list[Value]
+    fidelity: Fidelity | None
+    run: Run | None
+
+
 class RunDetail(Record, frozen=True, kw_only=True):
     """A run with all that belongs to it. `actions` are those that its state allows."""
 
@@ -45,6 +55,7 @@ class RunDetail(Record, frozen=True, kw_only=True):
     journal: list[JournalEntry]
     arguments: list[Value]
     result: Value | None
+    steps: list[PlanStep]
     caller_state: CallerState
     actions: list[str]
 
@@ -86,11 +97,12 @@ async def read_run_detail(ask: Ask[None]) -> RunDetail:
     journal: list[JournalEntry] = []
     while more := await harness.journal(subject=run.id, after=journal[-1].seq if journal else 0):
         journal += more
+    contract = await harness.contract(run.harness_contract_id)
     outcome = run.outcome
     returned = outcome is not None and outcome.result is not None
     return RunDetail(
         run=run,
-        contract=await harness.contract(run.harness_contract_id),
+        contract=contract,
         bundle=await harness.bundle(run.evidence_bundle_id) if run.evidence_bundle_id else None,
         ledger=list(await harness.ledger(run_id=run.id, limit=limits.PAGE_MAX)),
         journal=journal,
@@ -99,6 +111,7 @@ async def read_run_detail(ask: Ask[None]) -> RunDetail:
             for name, value in run.arguments.items()
         ],
         result=_value("result", outcome.result, outcome.fidelity) if outcome and returned else None,
+        steps=await _steps(harness, run, contract) if run.kind == "plan" else [],
         caller_state=await harness.caller_state(run),
         actions=harness.actions(run),
     )
@@ -113,6 +126,25 @@ async def read_machine(ask: Ask[None]) -> Machine:
 async def read_overview(ask: Ask[None]) -> Overview:
     """Count outcomes over time, failures by tool, and how long approvals waited."""
     return await ask.harness.overview(**ask.filters)
+
+
+async def _steps(harness: Harness, plan: Run, contract: Contract) -> list[PlanStep]:
+    page = await harness.runs(plan_id=plan.id)
+    attempts = list(page)
+    while page.next_cursor:
+        attempts += (page := await harness.runs(plan_id=plan.id, cursor=page.next_cursor))
+    latest = {run.position: run for run in reversed(attempts)}
+    # A plan has one argument for each step, in order, until it is pruned.
+    planned = zip(contract.planned_actions, plan.arguments.items(), strict=False)
+    return [
+        PlanStep(
+            action=action,
+            arguments=[_value(name, value, None) for name, value in arguments.items()],
+            fidelity=plan.argument_fidelity.get(label),
+            run=latest.get(position),
+        )
+        for position, (action, (label, arguments)) in enumerate(planned, 1)
+    ]
 
 
 def _value(name: str, value: Any, fidelity: Fidelity | None) -> Value:

@@ -14,7 +14,7 @@ import { runPage } from "./pages/run.js";
 import { runsPage } from "./pages/runs.js";
 import { signInPage, trySignIn } from "./pages/sign-in.js";
 import { bar, restoreTheme } from "./parts/bar.js";
-import { empty, notice } from "./parts/basics.js";
+import { empty, message, notice } from "./parts/basics.js";
 
 const SECTIONS = new Map([
   ["inbox", { title: "Inbox", list: inboxPage, one: inboxPage }],
@@ -104,7 +104,7 @@ function warnStale(failure) {
     h(
       "div.stale",
       { role: "alert" },
-      notice("warn", "This page may be out of date. ", failure.message),
+      notice("warn", `This page may be out of date. ${failure.message}`),
     ),
   );
 }
@@ -114,9 +114,12 @@ function failurePage({ status, message: cause }, { section }) {
   const back = href(SECTIONS.get(section)?.list ? section : "inbox");
   return [
     h("h1", title ?? "This page could not be loaded"),
-    empty(
-      message,
-      title ? h("a", { href: back }, "Back to the list") : "The console keeps trying.",
+    h(
+      "div.card",
+      empty(
+        message(cause),
+        title ? h("a", { href: back }, "Back to the list") : "The console keeps trying.",
+      ),
     ),
   ];
 }

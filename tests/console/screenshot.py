@@ -7,6 +7,7 @@ import asyncio
 import shutil
 import sys
 import tempfile
+from contextlib import chdir
 from pathlib import Path
 
 import pev
@@ -26,22 +27,22 @@ async def every_page(page, pages, folder):
                 await page.screenshot(path=folder / f"{name}-{size}-{scheme}.png", full_page=True)
 
 
-async def main(work, folder=None):
+async def main(folder):
     program = shutil.which("chromium") or sys.exit("Install chromium, and put it on PATH.")
-    settings = {"executionMode": "plan-execute-verify", "store": {"url": f"{work}/pev.db"}}
-    harness = pev.Harness({"harness": settings})
-    async with serving(harness) as url, scene(harness, work) as pages, chromium(program) as browser:
+    harness = pev.Harness({"harness": {"executionMode": "plan-execute-verify"}})
+    async with serving(harness) as url, scene(harness) as pages, chromium(program) as browser:
         token = await harness.create_token("on-call", "operator")
         page = await browser.new_page(viewport=DESKTOP, device_scale_factor=1 if folder else 1.5)
         await page.goto(f"{url}/#token={token}")
         await page.get_by_text("Live", exact=True).wait_for()
         if folder:
-            await every_page(page, pages, Path(folder))
+            await every_page(page, pages, folder)
         else:
             await visit(page, pages["request"])
             await page.screenshot(path=ROOT / "docs/images/console.png", full_page=True)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as work:
-        asyncio.run(main(work, *sys.argv[1:]))
+    folder = Path(sys.argv[1]).absolute() if sys.argv[1:] else None
+    with tempfile.TemporaryDirectory() as work, chdir(work):
+        asyncio.run(main(folder))

@@ -92,7 +92,8 @@ async def test_a_viewer_sees_a_request_and_cannot_act(harness, open_page, deploy
         "#/grants",
     ):
         await visit(page, address)
-        await expect(page.get_by_role("main").get_by_role("button")).to_have_count(0)
+        offered = await page.get_by_role("main").get_by_role("button").all_text_contents()
+        assert set(offered) <= {"Receipt"}
     assert not (await harness.run(run.id)).approved
 
 

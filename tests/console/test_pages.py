@@ -3,6 +3,8 @@ import pytest_asyncio
 from axe_playwright_python.async_playwright import Axe
 from playwright.async_api import expect
 
+from pev.evidence.proofs.notes import PublicKey
+from pev.evidence.proofs.verifying import verify_receipt
 from tests.console.scene import scene
 from tests.console.support import DESKTOP, PHONE, button, submit, visit
 from tests.server.support import park
@@ -10,12 +12,14 @@ from tests.support import last_run
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
+VIOLATIONS = """async () => (await axe.run({resultTypes: ["violations"]})).violations
+    .flatMap(rule => rule.nodes.map(node => `${rule.id}: ${node.html}`))"""
 UNCHECKED = "The tool reported success; its effect was not checked."
 
 
 @pytest_asyncio.fixture(loop_scope="module")
-async def pages(harness, tmp_path):
-    async with scene(harness, tmp_path) as addresses:
+async def pages(harness):
+    async with scene(harness) as addresses:
         yield addresses
 
 
@@ -26,11 +30,10 @@ async def offered(page):
 @pytest.mark.parametrize(("viewport", "scheme"), [(DESKTOP, "light"), (PHONE, "dark")])
 async def test_every_page_passes_axe_and_fits_the_screen(open_page, pages, viewport, scheme):
     page = await open_page(viewport=viewport, color_scheme=scheme)
-    axe = Axe()
+    await page.evaluate(Axe().axe_script)
 
     async def scan(name):
-        results = await axe.run(page)
-        assert results.violations_count == 0, f"{name}: {results.generate_report()}"
+        assert await page.evaluate(VIOLATIONS) == [], name
         assert await page.evaluate("document.documentElement.scrollWidth <= innerWidth"), name
 
     for name, address in pages.items():
@@ -58,7 +61,7 @@ async def test_a_runs_page_draws_its_path_on_the_whole_machine(harness, page, pa
     path = {"planned executing", "executing verifying", "verifying failed"}
     assert await drawn(".taken", "edge") == path
     assert await drawn(".current", "state") == {"failed"}
-    await expect(page.locator(".timeline")).to_contain_text("Tool started")
+    await expect(page.locator(".timeline")).to_contain_text("Tool reported")
 
 
 async def test_a_runs_page_offers_what_its_state_allows(harness, page, pages):
@@ -75,6 +78,10 @@ async def test_a_runs_page_offers_what_its_state_allows(harness, page, pages):
     await visit(page, pages["run"])
     await button(page, "Verify again").click()
     await expect(page.get_by_text("Earlier:")).to_be_visible()
+    async with page.expect_download() as saving:
+        await button(page, "Receipt").click()
+    receipt = (await (await saving.value).path()).read_bytes()
+    verify_receipt(receipt, [PublicKey.parse((await harness.public_keys())[0])])
     await button(page, "Add a review…").click()
     await page.get_by_label("Notes").fill("Compared with the backup.")
     await submit(page, "Save review")
@@ -141,9 +148,9 @@ async def test_every_view_of_an_unchecked_success_says_so(harness, page):
 
 async def test_the_overview_plots_what_happened(page, pages):
     await visit(page, pages["overview"])
-    await expect(page.locator(".legend")).to_contain_text("Verified 5")
+    await expect(page.locator(".legend")).to_contain_text("Verified 8")
     await expect(page.locator(".chart rect.bad")).to_have_count(1)
-    await expect(page.locator(".bars").first).to_have_text("write_file1 of 4")
+    await expect(page.locator(".bars").first).to_have_text("write_file1 of 7")
     await expect(page.get_by_text("2 decisions")).to_be_visible()
 
 

@@ -71,6 +71,7 @@ async def test_every_field_of_a_run_stays_text(harness, page):
     await expect(page.get_by_role("article")).to_contain_text("Holds control or invisible")
     assert SHOWN in await page.locator("pre").all_text_contents()
     await button(page, "Allow calls like this…").click()
+    await expect(page.get_by_role("dialog").locator("pre")).to_have_text(SHOWN)
     await assert_all_is_text(page)
     await page.keyboard.press("Escape")
 

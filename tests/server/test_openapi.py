@@ -1,5 +1,6 @@
 import asyncio
 import json
+from pathlib import Path
 
 import pytest
 from jsonschema import Draft202012Validator
@@ -56,6 +57,12 @@ async def examples(harness, deploy):
     async def note(text, secret_key):
         return {"saved": text}
 
+    @harness.tool(writes=["path"])
+    async def write(path):
+        Path(path).write_text("new\n")
+
+    async with harness.plan("Write", [pev.step(write, "a.txt")]) as plan:
+        await write("a.txt")
     with pytest.raises(pev.Escalated):
         await hang()
     escalated = await last_run(harness)
@@ -67,7 +74,9 @@ async def examples(harness, deploy):
     run = f"{RUNS}/{{id}}"
     return {
         run: (done.id, None),
-        f"{run}/detail": (done.id, None),
+        f"{run}/detail": (plan.run.id, None),
+        f"{run}/rollback": (plan.run.id, {"dryRun": False}),
+        f"{run}/receipt": (done.id, None),
         f"{run}/approve": (waiting[0], {"reason": "fine"}),
         f"{run}/reject": (waiting[1], None),
         f"{run}/cancel": (waiting[2], None),
@@ -92,6 +101,8 @@ async def values_in(response):
     if response.content_type == "text/event-stream":
         await next_frame(response)
         return [json.loads((await next_frame(response))["data"])]
+    if response.content_type == "application/json":
+        return [await response.json()]
     return [json.loads(line) for line in (await response.read()).splitlines()]
 
 

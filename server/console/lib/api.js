@@ -42,7 +42,16 @@ export async function signOut() {
   session = null;
 }
 
-async function send(method, path, body) {
+/** Save a reply as a file, byte for byte. */
+export async function download(path, name) {
+  const link = document.createElement("a");
+  link.href = URL.createObjectURL(await send("GET", path, undefined, "blob"));
+  link.download = name;
+  link.click();
+  URL.revokeObjectURL(link.href);
+}
+
+async function send(method, path, body, form = "json") {
   const headers = { "Content-Type": "application/json", "X-CSRF-Token": session?.csrfToken ?? "" };
   let response;
   try {
@@ -51,7 +60,7 @@ async function send(method, path, body) {
     throw new ApiError(0, "The server does not answer. Check that it is running.");
   }
   noteServerTime(response.headers.get("Date"));
-  const reply = await response.json().catch(() => null);
+  const reply = await response[response.ok ? form : "json"]().catch(() => null);
   if (response.ok && reply) return reply;
   if (response.status === 401) session = null;
   // Another tab has signed in anew, so this one's name and CSRF token are out of date.

@@ -13,21 +13,14 @@ import {
   heading,
   link,
   muted,
-  part,
   prose,
   risk,
   whoFacts,
 } from "../parts/basics.js";
-import {
-  argumentList,
-  caller,
-  isUndecided,
-  paths,
-  result,
-  standing,
-  status,
-} from "../parts/call.js";
+import { caller, isUndecided, paths, standing, status } from "../parts/call.js";
 import { decisionForm } from "../parts/decision.js";
+import { cautions } from "../parts/files.js";
+import { partOf, work } from "../parts/plan.js";
 
 // As in inbox.css: below this, the list and the request take turns on the screen.
 const SIDE_BY_SIDE = matchMedia("(min-width: 56rem)");
@@ -104,6 +97,12 @@ function entry(request, openId) {
 function pane(detail, queue) {
   const { run, contract } = detail;
   const open = isUndecided(run);
+  // A step shares its plan's contract, of which one action is its own.
+  const action = run.position && contract.plannedActions[run.position - 1];
+  const { readSet, writeSet } = action || contract;
+  const planned = contract.verificationPlan.filter(
+    (step) => !action || step.actionId === action.id,
+  );
   const next = queue.find((request) => request.id !== run.id);
   return h(
     "article.card.request",
@@ -132,19 +131,20 @@ function pane(detail, queue) {
         Caller: open && caller(detail.callerState),
         Time: open && [left(run.expiresAtUtc), muted(" · asked ", ago(run.startedAtUtc))],
         ...whoFacts(run),
+        Plan: partOf(run),
         Repeats: link("runs", run.previousRunId),
-        Reads: paths(contract.readSet),
-        Writes: paths(contract.writeSet),
-        Checks: open && checks(contract),
+        Reads: paths(readSet),
+        Writes: paths(writeSet),
+        Checks: open && checks(planned),
       }),
     ),
-    part("Arguments", argumentList(detail.arguments)),
-    result(detail),
+    work(detail),
+    open && cautions(run),
     open && decisionForm(detail),
   );
 }
 
-function checks({ verificationPlan }) {
+function checks(verificationPlan) {
   if (!verificationPlan.length)
     return [badge("warning", "None"), " ", muted("Its effect will not be checked.")];
   return verificationPlan.map((step) => h("div", step.title || step.id));

@@ -1,6 +1,6 @@
 // One run: how it stands, how it got there, and what an operator can do about it.
 
-import { get, isOperator, one, post, RUNS } from "../lib/api.js";
+import { download, get, isOperator, one, post, RUNS } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { duration, left, when } from "../lib/time.js";
 import {
@@ -12,17 +12,18 @@ import {
   heading,
   link,
   muted,
-  part,
   prose,
   risk,
   rows,
   whoFacts,
   words,
 } from "../parts/basics.js";
-import { argumentList, caller, isUndecided, result, standing, status } from "../parts/call.js";
+import { caller, isUndecided, standing, status } from "../parts/call.js";
 import { decisionForm } from "../parts/decision.js";
 import { diagram } from "../parts/diagram.js";
 import { ask, attempt, field, reasonField, select } from "../parts/feedback.js";
+import { askToUndo, cautions, undoReport } from "../parts/files.js";
+import { partOf, work } from "../parts/plan.js";
 import {
   askForReview,
   checkList,
@@ -34,16 +35,19 @@ import {
 const EVENTS = {
   requested: "Approval requested",
   attached: "A caller took to waiting",
-  started: "Tool started",
+  started: "Started",
   reported: "Tool reported",
   rechecking: "Checked again",
   heard: "The caller was told",
   released: "The caller left",
+  undoing: "Undo under way",
+  rolled_back: "Undone",
   appended: "Evidence added",
 };
 const ACTIONS = {
   verify: ["Verify again", (run) => attempt(() => act(run, "verify"))],
   resolve: ["Resolve…", askToResolve],
+  rollback: ["Undo…", askToUndo],
   cancel: ["Cancel run…", askToCancel],
 };
 
@@ -74,17 +78,18 @@ export async function runPage({ id }) {
       h(
         "div",
         card(
-          "Call",
+          run.kind === "plan" ? "Plan" : "Call",
           open &&
             facts({
               "Why it asks": prose(run.approvalReason),
               Caller: caller(detail.callerState),
               Time: left(run.expiresAtUtc),
             }),
-          part("Arguments", argumentList(detail.arguments)),
-          result(detail),
+          work(detail),
+          open && cautions(run),
           open && decisionForm(detail),
         ),
+        card("Undo", undoReport(run.undo)),
         card("Checks", verification(run)),
         card("Contract", contractParts(contract)),
         card("Evidence", bundle && evidenceParts(bundle)),
@@ -110,7 +115,13 @@ export async function runPage({ id }) {
             isOperator() && button("Add a review…", () => askForReview(bundle.id)),
           ],
         ),
-        card("About", about(run)),
+        card(
+          "About",
+          about(run),
+          button("Receipt", () =>
+            attempt(() => download(`${one(RUNS, id)}/receipt`, `${id}.receipt.json`)),
+          ),
+        ),
       ),
     ),
   ];
@@ -174,6 +185,7 @@ function about(run) {
     Took: run.outcome && duration(run.outcome.durationMs / 1000),
     Run: code(run.id),
     Call: code(run.callId),
+    Plan: partOf(run),
     Repeats: link("runs", run.previousRunId),
     Contract: link("contracts", run.harnessContractId),
     Bundle: link("bundles", run.evidenceBundleId),

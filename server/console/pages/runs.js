@@ -1,4 +1,5 @@
 import { RUNS } from "../lib/api.js";
+import { h } from "../lib/dom.js";
 import { ago } from "../lib/time.js";
 import { badge, code, empty, heading, link } from "../parts/basics.js";
 import { status, unchecked } from "../parts/call.js";
@@ -28,7 +29,11 @@ export async function runsPage(place) {
         sourceSessionId: ["Session"],
       },
       columns: {
-        Goal: (run) => [link("runs", run.id, run.goal), unchecked(run)],
+        Goal: (run) => [
+          link("runs", run.id, run.goal),
+          run.planId && h("p.muted", `Step ${run.position} of a plan`),
+          unchecked(run),
+        ],
         Status: status,
         Tool: (run) => code(run.toolName),
         Risk: (run) => badge(run.riskLevel),

@@ -1,7 +1,7 @@
 import { redraw } from "../lib/address.js";
 import { ApiError, signIn } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { code, notice } from "../parts/basics.js";
+import { code, message, notice } from "../parts/basics.js";
 import { field } from "../parts/feedback.js";
 
 let problem = null;
@@ -34,7 +34,7 @@ export function signInPage() {
     { onsubmit },
     h("h1", h("img", { src: "console/icon.svg", alt: "" }), "Sign in to pev"),
     field("Token", h("input", input)),
-    problem && h("div", { role: "alert" }, notice("bad", problem)),
+    problem && h("div", { role: "alert" }, notice("bad", h("p", message(problem)))),
     h("button.primary", { key: "submit" }, "Sign in"),
     h("p.muted", "To make a token, run this beside the settings file:"),
     code("pev token create --name NAME --role operator"),

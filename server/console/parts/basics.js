@@ -5,8 +5,8 @@ import { h } from "../lib/dom.js";
 import { reveal } from "../lib/reveal.js";
 
 const TONES = {
-  good: ["verified", "passed", "approved", "accepted"],
-  bad: ["failed", "critical"],
+  good: ["verified", "passed", "approved", "accepted", "done"],
+  bad: ["failed", "critical", "conflict"],
   warn: ["escalated", "warning", "high", "gone"],
   busy: ["awaiting_approval", "executing", "verifying", "running", "waiting", "active"],
 };

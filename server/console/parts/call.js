@@ -33,6 +33,8 @@ const ENDINGS = {
   denied_by_rule: () => "Denied by a rule. The tool did not run.",
   expired: () => "The request expired. The tool did not run.",
   cancelled_by_operator: (run) => `Cancelled by ${run.decidedBy}.`,
+  undone: ({ undo }) => (undo ? `Undone by ${undo.by}.` : "Undone."),
+  stale_target: () => "Its target changed while it waited. The tool did not run.",
   resolved: (run) => `${run.decidedBy} resolved this run as ${run.resolution}.`,
 };
 
@@ -68,17 +70,17 @@ function shownValue({ name, json, fidelity }) {
     isText ? h("pre.marked", reveal(text, { lines: true })) : block(text),
     hasUnseen(text) &&
       h("p.caution", "Holds control or invisible characters, shown as highlighted codes."),
-    fidelity &&
-      h(
-        "p.muted",
-        FORMS[fidelity.form],
-        fidelity.size && ` It has ${count(fidelity.size, "byte")}.`,
-      ),
+    fidelityNote(fidelity),
   );
 }
 
+export function fidelityNote(fidelity) {
+  const size = fidelity?.size && ` It has ${count(fidelity.size, "byte")}.`;
+  return fidelity && h("p.muted", FORMS[fidelity.form], size);
+}
+
 export function argumentList(values) {
-  return values.length ? values.map(shownValue) : h("p.muted", "This call has no arguments.");
+  return values.length ? values.map(shownValue) : h("p.muted", "None are on record.");
 }
 
 export function result({ result: value }) {
@@ -96,6 +98,7 @@ export function paths(resources) {
 /** How a run that needs no decision stands, and what to do about it. */
 export function standing(run) {
   const ending = ENDINGS[run.reasonCode]?.(run);
+  const reason = run.reasonCode === "undone" ? run.undo?.reason : run.reason;
   const byPerson = run.approved && !ending;
   // What the checks warn of is shown with the checks.
   const warnings = run.warnings.filter((text) => !run.verification?.risks.includes(text));
@@ -103,9 +106,10 @@ export function standing(run) {
     tone(run.status),
     h("p", h("strong", ending ?? headline(run))),
     unchecked(run),
+    run.prunedAtUtc && h("p", "Its arguments, result and evidence have been pruned."),
     run.outcome?.error && block(run.outcome.error),
     byPerson && run.decidedBy && h("p", `Approved by ${run.decidedBy}.`),
-    run.reason && h("blockquote", prose(run.reason)),
+    reason && h("blockquote", prose(reason)),
     run.status === "awaiting_approval" && h("p", "The approval has ", left(run.expiresAtUtc), "."),
     [...warnings, ...run.recommendations].map(prose),
   );
@@ -118,9 +122,8 @@ function headline(run) {
   return (
     {
       awaiting_approval: "It starts when its caller picks it up.",
-      executing: "The tool is running.",
+      executing: run.kind === "plan" ? "The plan is under way." : "The tool is running.",
       verifying: "The checks are running.",
-      rolled_back: "This run was undone.",
       verified: "Verified.",
       failed: run.verification?.summary,
     }[run.status] ?? ended

@@ -33,7 +33,7 @@ export function decisionForm({ run, arguments: values }) {
   return h(
     "form.decision",
     { key: `decide ${run.id}`, onkeydown },
-    reasonField("(optional; the model reads it if you reject)"),
+    reasonField("(the model reads it if you reject)"),
     h(
       "div.actions",
       button("Approve", decide("approve"), "primary.approve"),

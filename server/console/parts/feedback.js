@@ -28,6 +28,7 @@ export async function attempt(action) {
 
 /** A modal form. `submit` gets its FormData; an error keeps the dialog open, and is shown in it. */
 export function ask({ title, body, confirm, kind = "primary", submit }) {
+  if (document.querySelector("dialog[open]")) return;
   const problem = h("div", { role: "alert" });
   const go = confirm && h(`button.${kind}`, confirm);
   async function onsubmit(event) {

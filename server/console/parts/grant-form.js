@@ -2,7 +2,8 @@
 
 import { GRANTS, isOperator, LEDGER, one, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { button, code, muted, notice } from "./basics.js";
+import { hasUnseen } from "../lib/reveal.js";
+import { block, button, code, muted, notice } from "./basics.js";
 import { ask, field, reasonField, select } from "./feedback.js";
 
 const LIVES = [
@@ -25,8 +26,14 @@ export function askForGrant(run, values) {
     ["", "Anyone"],
   ].filter(Boolean);
   const pattern = ({ name, json }, index) => {
+    const text = json.startsWith('"') ? JSON.parse(json) : json;
+    // A text field would hide such characters, so the value is shown, and must match exactly.
+    if (hasUnseen(text)) {
+      const fixed = h("input", { type: "hidden", name: `arg${index}`, value: literal(text) });
+      return h("div.field", code(name), block(text), fixed);
+    }
     const control = h("textarea.pattern", { name: `arg${index}`, rows: 1, spellcheck: "false" });
-    control.value = literal(json.startsWith('"') ? JSON.parse(json) : json);
+    control.value = literal(text);
     return field(code(name), control);
   };
   open({

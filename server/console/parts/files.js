@@ -1,0 +1,99 @@
+// Changes to files, and the undoing of a run.
+
+import { ApiError, one, post, RUNS } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { reveal } from "../lib/reveal.js";
+import { when } from "../lib/time.js";
+import { badge, code, facts, message, muted, notice, prose, rows, words } from "./basics.js";
+import { ask, reasonField } from "./feedback.js";
+
+const LINE_KINDS = { "+": "added", "-": "removed", "@": "hunk", "\\": "hunk" };
+const FUNCTION = {
+  planned: "The tool's rollback function will be called, once.",
+  started: "The tool's rollback function was called, and has not returned.",
+  done: "The tool's rollback function was called, and returned.",
+  failed: "The tool's rollback function failed, and is never called again.",
+};
+
+export function fileChanges(changes) {
+  return changes.map(({ path, change, summary, diff }) =>
+    h(
+      "div.value",
+      h("div.value-head", code(path), badge(change), muted(summary.replace(" -> ", " → "))),
+      diff && diffBlock(diff),
+    ),
+  );
+}
+
+function diffBlock(diff) {
+  // The first two lines only name the file again.
+  const lines = diff
+    .replace(/^--- .*\n\+\+\+ .*\n/, "")
+    .replace(/\n$/, "")
+    .split("\n");
+  return h(
+    "pre.diff",
+    lines.map((line) => h(`span.${LINE_KINDS[line[0]] ?? "same"}`, reveal(line, { lines: true }))),
+  );
+}
+
+/** For the approver: whether there is a way back, and whatever else the run warns of. */
+export function cautions(run) {
+  const said = run.warnings.some((text) => text.includes("cannot be undone"));
+  const final = !run.undoable && !run.readOnly && !said && `This ${run.kind} cannot be undone.`;
+  const texts = [final, ...run.warnings].filter(Boolean);
+  return texts.length > 0 && h("div", { key: "cautions" }, notice("warn", texts.map(prose)));
+}
+
+export function undoReport(undo) {
+  return (
+    undo && [
+      facts({
+        Status: words(undo.status),
+        By: undo.by,
+        Reason: prose(undo.reason),
+        When: when(undo.completedAtUtc ?? undo.startedAtUtc),
+        Error: prose(undo.error),
+      }),
+      undoSteps(undo),
+    ]
+  );
+}
+
+function undoSteps(undo) {
+  return [
+    rows(undo.steps, ({ action, path, status, detail }) => [
+      h("div.line", h("strong", words(action)), code(path), status !== "planned" && badge(status)),
+      prose(detail),
+    ]),
+    prose(FUNCTION[undo.function]),
+  ];
+}
+
+/** Shows a dry run first. The real one looks at every path again before it writes. */
+export async function askToUndo(run) {
+  const path = `${one(RUNS, run.id)}/rollback`;
+  let undo;
+  try {
+    undo = (await post(path, { dryRun: true })).run.undo;
+  } catch (error) {
+    if (!(error instanceof ApiError)) throw error;
+    return ask({
+      title: "This cannot be undone now",
+      body: notice("bad", h("p", message(error.message))),
+    });
+  }
+  const intro =
+    run.kind === "plan"
+      ? "Each step is undone, the last first, with its tool's rollback function if it has one."
+      : undo.steps.length || undo.function
+        ? "Nothing has been changed yet. This is what an undo does:"
+        : "There is nothing to put back. The run is only marked as undone.";
+  ask({
+    title: run.kind === "plan" ? "Undo this plan?" : "Undo this run?",
+    body: [h("p.muted", intro), undoSteps(undo), reasonField()],
+    confirm: "Undo",
+    kind: "danger",
+    submit: (form) => post(path, Object.fromEntries(form)),
+  });
+}

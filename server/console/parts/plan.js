@@ -1,0 +1,51 @@
+// What a run asks for: one call's arguments, or a plan's steps with how each stands.
+
+import { h } from "../lib/dom.js";
+import { badge, code, link, part, risk } from "./basics.js";
+import { argumentList, fidelityNote, result, status, unchecked } from "./call.js";
+import { fileChanges } from "./files.js";
+
+export function work(detail) {
+  const { run, steps } = detail;
+  const isPlan = run.kind === "plan";
+  return [
+    isPlan
+      ? part(
+          "Steps",
+          h(
+            "ol.steps",
+            steps.map((one) => step(one, detail)),
+          ),
+        )
+      : part("Arguments", argumentList(detail.arguments)),
+    !isPlan && result(detail),
+    run.toolRan === "no" &&
+      part(
+        run.status === "awaiting_approval" ? "Will change" : "Would have changed",
+        fileChanges(run.preview),
+      ),
+    part("Changed", fileChanges(run.changes)),
+  ];
+}
+
+export const partOf = (run) => link("runs", run.planId, `Step ${run.position} of a plan`);
+
+function step({ action, arguments: values, fidelity, run }, { run: plan, contract }) {
+  const checked = contract.verificationPlan.some(({ actionId }) => actionId === action.id);
+  const idle = plan.status !== "awaiting_approval" && badge("not_run");
+  return h(
+    "li",
+    { key: action.id },
+    h(
+      "div.line",
+      h("strong", run ? link("runs", run.id, action.title) : action.title),
+      code(action.toolName),
+      risk(action.riskLevel),
+      h("span.end", run ? status(run) : idle),
+    ),
+    run ? unchecked(run) : !checked && h("p.caution", "Its effect will not be checked."),
+    argumentList(values),
+    fidelityNote(fidelity),
+    run && fileChanges(run.changes),
+  );
+}

@@ -1,0 +1,88 @@
+import asyncio
+from pathlib import Path
+
+import pytest
+from playwright.async_api import expect
+
+import pev
+from tests.console.support import button, submit, visit
+from tests.server.support import park
+from tests.support import last_run
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+
+@pytest.fixture
+def write(harness):
+    @harness.tool(risk="high", goal="Write {path}", writes=["path"], content="text")
+    async def write(path, text):
+        Path(path).write_text(text)
+
+    return write
+
+
+async def test_a_diff_is_seen_before_and_after_and_the_undo_is_previewed(harness, page, write):
+    notes = Path("notes.md")
+    notes.write_text("same\nold\n")
+    call = asyncio.create_task(write("notes.md", "same\n<b>new\u202e\n"))
+    await expect(page.locator(".diff .removed")).to_have_text("-old")
+    await expect(page.locator(".diff .added")).to_have_text("+<b>new⟨U+202E⟩")
+    await expect(page.get_by_role("article")).not_to_contain_text("cannot be undone")
+    await button(page, "Approve").click()
+    await call
+
+    await visit(page, f"#/runs/{(await last_run(harness)).id}")
+    await expect(page.locator(".diff .removed")).to_have_text("-old")
+    written = notes.read_bytes()
+    notes.write_text("by hand")
+    await button(page, "Undo…").click()
+    dialog = page.get_by_role("dialog")
+    await expect(dialog).to_contain_text("notes.md")
+    await expect(dialog.get_by_role("button")).to_have_text(["Close"])
+    await submit(page, "Close")
+
+    notes.write_bytes(written)
+    await button(page, "Undo…").click()
+    await expect(dialog.get_by_role("listitem")).to_contain_text("Restore")
+    assert notes.read_bytes() == written
+    await submit(page, "Undo")
+    await expect(page.get_by_text("Undone by the operator.")).to_be_visible()
+    await expect(button(page, "Undo…")).to_have_count(0)
+    assert notes.read_text() == "same\nold\n"
+
+
+async def test_the_approver_is_warned_of_a_call_with_no_way_back(page, deploy):
+    await park(deploy)
+    await expect(page.get_by_role("article")).to_contain_text("This call cannot be undone.")
+
+
+async def test_a_plan_is_approved_followed_and_undone_as_a_whole(harness, page, write):
+    go_on = asyncio.Event()
+
+    async def agent():
+        steps = [pev.step(write, "a.txt", "first"), pev.step(write, "b.txt", "second")]
+        async with harness.plan("Write both", steps):
+            await write("a.txt", "first")
+            await go_on.wait()
+            await write("b.txt", "second")
+
+    call = asyncio.create_task(agent())
+    steps = page.locator(".steps > li")
+    await expect(steps).to_contain_text(["first", "second"])
+    await expect(page.locator(".queue li")).to_have_count(1)
+    await button(page, "Approve").click()
+    await expect(steps).to_contain_text(["Verified", "Not run"])
+    go_on.set()
+    await call
+    await expect(steps).to_contain_text(["Verified", "Verified"])
+
+    await page.get_by_role("link", name="Write b.txt").click()
+    await page.get_by_role("link", name="Step 2 of a plan").click()
+    await expect(page.get_by_role("heading", level=1)).to_have_text("Write both")
+    await button(page, "Undo…").click()
+    await expect(page.get_by_role("dialog").get_by_role("listitem")).to_contain_text(
+        ["b.txt", "a.txt"]
+    )
+    await submit(page, "Undo")
+    await expect(steps).to_contain_text(["Rolled back", "Rolled back"])
+    assert not list(Path().glob("*.txt"))
