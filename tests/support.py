@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import os
 import shutil
+import subprocess
 import time
 from pathlib import Path
 
@@ -62,4 +63,6 @@ def statuses(run):
 
 def stored_bytes(folder):
     """Everything in the store's files, the write-ahead log too."""
-    return b"".join(path.read_bytes() for path in sorted(Path(folder).glob(".pev/pev.db*")))
+    files = [path for path in Path(folder).glob(".pev/pev.db*") if path.is_file()]
+    # In another process: closing the database here would drop this one's locks on it.
+    return subprocess.run(["cat", *files], check=True, capture_output=True).stdout

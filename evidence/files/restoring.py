@@ -33,9 +33,13 @@ class Move:
 
     @property
     def swaps_folder(self) -> bool:
-        """No rename turns a folder into a file, or back, so for a moment nothing is there."""
-        kinds = {self.wanted.kind, self.left.kind}
-        return "folder" in kinds and len(kinds - {"absent"}) == 2
+        return _cannot_be_renamed_over(self.found, self.wanted)
+
+
+def _cannot_be_renamed_over(old: Entry, new: Entry) -> bool:
+    """No rename turns a folder into a file, or back, so for a moment nothing is there."""
+    kinds = {old.kind, new.kind}
+    return "folder" in kinds and len(kinds - {"absent"}) == 2
 
 
 class Restoration:
@@ -112,7 +116,7 @@ class Restoration:
             return "folder" in (wanted.kind, move.left.kind)  # it was opened up to work in
         if found.kind == "file" and move.in_place:
             return _is_start_of(chunks_of(move.path), self._blobs.read(wanted.content))
-        return found.kind == "absent" and move.swaps_folder
+        return found.kind == "absent" and _cannot_be_renamed_over(move.left, wanted)
 
     def carry_out(self) -> bool:
         """Whether every path is now as it was. Nothing is deleted unless all the rest worked."""

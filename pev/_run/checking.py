@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+import anyio
+
 from pev._calls.context import current, nested
 from pev._calls.request import planned_checks
 from pev._calls.tool import Tool
@@ -95,7 +97,8 @@ async def report(desk: Desk, hold: Hold, dossier: Dossier, outcome: Outcome, che
 async def capture(desk: Desk, hold: Hold, run: Run, redactor: Redactor) -> None:
     """Note on the hold what the tool did to its files, for whichever commit ends it."""
     if run.snapshot is not None and run.lease is not None and hold.effects is None:
-        hold.effects = await desk.targets.after(run.snapshot, redactor)
+        with anyio.CancelScope(shield=True):
+            hold.effects = await desk.targets.after(run.snapshot, redactor)
 
 
 async def verify_again(desk: Desk, hold: Hold, dossier: Dossier, checks: Checks) -> Run:

@@ -91,9 +91,7 @@ class Targets:
                 why = error.strerror if isinstance(error, OSError) else error
                 return Effects(None, f"its changes could not be captured ({why})", [])
 
-        with anyio.CancelScope(shield=True):
-            effects = await self._work(capture)
-        return effects
+        return await self._work(capture)
 
     async def are_untouched(self, snapshot: Snapshot) -> bool:
         """Whether the paths are still as they were before the tool."""

@@ -111,6 +111,16 @@ class AuditSettings(Section, frozen=True, kw_only=True):
     ] = 60
 
 
+class ClaudeCodeSettings(Section, frozen=True, kw_only=True):
+    approvals: Annotated[
+        Literal["prompt", "operators"],
+        _about("Whom the hook asks: Claude Code's user, or operators."),
+    ] = "prompt"
+    wait_seconds: Annotated[
+        float, Meta(ge=0, le=86400), _about("How long it waits for the operators before it parks.")
+    ] = 45
+
+
 class ServerSettings(Section, frozen=True, kw_only=True):
     host: Annotated[Text, _about("Where `pev serve` listens.")] = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65535), _about("Its port; 0 takes any free one.")] = 8787
@@ -201,6 +211,7 @@ class HarnessSettings(Section, frozen=True, kw_only=True):
     timeouts: TimeoutSettings = TimeoutSettings()
     snapshots: SnapshotSettings = SnapshotSettings()
     audit: AuditSettings = AuditSettings()
+    claude_code: ClaudeCodeSettings = ClaudeCodeSettings()
     server: ServerSettings = ServerSettings()
     tools: Annotated[
         dict[str, ToolSettings], _about("Declarations of tools, by name or glob.")
