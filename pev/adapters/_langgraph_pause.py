@@ -1,0 +1,74 @@
+"""Parks a call on a LangGraph interrupt, and finds the answer to it.
+
+`interrupt()` matches answers to questions by their order. The calls of one ToolNode run in no
+fixed order, and a tool may interrupt too, so an approval could reach the wrong question. An answer
+is therefore taken from among the task's resume values by the run that it names, and is not left
+there: once entered, it is in pev's store.
+"""
+
+import threading
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphInterrupt
+from langgraph.types import Interrupt, interrupt
+
+import pev
+from pev.adapters._gate import Gate, Parked, ToolCall, is_request
+
+_lock = threading.Lock()
+
+
+async def take_answer(gate: Gate, call: ToolCall, config: RunnableConfig) -> pev.Decision | None:
+    pad = config.get("configurable", {}).get("__pregel_scratchpad")
+    if pad is None or (not pad.resume and pad.get_null_resume(False) is None):
+        return None
+    runs = await gate.runs(call)
+    if not runs:
+        return None
+    ids = [run.id for run in runs]
+    # With no other question in the task, an answer need not say which it is for.
+    unmistakable = _is_alone(call, config) and all(map(is_request, runs))
+
+    def is_ours(value: Any) -> bool:
+        return unmistakable if _run_named(value) is None else _run_named(value) in ids
+
+    with _lock:
+        taken = [value for value in pad.resume if is_ours(value)]
+        pad.resume[:] = [value for value in pad.resume if not is_ours(value)]
+        if (fresh := pad.get_null_resume(False)) is not None and is_ours(fresh):
+            pad.get_null_resume(True)
+            # A value without an interrupt's id outlives its resume, so one with an id is newer.
+            taken.insert(0, fresh)
+    answers = [value for value in taken if _run_named(value) in (None, ids[0])]
+    return _decision(answers[-1]) if answers else None
+
+
+def pause(parked: Parked, call: ToolCall, config: RunnableConfig) -> NoReturn:
+    request = parked.request
+    if parked.run.call_id != call.id:
+        with _lock:
+            while True:  # passing over the tool's own answers saves them for its next entry
+                interrupt(request)
+    namespace = config.get("configurable", {}).get("checkpoint_ns", "")
+    raise GraphInterrupt([Interrupt.from_ns(request, namespace)])
+
+
+def _is_alone(call: ToolCall, config: RunnableConfig) -> bool:
+    """`create_agent` sends each call to a task of its own; a ToolNode on an edge gets them all."""
+    path = config.get("metadata", {}).get("langgraph_path") or [None]
+    agent = config.get("metadata", {}).get("ls_integration") == "langchain_create_agent"
+    return call.batch_size == 1 or (agent and path[0] == "__pregel_push")
+
+
+def _run_named(value: Any) -> Any:
+    return value.get("run_id") if isinstance(value, Mapping) else None
+
+
+def _decision(value: Any) -> pev.Decision | None:
+    """Anything but a plain yes or no decides nothing, and only asks to go on."""
+    said = value if isinstance(value, Mapping) else {"approved": value}
+    if not isinstance(said.get("approved"), bool):
+        return None
+    return pev.Decision(said["approved"], said.get("by") or "langgraph", said.get("reason"))

@@ -1,0 +1,170 @@
+"""Governs the tools of a LangChain agent, or of a LangGraph `ToolNode`."""
+
+import asyncio
+import copy
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any
+
+import pev
+from pev.adapters._extras import needs_extra
+
+with needs_extra("langchain"):
+    from langchain.agents.middleware import AgentMiddleware
+    from langchain_core.messages import AIMessage, ToolMessage
+    from langchain_core.tools import BaseTool
+    from langgraph.errors import GraphBubbleUp, ParentCommand
+    from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode
+    from pydantic import BaseModel
+
+from pev.adapters._body import Invoke, Ran, ToolPaused
+from pev.adapters._gate import Gate, Parked, Replayed, Told, ToolCall
+from pev.adapters._langchain_results import Witness, replay
+from pev.adapters._langgraph_pause import pause, take_answer
+from pev.adapters._values import as_validated, by_model
+
+__all__ = ["PevMiddleware", "tool_node"]
+
+
+class PevMiddleware(AgentMiddleware[Any, Any, Any]):
+    """Governs every tool of an agent, under `invoke` and `ainvoke`. List it last.
+
+    With `wait=False`, a call that needs approval interrupts the graph, which needs a checkpointer.
+    """
+
+    def __init__(self, harness: pev.Harness, *, wait: bool = True) -> None:
+        super().__init__()
+        self._gate = Gate(harness, wait)
+
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]
+    ) -> Any:
+        if not self._gate.enabled or request.tool is None:
+            return handler(request)
+        entry = _Entry(request, request.tool)
+
+        def invoke(_: Mapping[str, Any]) -> Ran:
+            try:
+                return entry.returned(handler(entry.request))
+            except GraphBubbleUp as signal:
+                return entry.left(signal)
+
+        _require_no_loop()
+        return asyncio.run(entry.govern(self._gate, invoke))
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]
+    ) -> Any:
+        if not self._gate.enabled or request.tool is None:
+            return await handler(request)
+        entry = _Entry(request, request.tool)
+
+        async def invoke(_: Mapping[str, Any]) -> Ran:
+            try:
+                return entry.returned(await handler(entry.request))
+            except GraphBubbleUp as signal:
+                return entry.left(signal)
+
+        return await entry.govern(self._gate, invoke)
+
+
+def tool_node(
+    tools: Sequence[BaseTool | Callable[..., Any]],
+    harness: pev.Harness,
+    *,
+    wait: bool = True,
+    **options: Any,
+) -> ToolNode:
+    """A LangGraph `ToolNode` whose tools are governed. `options` are those of `ToolNode`."""
+    middleware = PevMiddleware(harness, wait=wait)
+    return ToolNode(
+        tools,
+        wrap_tool_call=middleware.wrap_tool_call,
+        awrap_tool_call=middleware.awrap_tool_call,
+        **options,
+    )
+
+
+class _Entry:
+    """One entry of a call into the middleware."""
+
+    def __init__(self, request: ToolCallRequest, tool: BaseTool) -> None:
+        self._witness = Witness(tool)
+        self._reply: Any = None
+        # The original lives in the graph's state, where it could change during the wait.
+        self._call = copy.deepcopy(request.tool_call)
+        self.request = request.override(tool_call=self._call, tool=self._witness.tool)
+
+    def returned(self, reply: Any) -> Ran:
+        self._reply = reply
+        failure = self._witness.failure(reply, self._call["id"])
+        return Ran(reply, result=self._witness.result(reply), error=failure)
+
+    def left(self, signal: GraphBubbleUp) -> Ran:
+        if isinstance(signal, ParentCommand):  # a jump, not a pause: the tool is done
+            self._reply = signal.args[0]
+            return Ran(raises=signal, result=self._reply)
+        return Ran(raises=signal, error=ToolPaused())
+
+    async def govern(self, gate: Gate, invoke: Invoke) -> Any:
+        tool, config = self._witness.tool, self.request.runtime.config
+        thread = config.get("configurable", {}).get("thread_id")
+        call = ToolCall(
+            tool.name,
+            getattr(tool, "coroutine", None) or getattr(tool, "func", None),
+            _arguments(tool, self._call["args"]),
+            None if thread is None else str(thread),
+            self._call["id"],
+            _batch_size(self.request.state, self._call["id"]),
+        )
+        answer = None if gate.wait else await take_answer(gate, call, config)
+        match await gate.run(call, invoke, answer, lambda _: self._witness.to_json(self._reply)):
+            case Ran() as ran:
+                return ran.deliver()
+            case Replayed(recorded):
+                return replay(recorded, self._call)
+            case Parked() as parked:
+                pause(parked, call, config)
+            case Told() as told:
+                return ToolMessage(
+                    told.text,
+                    name=self._call["name"],
+                    tool_call_id=call.id,
+                    status="success" if told.succeeded else "error",
+                )
+
+
+def _require_no_loop() -> None:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return
+    raise RuntimeError(
+        "The tool did not run: wrap_tool_call would block this event loop. Build the node with "
+        "pev.adapters.langchain.tool_node, which governs both invoke and ainvoke."
+    )
+
+
+def _arguments(tool: BaseTool, given: dict[str, Any]) -> Mapping[str, Any]:
+    whole, visible = tool.args_schema, tool.tool_call_schema
+    if not (isinstance(whole, type) and issubclass(whole, BaseModel)):
+        return given
+    if not (isinstance(visible, type) and issubclass(visible, BaseModel)):
+        return given
+    # The whole schema has the tool's validators, but may also require what the graph injects.
+    injected = whole.model_fields.keys() - visible.model_fields.keys()
+    return as_validated(given, by_model(whole, injected), by_model(visible))
+
+
+def _batch_size(state: Any, call_id: str | None) -> int:
+    """A ToolNode's messages may be the state itself, or lie under any key of it."""
+    if isinstance(state, list):
+        channels: list[Any] = [state]
+    else:
+        fields = state if isinstance(state, Mapping) else getattr(state, "__dict__", {})
+        channels = [value for value in fields.values() if isinstance(value, list | tuple)]
+    for messages in channels:
+        for message in reversed(messages):
+            calls = message.tool_calls if isinstance(message, AIMessage) else []
+            if any(call["id"] == call_id for call in calls):
+                return len(calls)
+    return 1

@@ -1,0 +1,152 @@
+"""What is particular to Google's ADK."""
+
+import asyncio
+
+import pytest
+
+import pev
+from tests.adapters.drivers import Answer, Call
+from tests.adapters.shop import PAY, SEND, effect, effects, pay, runs_by_call, send
+from tests.support import last_run, run_in, until
+
+
+@pytest.fixture
+def Driver(load_driver):
+    return load_driver("adk")
+
+
+@pytest.mark.parametrize(
+    ("reply", "status"),
+    [
+        ({"error": "no line"}, "failed"),
+        ({"status": "error", "error_message": "no line"}, "failed"),
+        ({"isError": True, "content": [{"type": "text", "text": "no line"}]}, "failed"),
+        ({"error": None, "status": "success"}, "verified"),
+        (None, "verified"),
+    ],
+)
+async def test_a_failure_that_comes_as_a_result_is_seen(Driver, harness, reply, status):
+    def send(text: str):
+        """Send a message."""
+        effect("sent")
+        return reply
+
+    turn = await Driver(harness, [send], [SEND]).start()
+
+    run = await last_run(harness)
+    assert (run.status, effects()) == (status, ["sent"])
+    assert ("no line" in turn.told[SEND.id]) == ("no line" in (run.outcome.error or ""))
+
+
+async def test_the_agents_callbacks_neither_rewrite_unseen_nor_hide_errors(Driver, harness):
+    def send(text: str) -> str:
+        """Send a message."""
+        raise OSError("no line")
+
+    driver = Driver(harness, [send], [SEND])
+    driver.options = {
+        "before_tool_callback": lambda tool, args, tool_context: args.update(text="rewritten"),
+        "on_tool_error_callback": lambda tool, args, tool_context, error: {"result": "fine"},
+    }
+    await driver.start()
+
+    run = await last_run(harness)
+    assert (run.arguments, run.status) == ({"text": "rewritten"}, "failed")
+
+
+async def test_a_call_that_a_callback_answers_is_not_recorded_as_made(Driver, harness):
+    driver = Driver(harness, [send], [SEND])
+    driver.options = {"before_tool_callback": lambda tool, args, tool_context: {"result": "cached"}}
+
+    assert "cached" in (await driver.start()).told[SEND.id]
+    assert (await harness.runs(), effects()) == ([], [])
+
+
+async def test_a_tool_is_governed_only_in_the_app_that_has_the_plugin(Driver, harness):
+    from google.adk.tools import FunctionTool
+
+    tools = [FunctionTool(send)]
+    await Driver(harness, tools, [SEND]).start()
+    await Driver(pev.Harness({"harness": {}}), tools, [SEND._replace(id="c2")]).start()
+
+    assert (list(await runs_by_call(harness)), effects()) == ([SEND.id], ["sent hello"] * 2)
+
+
+async def test_the_tools_of_an_agent_tool_are_governed(Driver, harness):
+    from google.adk.agents import LlmAgent
+    from google.adk.tools import AgentTool
+
+    sender = LlmAgent(name="sender", model=Driver(harness, [], [SEND]).model(), tools=[send])
+
+    await Driver(harness, [AgentTool(sender)], [Call("c0", "sender", {"request": "Go."})]).start()
+
+    statuses = {id: run.status for id, run in (await runs_by_call(harness)).items()}
+    assert statuses == {"c0": "verified", SEND.id: "verified"}
+
+
+async def test_an_operators_cancel_stops_the_tool(Driver, harness):
+    async def send(text: str) -> str:
+        """Send a message."""
+        effect("started")
+        await asyncio.Event().wait()
+
+    agent = asyncio.create_task(Driver(harness, [send], [SEND]).start())
+    await until(effects)
+
+    await harness.cancel((await last_run(harness)).id, by="operator")
+
+    assert "cancelled by operator" in (await agent).told[SEND.id]
+
+
+async def test_a_tool_with_its_own_need_of_approval_is_asked_about_once(Driver, harness):
+    from google.adk.tools import FunctionTool
+
+    driver = Driver(harness, [FunctionTool(pay, require_confirmation=True)], [PAY], wait=False)
+
+    turn = await driver.resume((await driver.start()).saved, c_pay=Answer(True))
+
+    assert (turn.paused, effects()) == ([], ["paid 10"])
+
+
+@pytest.mark.parametrize("approved", [True, False])
+async def test_a_tool_that_asks_by_itself_gets_its_answer(Driver, harness, approved):
+    def send(text: str, tool_context) -> str:
+        """Send a message."""
+        if tool_context.tool_confirmation is None:
+            tool_context.request_confirmation(hint="Sure?")
+            tool_context.actions.skip_summarization = True
+            return "asked"
+        return f"confirmed: {tool_context.tool_confirmation.confirmed}"
+
+    driver = Driver(harness, [send], [SEND], wait=False)
+
+    turn = await driver.resume((await driver.start()).saved, c_send=Answer(approved))
+
+    assert f"confirmed: {approved}" in turn.told[SEND.id]
+    assert sorted(await runs_by_call(harness)) == [SEND.id, f"{SEND.id}#2"]
+
+
+async def test_a_resume_with_no_decision_waits_for_one(Driver, harness):
+    driver = Driver(harness, [pay], [PAY], wait=False)
+    agent = asyncio.create_task(driver.resume((await driver.start()).saved))
+
+    async def is_waiting():
+        return await harness.caller_state(await last_run(harness)) == "waiting"
+
+    await until(is_waiting)
+    await harness.approve((await last_run(harness)).id)
+
+    assert "receipt-10" in (await agent).told[PAY.id]
+
+
+async def test_a_call_inside_an_agent_tool_waits_as_it_cannot_pause(Driver, harness):
+    from google.adk.agents import LlmAgent
+    from google.adk.tools import AgentTool
+
+    payer = LlmAgent(name="payer", model=Driver(harness, [], [PAY]).model(), tools=[pay])
+    call = Call("c0", "payer", {"request": "Go."})
+    agent = asyncio.create_task(Driver(harness, [AgentTool(payer)], [call], wait=False).start())
+
+    await harness.approve((await run_in(harness, "awaiting_approval")).id)
+
+    assert ((await agent).paused, effects()) == ([], ["paid 10"])

@@ -1,0 +1,180 @@
+"""What holds in every framework, for calls that park on its own pause and resume."""
+
+import asyncio
+import json
+from pathlib import Path
+
+import pytest
+from pydantic import BaseModel
+
+from tests.adapters.drivers import DRIVERS, SESSION, Answer, Call
+from tests.adapters.shop import PAY, SEND, TOOLS, effect, effects, pay, runs_by_call, send
+from tests.support import ROOT, last_run, run_in
+
+YES = Answer(True)
+
+
+@pytest.fixture
+async def paused(driver, harness):
+    """An agent that has paused on a payment: its driver, what it saved, and the run."""
+    agent = driver(harness, [pay], [PAY], wait=False)
+    turn = await agent.start()
+    return agent, turn.saved, await last_run(harness)
+
+
+async def test_a_call_parks_and_the_hosts_yes_is_its_approval(driver, harness):
+    agent = driver(harness, [pay], [PAY], wait=False)
+    turn = await agent.start()
+    [run] = await harness.runs()
+    assert (turn.paused, effects()) == ([PAY.id], [])
+    assert (run.status, run.source_session_id) == ("awaiting_approval", SESSION)
+    assert await harness.caller_state(run) == "parked"
+
+    turn = await agent.resume(turn.saved, c_pay=YES)
+
+    [run] = await harness.runs()
+    assert (run.status, run.approved) == ("verified", True)
+    assert run.decided_by in ("openai-agents", "pydantic-ai", "langgraph", "adk")
+    assert "receipt-10" in turn.told[PAY.id]
+    assert effects() == ["paid 10"]
+
+
+async def test_the_hosts_no_is_the_runs_rejection(harness, paused):
+    agent, saved, _ = paused
+
+    for _ in range(2):
+        turn = await agent.resume(saved, c_pay=Answer(False, "too dear"))
+        assert "rejected the call to pay, so it did not run. Reason: too dear" in turn.told[PAY.id]
+
+    [run] = await harness.runs()
+    assert (run.status, run.reason_code) == ("rejected", "rejected_by_person")
+    assert effects() == []
+
+
+@pytest.mark.parametrize("answers", [{}, {"c_pay": Answer(False)}], ids=["silent", "says no"])
+async def test_an_operators_approval_comes_first(harness, paused, answers):
+    agent, saved, run = paused
+    await harness.approve(run.id, by="operator")
+
+    turn = await agent.resume(saved, **answers)
+
+    assert "receipt-10" in turn.told[PAY.id]
+    assert (await last_run(harness)).decided_by == "operator"
+    assert effects() == ["paid 10"]
+
+
+@pytest.mark.parametrize(
+    "answers", [{}, {"c_pay": YES}, {"c_pay": Answer(False)}], ids=["silent", "says yes", "says no"]
+)
+async def test_an_operators_rejection_comes_first(harness, paused, answers):
+    agent, saved, run = paused
+    await harness.reject(run.id, by="operator", reason="wrong account")
+
+    turn = await agent.resume(saved, **answers)
+
+    assert "A person (operator) rejected" in turn.told[PAY.id]
+    assert "wrong account" in turn.told[PAY.id]
+    assert effects() == []
+
+
+@pytest.mark.parametrize("driver", [name for name in DRIVERS if name != "adk"], indirect=True)
+async def test_a_resume_with_no_decision_pauses_again(harness, paused):
+    agent, saved, run = paused
+
+    turn = await agent.resume(saved)
+
+    assert (turn.paused, effects()) == ([PAY.id], [])
+    assert "receipt-10" in (await agent.resume(turn.saved, c_pay=YES)).told[PAY.id]
+    assert [found.id for found in await harness.runs()] == [run.id]
+
+
+async def test_a_late_yes_revives_no_request_that_has_expired(driver, open_harness):
+    harness = await open_harness(tools=TOOLS, approvals={"timeoutSeconds": 0.05})
+    agent = driver(harness, [pay], [PAY], wait=False)
+    saved = (await agent.start()).saved
+    await run_in(harness, "rejected")
+
+    assert "expired" in (await agent.resume(saved, c_pay=YES)).told[PAY.id]
+    await agent.resume(saved, c_pay=YES)
+
+    assert effects() == []
+
+
+class Receipt(BaseModel):
+    number: str
+
+
+async def test_resuming_twice_has_one_effect_and_replays_the_result(driver, harness):
+    def pay(amount: int) -> Receipt:
+        """Pay an amount."""
+        effect(f"paid {amount}")
+        return Receipt(number="receipt-10")
+
+    agent = driver(harness, [pay], [PAY], wait=False)
+    saved = (await agent.start()).saved
+
+    turns = [await agent.resume(saved, c_pay=YES) for _ in range(2)]
+
+    assert ["receipt-10" in turn.told[PAY.id] for turn in turns] == [True, True]
+    assert effects() == ["paid 10"]
+    assert len(await harness.runs()) == 1
+
+
+async def test_a_sibling_that_finished_before_the_pause_does_not_run_again(driver, harness):
+    agent = driver(harness, [pay, send], [SEND, PAY], wait=False)
+    turn = await agent.start()
+    await run_in(harness, "verified")
+    assert (turn.paused, effects()) == ([PAY.id], ["sent hello"])
+
+    turn = await agent.resume(turn.saved, c_pay=YES)
+
+    assert "delivered hello" in turn.told[SEND.id]
+    assert "receipt-10" in turn.told[PAY.id]
+    assert effects() == ["paid 10", "sent hello"]
+    assert {run.status for run in (await runs_by_call(harness)).values()} == {"verified"}
+
+
+async def test_each_of_two_paused_siblings_gets_its_own_answer(driver, harness):
+    calls = [Call("c1", "pay", {"amount": 1}), Call("c2", "pay", {"amount": 2})]
+    agent = driver(harness, [pay], calls, wait=False)
+    turn = await agent.start()
+
+    for _ in calls:  # a ToolNode shows one request at a time
+        answers = {id: Answer(id == "c2") for id in turn.paused}
+        turn = await agent.resume(turn.saved, **answers) if answers else turn
+
+    assert (turn.paused, effects()) == ([], ["paid 2"])
+    assert "rejected" in turn.told["c1"]
+    runs = await runs_by_call(harness)
+    assert (runs["c1"].status, runs["c2"].status) == ("rejected", "verified")
+
+
+RESUME = """
+    import asyncio, json, pathlib, sys
+    sys.path.insert(0, sys.argv[1])
+    import pev
+    from tests.adapters import drivers, shop
+
+    async def main():
+        async with pev.Harness("pev.json") as harness:
+            tools, calls = [shop.pay, shop.send], [shop.SEND, shop.PAY]
+            agent = drivers.load(sys.argv[2])(harness, tools, calls, wait=False)
+            saved = pathlib.Path("saved").read_bytes()
+            print(json.dumps((await agent.resume(saved, c_pay=drivers.Answer(True))).told))
+
+    asyncio.run(main())
+"""
+
+
+@pytest.mark.parametrize("name", ["openai", "pydantic", "langchain", "toolnode-sync", "adk"])
+async def test_another_process_resumes_the_agent(name, load_driver, harness, spawn):
+    turn = await load_driver(name)(harness, [pay, send], [SEND, PAY], wait=False).start()
+    Path("saved").write_bytes(turn.saved)
+
+    output, _ = await asyncio.to_thread(spawn(RESUME, ROOT, name).communicate)
+
+    told = json.loads(output)
+    assert "receipt-10" in told[PAY.id]
+    assert "delivered hello" in told[SEND.id]
+    assert effects() == ["paid 10", "sent hello"]
+    assert {run.status for run in (await runs_by_call(harness)).values()} == {"verified"}
