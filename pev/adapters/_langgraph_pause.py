@@ -6,8 +6,10 @@ is therefore taken from among the task's resume values by the run that it names,
 there: once entered, it is in pev's store.
 """
 
+import asyncio
 import threading
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from typing import Any, NoReturn
 
 from langchain_core.runnables import RunnableConfig
@@ -18,10 +20,36 @@ import pev
 from pev.adapters._gate import Gate, Parked, ToolCall, is_request
 
 _lock = threading.Lock()
+_in_flight: dict[int, set[asyncio.Event]] = {}
+
+
+@asynccontextmanager
+async def outlasting_siblings(config: RunnableConfig) -> AsyncIterator[None]:
+    """Hold an interrupt back until the node's other calls have ended or paused too.
+
+    An async ToolNode pauses at its first interrupt and abandons the rest, which would lose their
+    answers, or cut a tool off midway.
+    """
+    done = asyncio.Event()
+    key = id(_scratchpad(config) or done)
+    siblings = _in_flight.setdefault(key, set())
+    siblings.add(done)
+    try:
+        yield
+    except GraphInterrupt:
+        done.set()
+        for sibling in list(siblings):
+            await sibling.wait()
+        raise
+    finally:
+        done.set()
+        siblings.remove(done)
+        if not siblings:
+            del _in_flight[key]
 
 
 async def take_answer(gate: Gate, call: ToolCall, config: RunnableConfig) -> pev.Decision | None:
-    pad = config.get("configurable", {}).get("__pregel_scratchpad")
+    pad = _scratchpad(config)
     if pad is None or (not pad.resume and pad.get_null_resume(False) is None):
         return None
     runs = await gate.runs(call)
@@ -53,6 +81,11 @@ def pause(parked: Parked, call: ToolCall, config: RunnableConfig) -> NoReturn:
                 interrupt(request)
     namespace = config.get("configurable", {}).get("checkpoint_ns", "")
     raise GraphInterrupt([Interrupt.from_ns(request, namespace)])
+
+
+def _scratchpad(config: RunnableConfig) -> Any:
+    """Where the task keeps its resume values. The calls of one node share it."""
+    return config.get("configurable", {}).get("__pregel_scratchpad")
 
 
 def _is_alone(call: ToolCall, config: RunnableConfig) -> bool:

@@ -19,7 +19,7 @@ with needs_extra("langchain"):
 from pev.adapters._body import Invoke, Ran, ToolPaused
 from pev.adapters._gate import Gate, Parked, Replayed, Told, ToolCall
 from pev.adapters._langchain_results import Witness, replay
-from pev.adapters._langgraph_pause import pause, take_answer
+from pev.adapters._langgraph_pause import outlasting_siblings, pause, take_answer
 from pev.adapters._values import as_validated, by_model
 
 __all__ = ["PevMiddleware", "tool_node"]
@@ -64,7 +64,8 @@ class PevMiddleware(AgentMiddleware[Any, Any, Any]):
             except GraphBubbleUp as signal:
                 return entry.left(signal)
 
-        return await entry.govern(self._gate, invoke)
+        async with outlasting_siblings(request.runtime.config):
+            return await entry.govern(self._gate, invoke)
 
 
 def tool_node(

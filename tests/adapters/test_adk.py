@@ -150,3 +150,14 @@ async def test_a_call_inside_an_agent_tool_waits_as_it_cannot_pause(Driver, harn
     await harness.approve((await run_in(harness, "awaiting_approval")).id)
 
     assert ((await agent).paused, effects()) == ([], ["paid 10"])
+
+
+async def test_a_decorated_tool_on_the_thread_pool_is_governed_once(Driver, harness):
+    from google.adk.agents.run_config import RunConfig, ToolThreadPoolConfig
+
+    driver = Driver(harness, [harness.tool(send)], [SEND])
+    driver.config = RunConfig(tool_thread_pool_config=ToolThreadPoolConfig())
+
+    await driver.start()
+
+    assert [(run.call_id, run.status) for run in await harness.runs()] == [(SEND.id, "verified")]

@@ -190,3 +190,20 @@ async def test_a_result_that_looks_like_a_command_is_replayed_as_data(NodeDriver
     turn = await driver.resume((await driver.start()).saved, c_pay=Answer(True))
 
     assert json.loads(turn.told[SEND.id]) == send("")
+
+
+async def test_a_jump_to_the_parent_graph_is_a_success(NodeDriver, harness):
+    from langgraph.graph import START, MessagesState, StateGraph
+    from langgraph.types import Command
+
+    def send(text: str) -> Command:
+        """Send a message."""
+        return Command(graph=Command.PARENT, goto="after")
+
+    driver, outer = NodeDriver(harness, [send], [SEND]), StateGraph(MessagesState)
+    outer.add_node("inner", driver.graph(None)).add_edge(START, "inner")
+    outer.add_node("after", lambda state: effect("jumped"))
+
+    await driver.invoke(outer.compile(), {"messages": [("user", "Go.")]})
+
+    assert ((await last_run(harness)).status, effects()) == ("verified", ["jumped"])

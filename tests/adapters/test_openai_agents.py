@@ -222,3 +222,25 @@ async def test_swapped_arguments_are_named(Driver, sdk, govern, harness):
         govern(harness, sdk.Agent("clerk"))
     with pytest.raises(TypeError, match=r"Give a pev\.Harness, not str"):
         govern(sdk.Agent("clerk"), "pev.json")
+
+
+@pytest.mark.parametrize("answer", ["yes", "no", "operator"])
+async def test_a_namespaced_tool_resumes_from_a_live_state(Driver, sdk, govern, harness, answer):
+    from agents.testing import ScriptedModel, assistant_message, function_call
+
+    declared = sdk.function_tool(harness.tool(name="payment", risk="high")(pay))
+    tools = sdk.tool_namespace(name="bank", description="The bank.", tools=[declared])
+    call = function_call("pay", PAY.args, call_id=PAY.id, namespace="bank")
+    model = ScriptedModel([[call], [assistant_message("done")]])
+    agent = govern(sdk.Agent("clerk", model=model, tools=tools), harness, wait=False)
+    result = await sdk.Runner.run(agent, "Go.")
+    state, [request] = result.to_state(), result.interruptions
+    if answer == "operator":
+        await harness.approve((await last_run(harness)).id)
+    else:
+        (state.approve if answer == "yes" else state.reject)(request)
+
+    assert (await sdk.Runner.run(agent, state)).final_output == "done"
+
+    [run] = await harness.runs()
+    assert (run.tool_name, run.status) == ("payment", "rejected" if answer == "no" else "verified")

@@ -123,8 +123,8 @@ async def test_resuming_twice_has_one_effect_and_replays_the_result(driver, harn
 async def test_a_sibling_that_finished_before_the_pause_does_not_run_again(driver, harness):
     agent = driver(harness, [pay, send], [SEND, PAY], wait=False)
     turn = await agent.start()
-    await run_in(harness, "verified")
     assert (turn.paused, effects()) == ([PAY.id], ["sent hello"])
+    assert (await runs_by_call(harness))[SEND.id].status == "verified"
 
     turn = await agent.resume(turn.saved, c_pay=YES)
 

@@ -140,3 +140,15 @@ async def test_a_tool_return_is_unwrapped_for_checks_and_replayed_whole(Driver, 
         await driver.resume(saved, c_pay=Answer(True))
         part = driver.parts[PAY.id]
         assert (part.content, part.metadata) == ("paid", {"ledger": 7})
+
+
+async def test_a_prefixed_toolset_is_governed_once_under_run_sync(Driver, ai, harness):
+    from pev.adapters.pydantic_ai import PevCapability
+
+    toolset = ai.FunctionToolset([harness.tool(send)]).prefixed("mail")
+    model = Driver(harness, [], [SEND._replace(name="mail_send")]).model()
+    agent = ai.Agent(model, capabilities=[PevCapability(harness)])
+
+    await asyncio.to_thread(agent.run_sync, "Go.", toolsets=[toolset])
+
+    assert [(run.tool_name, run.call_id) for run in await harness.runs()] == [("send", SEND.id)]

@@ -29,7 +29,7 @@ class Scripted(BaseLlm):
 
 
 class Driver(Base):
-    options = None
+    options = config = None
 
     def model(self):
         return Scripted(model="scripted", driver=self)
@@ -57,7 +57,8 @@ class Driver(Base):
         for event in events:
             await sessions.append_event(session, event)
         runner = Runner(app=app, session_service=sessions)
-        async for _ in runner.run_async(**where, new_message=Content(role="user", parts=parts)):
+        message = Content(role="user", parts=parts)
+        async for _ in runner.run_async(**where, new_message=message, run_config=self.config):
             pass
         session = await sessions.get_session(app_name="shop", **where)
         paused = list(_open_requests(session.events))
