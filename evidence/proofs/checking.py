@@ -8,6 +8,7 @@ from pev.evidence.files.blobs import Blobs
 from pev.evidence.proofs import snapshots
 from pev.evidence.proofs.check_log import LogCheck, batches
 from pev.evidence.proofs.check_rows import RowCheck
+from pev.evidence.proofs.errors import NotProved
 from pev.evidence.proofs.findings import Findings
 from pev.evidence.proofs.log import Log
 from pev.evidence.proofs.notes import Checkpoint, PublicKey
@@ -24,29 +25,34 @@ async def check(
     keys: Sequence[PublicKey],
     saved: Sequence[Checkpoint],
     progress: Progress,
+    is_elsewhere: Callable[[str], bool],
 ) -> CheckReport:
+    """Snapshots that were taken on a host that `is_elsewhere` are that host's to check."""
+    if not isinstance(log.store.salt, bytes):
+        raise NotProved("The store's salt was overwritten. Restore the store from a backup.")
     findings = Findings()
     files, damaged = await run_sync(snapshots.verify_all, blobs)
     async with log.audit.view() as view:
-        for fault in await view.faults():
-            findings.add(f"database ({len(findings.problems()) + 1})", fault)
+        for number, fault in enumerate(await view.faults(), 1):
+            findings.add(f"database ({number})", fault)
         if await view.salts() != [log.store.salt] * 2:
             findings.add("salt", "It was changed, so a repeated call would not find its run.")
         journal, rows = LogCheck(view, findings, log.origin, keys, saved), RowCheck(view, findings)
         total = await view.count("journal")
         async for batch in batches(view, "journal"):
-            events = await journal.take(batch)
-            sound = await rows.take(events, in_order=journal.is_whole)
-            if runs := [run for run in sound if isinstance(run, Run) and run.snapshot]:
-                for run, fault in await run_sync(_lacking, runs, blobs, damaged):
-                    latest = await log.store.get(Run, run.id)  # files are not part of the moment
-                    if latest is None or latest.pruned_at_utc is None:
-                        findings.add(run.id, fault)
+            sound = await rows.take(await journal.take(batch), in_order=journal.is_whole)
+            runs = [
+                run
+                for run in sound
+                if isinstance(run, Run) and run.snapshot and not is_elsewhere(run.snapshot.host)
+            ]
+            for run, fault in await run_sync(_lacking, runs, blobs, damaged) if runs else []:
+                latest = await log.store.get(Run, run.id)  # files are not part of the moment
+                if latest is None or latest.pruned_at_utc is None:
+                    findings.add(run.id, fault)
             progress(journal.size, total)
         await journal.finish()
         await rows.finish()
-    for digest in damaged:
-        findings.add(f"snapshot {digest}", "Its content does not match its name.")
     return CheckReport(
         ok=not findings.problems(),
         origin=log.origin,

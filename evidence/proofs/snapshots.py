@@ -31,19 +31,26 @@ def _files(folder: Path) -> Iterator[os.DirEntry[str]]:
         yield from entries
 
 
+def _is_sound(blobs: Blobs, digest: str) -> bool:
+    """Not if it is damaged, or is of another store that shares the folder."""
+    try:
+        for _ in blobs.read(digest):
+            pass
+    except MissingBlob:
+        return False
+    return True
+
+
 def verify_all(blobs: Blobs) -> tuple[int, set[str]]:
-    """How many files are stored, and those that are damaged. Each is read once."""
-    count, damaged = 0, set()
+    """How many of the stored files are sound, and those that are not. Each is read once."""
+    count, unsound = 0, set()
     for file in _files(blobs.folder):
         if _is_digest(file.name):
-            count += 1
-            try:
-                for _ in blobs.read(file.name):
-                    pass
-            except MissingBlob:
-                if os.path.lexists(file):
-                    damaged.add(file.name)
-    return count, damaged
+            if _is_sound(blobs, file.name):
+                count += 1
+            elif os.path.lexists(file):
+                unsound.add(file.name)
+    return count, unsound
 
 
 def copy(runs: Iterable[Run], source: Blobs, target: Blobs) -> tuple[int, list[str]]:
@@ -66,7 +73,7 @@ class Collector:
     def __init__(self, blobs: Blobs) -> None:
         self.removed = self.removed_bytes = self.too_recent = 0
         self._blobs = blobs
-        self._marks = tempfile.TemporaryDirectory(prefix=".pev-prune-", dir=blobs.folder.parent)
+        self._marks = tempfile.TemporaryDirectory(prefix="marks-", dir=blobs.folder)
         # By the clock that stamps the snapshots, which on a shared disk is not this machine's.
         self._started = os.stat(self._marks.name).st_mtime
 
@@ -82,8 +89,9 @@ class Collector:
         """A file written or reused within the grace may be of a run that is not yet stored."""
         cutoff = self._started - grace_seconds
         for file in _files(self._blobs.folder):
-            ours = _is_digest(file.name) or file.name.startswith("partial-")
-            if not ours or os.path.exists(os.path.join(self._marks.name, file.name)):
+            if file.is_dir() or os.path.exists(os.path.join(self._marks.name, file.name)):
+                continue
+            if not (file.name.startswith("partial-") or _is_sound(self._blobs, file.name)):
                 continue
             with suppress(FileNotFoundError):
                 found = os.lstat(file)

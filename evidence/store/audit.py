@@ -45,7 +45,10 @@ class View(Protocol):
         """The salt, and the copy of it that the log keeps."""
 
     async def faults(self) -> list[str]:
-        """A sentence for each fault of the database's own structure, such as a missing index."""
+        """A sentence for each fault of the database's own structure, such as a missing index.
+
+        Raises `StoreError` if a table is not as it was made, since its rows cannot be judged.
+        """
 
 
 class AuditStore(Protocol):

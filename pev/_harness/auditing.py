@@ -86,7 +86,8 @@ class Auditing(Lifecycle):
             if notes and not trusted:
                 raise InvalidInput("keys: There is no key file here. Give the log's public key.")
             saved = [Checkpoint.open(note, trusted, _SAVED)[0] for note in notes]
-            return await check(auditor.log, desk.targets.blobs, trusted, saved, progress)
+            blobs, is_elsewhere = desk.targets.blobs, desk.targets.is_elsewhere
+            return await check(auditor.log, blobs, trusted, saved, progress, is_elsewhere)
 
     async def prune(
         self,

@@ -52,7 +52,10 @@ class Auditor:
         if found.trusted:
             return found
         if self._file is None or self._store_file is None:
-            raise CannotSign("There is no signing key. Set audit.key to a key file or env:NAME.")
+            raise CannotSign(
+                "There is no signing key. Set audit.key to env:NAME or to a key file, which "
+                "`pev audit key --rotate` makes."
+            )
         if last is not None:
             raise CannotSign(
                 f"This store has been signed before, but {self._file} is gone. Put it back, or "

@@ -111,6 +111,21 @@ async def test_odd_edits(after, edit, words):
     assert words in faults(await after(edit))
 
 
+@pytest.mark.parametrize(
+    ("edit", "words"),
+    [
+        ("ALTER TABLE runs DROP COLUMN revision", "table runs"),
+        ("DROP TABLE tags", "table tags"),
+        ("UPDATE store SET salt = 'text'", "salt"),
+        ("UPDATE checkpoints SET key = CAST(x'ff' AS TEXT)", "store"),
+    ],
+)
+async def test_an_edit_that_stops_the_check_is_told_in_words(story, cli, edit, words):
+    await story.harness.checkpoint()
+    sql(edit)
+    assert words in (await cli("audit", "check", status=1)).stderr
+
+
 async def test_a_record_rewritten_with_its_event_and_hash_is_caught_by_the_signature(story):
     await story.harness.checkpoint()
     ((old,),) = sql("SELECT doc FROM ledger WHERE run_id = ?", story.run.id)

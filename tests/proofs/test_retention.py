@@ -177,6 +177,16 @@ async def test_a_fresh_snapshot_is_spared_while_any_run_has_a_turn(harness):
     await running
 
 
+async def test_another_stores_snapshots_in_the_same_folder_are_left_alone(open_harness):
+    ours = await open_harness(snapshots={"folder": "shared"})
+    theirs = await open_harness(snapshots={"folder": "shared"}, store={"url": "other.db"})
+    await writer(theirs)("a", "text")
+    for file in Path("shared").iterdir():
+        os.utime(file, (0, 0))
+    assert (await ours.prune(NOW)).snapshots == 0
+    assert faults(await ours.audit()) == faults(await theirs.audit()) == ""
+
+
 def test_a_snapshot_that_is_reused_as_it_is_swept_stays(tmp_path, monkeypatch):
     blobs = Blobs(tmp_path / "blobs", b"salt")
     digest = blobs.put([b"content"])

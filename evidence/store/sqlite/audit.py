@@ -13,7 +13,7 @@ from typing import Any
 
 import anyio
 
-from pev.evidence.errors import Conflict
+from pev.evidence.errors import Conflict, StoreError
 from pev.evidence.store.audit import Signed, View
 from pev.evidence.store.interface import Message
 from pev.evidence.store.sql import migrations, named_queries
@@ -86,7 +86,7 @@ class SqliteAudit:
         try:
             await connection
             yield connection
-        except sqlite3.Error as error:
+        except (sqlite3.Error, UnicodeEncodeError) as error:
             raise _failure(path, error) from error
         finally:
             with anyio.CancelScope(shield=True), suppress(*_FAILURES):
@@ -135,6 +135,13 @@ def _faults(db: sqlite3.Connection) -> list[str]:
         for (kind, name), sql in wanted.items()
         if found.get((kind, name)) != sql
     ]
+    if altered := [
+        n for (kind, n), sql in wanted.items() if kind == "table" and found.get((kind, n)) != sql
+    ]:
+        raise StoreError(
+            f"The table {altered[0]} was altered or dropped, so the store cannot be checked. "
+            "Restore it from a backup."
+        )
     faults += [
         f"The trigger {name} was added."
         for kind, name in found - wanted.keys()
