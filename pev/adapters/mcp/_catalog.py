@@ -1,0 +1,88 @@
+"""What the server says of its tools."""
+
+import logging
+import math
+from typing import Any
+
+import anyio
+
+from pev.adapters.mcp import _wire as wire
+from pev.adapters.mcp._upstream import Link, NoReply
+from pev.adapters.mcp._wire import Message
+from pev.evidence.records.base import RISKS
+
+log = logging.getLogger("pev")
+
+_LISTING_SECONDS = 10
+_ENVELOPE = [wire.META + name for name in ("protocolVersion", "clientCapabilities", "clientInfo")]
+
+
+def hints_of(tool: Message) -> dict[str, Any]:
+    """MCP takes a tool for destructive unless it says otherwise."""
+    annotations = wire.fields(tool.get("annotations"))
+    if annotations.get("readOnlyHint") is True:
+        return {"read_only": True, "risk": "low"}
+    harmless = annotations.get("destructiveHint") is False
+    return {"read_only": False, "risk": "medium" if harmless else "high"}
+
+
+def envelope_of(message: Message) -> Message:
+    """The params that a request of the proxy's needs, to be of this message's era."""
+    found = {name: value for name, value in wire.meta(message).items() if name in _ENVELOPE}
+    return {"_meta": found} if found else {}
+
+
+class Catalog:
+    """It lists for itself, since a client may call from its cache or have read only one page."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._lock = anyio.Lock()
+        self._hints: dict[str, dict[str, Any]] = {}
+        self._envelope: Message = {}
+        self._good_until = -math.inf
+
+    def forget(self) -> None:
+        self._good_until = -math.inf
+
+    async def hints(self, name: str, call: Message) -> dict[str, Any]:
+        asked, envelope = anyio.current_time(), envelope_of(call)
+        with anyio.move_on_after(_LISTING_SECONDS):
+            async with self._lock:
+                if name not in self._hints or envelope != self._envelope:
+                    self.forget()
+                try:
+                    while asked > self._good_until:  # again, if the list changed meanwhile
+                        await self._list(envelope)
+                except NoReply as error:
+                    log.warning("%s counts as destructive, for want of a listing. %s", name, error)
+                    return hints_of({})
+                return self._hints.get(name) or hints_of({})
+        log.warning("%s counts as destructive: the server did not list its tools in time.", name)
+        return hints_of({})
+
+    async def _list(self, envelope: Message) -> None:
+        self._hints, self._envelope, self._good_until = {}, envelope, math.inf
+        found: dict[str, dict[str, Any]] = {}
+        params, cursors = envelope, []
+        while True:
+            with self._link.request({"method": "tools/list", "params": params}) as exchange:
+                page = (await exchange.reply()).result
+            if not isinstance(page.get("tools"), list):
+                raise NoReply("The server refused tools/list.")
+            for tool in wire.members(page["tools"]):
+                name, hints = str(tool.get("name")), hints_of(tool)
+                found[name] = max(hints, found.get(name, hints), key=_danger)
+            # The newer era announces changes only to subscribers, and dates its lists instead.
+            if isinstance(lifetime := page.get("ttlMs"), int | float):
+                seconds = max(0, min(lifetime, 86_400_000)) / 1000
+                self._good_until = min(self._good_until, anyio.current_time() + seconds)
+            if (cursor := page.get("nextCursor")) is None or cursor in cursors:
+                self._hints = found
+                return
+            cursors.append(cursor)
+            params = {**envelope, "cursor": cursor}
+
+
+def _danger(hints: dict[str, Any]) -> int:
+    return RISKS.index(hints["risk"])
