@@ -1,0 +1,193 @@
+"""The guard's reading of a shell command line."""
+
+import glob
+import os
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import islice, pairwise
+from string import Template
+
+from pev import shell
+from pev.adapters.claude_code import pev_usage
+from pev.adapters.claude_code.places import Places
+from pev.shell import Classification, Segment
+
+_OWN_GATE = "The agent may look at pev's records, but not use pev to decide or change anything."
+
+_COPIES = ("cp", "install", "rsync")
+_REACHES_INSIDE = ("rm", "rmdir", "shred", "trash", "chmod", "chown", "chgrp", "chattr", "mv")
+_GIT_LEAVES_FILES = ("add", "commit", "diff", "log", "show", "blame", "status")
+_INTERPRETER = re.compile(r"(python|pypy|node|ruby|perl|php|deno|bun|lua|[gm]?awk|sqlite)[\d.]*")
+_TOKEN = re.compile(r"[\w./~$*{}-]+")
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
+_BRACES = re.compile(r"(?<!\$)\{([^{},]*+,[^{}]*+)\}")
+_HARMLESS_JOINS = re.compile(r"&&|[<>]&|&>")
+_MOST_FOLDERS = 16
+_MOST_MATCHES = 2000
+
+read = cache(shell.classify)
+
+
+def only_consults_pev(line: Classification) -> bool:
+    """Whether the line would be read-only, but for commands such as `pev runs`."""
+    others = [segment for segment in line.segments if not segment.read_only]
+    return bool(others) and all(
+        segment.argv[:1] == ("pev",)
+        and pev_usage.only_looks(segment.argv[1:])
+        and not (segment.dynamic or segment.assignments or segment.redirects)
+        for segment in others
+    )
+
+
+def objections(command: str, places: Places, *, is_bash: bool) -> Iterator[str]:
+    line = read(command)
+    scope = _Scope(command)
+    opaque = not (line.parsed and is_bash)
+    for segment in line.segments:
+        yield from _of_segment(segment, scope, places)
+        opaque = opaque or _hides_its_targets(segment, scope, command)
+        scope.follow(segment)
+    if opaque:
+        yield from _of_text(command if is_bash else command.replace("\\", "/"), scope, places)
+
+
+class _Scope:
+    """The folders that the line may be in by now, and the variables that it has set."""
+
+    def __init__(self, command: str) -> None:
+        self._folders = [os.getcwd()]
+        self._variables = {**os.environ}
+        # Only in a plain chain of && is a `cd` sure to have worked, and to last.
+        self._is_chain = not re.search(r"[;|&(`\n]|\s-c\s", _HARMLESS_JOINS.sub("", command))
+
+    def follow(self, segment: Segment) -> None:
+        declared = segment.argv[1:] if segment.program in ("export", "declare", "local") else ()
+        for word in (*segment.assignments, *declared):
+            if match := _ASSIGNMENT.fullmatch(word):
+                self._variables[match[1]] = self.filled(match[2])
+        if segment.program in ("cd", "pushd"):
+            moved = self.paths((_operands(segment.argv) or ["~"])[0])
+            sure = self._is_chain and segment.program == "cd" and not segment.dynamic
+            self._enter(moved, stay=not sure or "-" in segment.argv)
+
+    def enter_named_folders(self, argv: Sequence[str]) -> None:
+        for flag, word in pairwise([*argv, ""]):
+            name, _, attached = flag.partition("=")
+            if name in ("-C", "--chdir", "--directory"):
+                self._enter(self.paths(attached or word), stay=True)
+
+    def filled(self, word: str) -> str:
+        variables = {**self._variables, "PWD": self._folders[0]}
+        return Template(word.replace("$(pwd)", "$PWD")).safe_substitute(variables)
+
+    def paths(self, word: str) -> list[str]:
+        """Every path that the word may stand for."""
+        found = []
+        if word and word.isprintable():
+            for spelling in islice(_unbraced(self.filled(word)), _MOST_MATCHES):
+                path = os.path.expanduser(spelling)
+                for folder in self._folders:
+                    matches = glob.iglob(path, root_dir=folder) if glob.has_magic(path) else ()
+                    for name in (path, *islice(matches, _MOST_MATCHES)):
+                        found.append(os.path.join(folder, name))
+        return list(dict.fromkeys(found))
+
+    def _enter(self, folders: list[str], *, stay: bool) -> None:
+        known = self._folders if stay or not folders else []
+        self._folders = list(dict.fromkeys(known + folders))[:_MOST_FOLDERS]
+
+
+def _of_segment(segment: Segment, scope: _Scope, places: Places) -> Iterator[str]:
+    argv = segment.argv
+    scope.enter_named_folders(argv)
+    for word in segment.writes:
+        for path in scope.paths(word):
+            yield from places.writing(path)
+    if (given := pev_usage.arguments(segment)) is not None:
+        if not pev_usage.only_looks(given, more=segment.known_words is not None):
+            yield _OWN_GATE
+        return
+    # `--file=x` and `of=x` name a file too.
+    words = dict.fromkeys(part for word in argv[1:] for part in (word, word.partition("=")[2]))
+    named = [path for word in words for path in scope.paths(word)]
+    for path in named:
+        yield from places.reading(path)
+    if _leaves_its_operands(segment):
+        return
+    if pev_usage.is_passed_on([*map(scope.filled, argv)]):
+        yield _OWN_GATE
+    if segment.program not in _COPIES:
+        for path in named:
+            yield from places.writing(path)
+    yield from _of_folders(segment, scope, places)
+
+
+def _leaves_its_operands(segment: Segment) -> bool:
+    """`cat pev.json > copy` writes, but not to what it names."""
+    if segment.read_only or not segment.argv:
+        return True
+    if segment.program == "git" and segment.argv[segment.subcommand_at or 0] in _GIT_LEAVES_FILES:
+        return True
+    return bool(segment.redirects) and read(shlex.join(segment.argv)).read_only
+
+
+def _of_folders(segment: Segment, scope: _Scope, places: Places) -> Iterator[str]:
+    """A command can reach a file through the folder that holds it, or is to hold it."""
+    program, operands = segment.program, _operands(segment.argv)
+    if program in (*_COPIES, "mv", "ln") and operands:
+        flags = [at for at, word in enumerate(segment.argv[:-1]) if word == "-t"]
+        target = segment.argv[flags[0] + 1] if flags else operands[-1]
+        operands = [word for word in operands if word != target]
+        for folder in scope.paths(target):
+            yield from places.writing(folder)
+            if any(word.startswith("--del") for word in segment.argv):
+                yield from places.removing(folder)
+            for source in (path for word in operands for path in scope.paths(word)):
+                name = os.path.basename(source.rstrip("/"))
+                merges = source.endswith("/") or "-T" in segment.argv or not os.path.isdir(folder)
+                yield from places.writing(os.path.join(folder, name))
+                yield from places.filling(os.path.join(folder, name), source)
+                if merges:
+                    yield from places.filling(folder, source)
+    if program in _REACHES_INSIDE:
+        for word in operands:
+            for path in scope.paths(word):
+                yield from places.removing(path)
+
+
+def _hides_its_targets(segment: Segment, scope: _Scope, command: str) -> bool:
+    """Whether what it does is decided by code on the line, or by words known only later."""
+    if segment.read_only or pev_usage.arguments(segment) is not None:
+        return False
+    if _INTERPRETER.fullmatch(segment.program):
+        return "<<" in command or "|" in command or any("(" in word for word in segment.argv)
+    unknown = [*segment.writes, *segment.argv[:1]]
+    fed = segment.known_words == len(segment.argv) and segment.program in _REACHES_INSIDE
+    return fed or any(re.search("[$`]", scope.filled(word)) for word in unknown)
+
+
+def _of_text(text: str, scope: _Scope, places: Places) -> Iterator[str]:
+    """With no structure to go by, naming a thing counts as touching it."""
+    tokens = _TOKEN.findall(text)
+    if pev_usage.is_passed_on(tokens) or pev_usage.is_called_in(text):
+        yield _OWN_GATE
+    for token in dict.fromkeys(tokens):
+        if re.search(r"\w", token):
+            # What follows an unknown `$folder/` is taken to be here.
+            for path in scope.paths(re.sub(r"^\$\{?\w+\}?/", "", scope.filled(token))):
+                yield from places.writing(path)
+
+
+def _operands(argv: Sequence[str]) -> list[str]:
+    return [word for word in argv[1:] if not word.startswith("-")]
+
+
+def _unbraced(word: str, depth: int = 0) -> Iterator[str]:
+    match = _BRACES.search(word) if depth < 8 else None
+    if match is None:
+        yield word
+        return
+    for choice in match[1].split(","):
+        yield from _unbraced(word[: match.start()] + choice + word[match.end() :], depth + 1)

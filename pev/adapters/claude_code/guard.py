@@ -1,0 +1,51 @@
+"""Keeps the agent's hands off what governs it. It reads only the call, and is no sandbox."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from pev import Settings
+from pev.adapters.claude_code import tools
+from pev.adapters.claude_code.places import Places
+
+_PATH_KEY = re.compile(r"path|file|dest|source|target|dir|folder|output|^(to|dst|src)$", re.I)
+_ADVICE = "Do not look for another way: ask the user to do it."
+
+
+def objection(
+    name: str, args: Mapping[str, Any], settings: Settings, protect: Iterable[str]
+) -> str | None:
+    """Why the agent may not make this call, from the present working directory."""
+    found = next(_objections(name, args, Places(settings, protect)), None)
+    return found and f"{found} {_ADVICE}"
+
+
+def _objections(name: str, args: Mapping[str, Any], places: Places) -> Iterator[str]:
+    if name in tools.WEB:
+        return
+    if name in tools.PASSIVE:
+        for path in _paths(args):
+            yield from places.reading(path)
+        return
+    if name in tools.WRITERS:
+        yield from places.writing(args[tools.WRITERS[name]])
+        return
+    if isinstance(command := args.get("command"), str):
+        from pev.adapters.claude_code import commands
+
+        yield from commands.objections(command, places, is_bash=name != "PowerShell")
+    for path in _paths(args):
+        yield from places.writing(path)
+
+
+def _paths(value: Any, key: str = "") -> Iterator[str]:
+    """What looks like a path among the arguments of a tool that the hook does not know."""
+    if isinstance(value, Mapping):
+        for inner, item in value.items():
+            yield from _paths(item, inner)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _paths(item, key)
+    elif isinstance(value, str) and _PATH_KEY.search(key):
+        yield os.path.expanduser(value.removeprefix("file://"))

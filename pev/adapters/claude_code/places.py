@@ -1,0 +1,114 @@
+"""The files that govern the agent, and whether a path leads to one of them."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from pev import Settings
+
+_STORE = "part of pev's store"
+_KEY = "pev's signing key"
+# The whole file: `disableAllHooks` or `env` there would do as much as removing the hook's entry.
+_HOOKS = "a settings file of Claude Code, which can turn this hook off"
+_PROJECT_FILES = ("settings.json", "settings.local.json")
+_PATH_CHARS = 4096
+
+
+def user_settings() -> Path:
+    folder = os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude"
+    return Path(folder, "settings.json").expanduser()
+
+
+class Places:
+    """Each method yields a sentence if the path is off limits. Links and `..` are followed."""
+
+    def __init__(self, settings: Settings, protect: Iterable[str]) -> None:
+        projects = (settings.directory, os.environ.get("CLAUDE_PROJECT_DIR"), os.getcwd())
+        named: dict[str | Path, str] = dict.fromkeys(protect, "protected by the hook's command")
+        named[user_settings()] = _HOOKS
+        for project in filter(None, projects):
+            named |= {Path(project, ".claude", name): _HOOKS for name in _PROJECT_FILES}
+        named |= _own_places(settings)
+        self._what = {form: what for path, what in named.items() for form in _forms(path)}
+        # For hard links, and for file systems that ignore case.
+        self._files = {found: what for p, what in self._what.items() if (found := _identity(p))}
+
+    def reading(self, path: str) -> Iterator[str]:
+        if self._find(path) == _KEY:
+            yield f"The agent may not read {path}, which is {_KEY}."
+
+    def writing(self, path: str) -> Iterator[str]:
+        if what := self._find(path):
+            yield f"The agent may not change {path}, which is {what}."
+
+    def removing(self, folder: str) -> Iterator[str]:
+        """For a command that takes away a folder, or reaches all that is in it."""
+        yield from self._above(folder, filter(os.path.lexists, self._what))
+
+    def filling(self, folder: str, source: str) -> Iterator[str]:
+        """For a command that puts the contents of `source` into `folder`."""
+        for form in _forms(folder):
+            inside = [path for path in self._what if Path(path).is_relative_to(form)]
+            brought = [p for p in inside if os.path.lexists(Path(source, os.path.relpath(p, form)))]
+            yield from self._above(folder, brought)
+
+    def _above(self, folder: str, paths: Iterable[str]) -> Iterator[str]:
+        forms = _forms(folder)
+        for path in paths:
+            if any(map(Path(path).is_relative_to, forms)):
+                yield f"The agent may not change {folder}, since {path} is {self._what[path]}."
+
+    def _find(self, path: str) -> str | None:
+        for form in _forms(path):
+            if what := self._files.get(_identity(form) or (0, 0)):
+                return what
+            found = Path(form)
+            for place in (found, *found.parents):
+                if what := self._what.get(str(place)):
+                    return what
+            if found.parent.name.lower() == ".claude" and found.name.lower() in _PROJECT_FILES:
+                return _HOOKS
+        return None
+
+
+def _own_places(settings: Settings) -> dict[str | Path, str]:
+    named: dict[str | Path, str] = dict.fromkeys(settings.own_files(), _STORE)
+    if isinstance(store := settings.store_location(), Path):
+        for suffix in ("-wal", "-shm", "-journal"):
+            named[f"{os.path.realpath(store)}{suffix}"] = _STORE
+        named[store.with_suffix(".pub")] = _STORE
+        named[store.with_suffix(".key")] = _KEY
+        if store.parent.name == ".pev":  # any other folder may hold the user's own files too
+            named[store.parent] = _STORE
+    if settings.audit.key and settings.path(settings.audit.key) in named:
+        named[settings.path(settings.audit.key)] = _KEY
+    if settings.file:
+        named[settings.file] = "pev's settings"
+    return named
+
+
+def _forms(path: str | Path) -> list[str]:
+    """Where the path leads; and where it is, if it is itself a link; and what its text says."""
+    text = os.fspath(path)
+    if not text or len(text) > _PATH_CHARS or "\0" in text or not _encodable(text):
+        return []
+    folder, name = os.path.split(text)
+    link = os.path.normpath(os.path.join(os.path.realpath(folder), name))
+    forms = (os.path.realpath(text), link, os.path.abspath(text))
+    return list(dict.fromkeys(map(os.path.normcase, forms)))
+
+
+def _encodable(text: str) -> bool:
+    try:
+        os.fsencode(text)
+    except UnicodeEncodeError:
+        return False
+    return True
+
+
+def _identity(path: str) -> tuple[int, int] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return (status.st_dev, status.st_ino) if status.st_ino else None

@@ -1,0 +1,188 @@
+"""Who is asked about which call, and what the model then hears."""
+
+import asyncio
+import shutil
+
+import pytest
+
+from tests.support import ROOT, last_run, run_in
+
+AT_ONCE = {"approvals": "operators", "waitSeconds": 0}
+
+
+@pytest.mark.parametrize(
+    ("tool", "tool_input", "risk", "decision"),
+    [
+        ("Read", {"file_path": "pev.json"}, None, None),
+        ("Agent", {"prompt": "Look around"}, None, None),
+        ("Bash", {"command": "git status | head"}, "low", None),
+        ("Bash", {"command": "pev runs --json | head"}, "low", None),
+        ("Bash", {"command": "pev runs > runs.txt"}, "high", "ask"),
+        ("Bash", {"command": "./pev runs"}, "high", "ask"),
+        ("Bash", {"command": "pev runs; make"}, "high", "ask"),
+        ("Bash", {"command": "rm -rf build"}, "critical", "ask"),
+        ("Monitor", {"command": "make watch"}, "high", "ask"),
+        ("PowerShell", {"command": "ls"}, "high", "ask"),
+        ("WebFetch", {"url": "https://example.com/"}, "low", None),
+        ("mcp__tracker__close", {"id": 1}, "medium", None),
+        ("AToolOfTomorrow", {}, "medium", None),
+    ],
+)
+async def test_each_tools_default(harness, call, tool, tool_input, risk, decision):
+    made = call(tool, **tool_input)
+    answer = await made.before()
+    assert (answer and answer[0]) == decision
+    assert await made.after() is None
+    runs = [(run.risk_level, run.status) for run in await harness.runs()]
+    assert runs == ([(risk, "verified")] if risk else [])
+
+
+async def test_the_prompt_decides_and_the_record_says_so(harness, call):
+    made = call("Bash", command="make", description="Build")
+    assert await made.before(agent_type="Explore") == (
+        "ask",
+        "pev: Its risk is high, which is in requireApprovalForRisk.",
+    )
+    assert not (await last_run(harness)).approved
+    await made.after(tool_response={"stdout": "built", "interrupted": False})
+    run = await last_run(harness)
+    assert (run.status, run.decided_by) == ("verified", "Claude Code's prompt")
+    assert (run.actor_id, run.source_session_id) == ("claude-code:Explore", "s1")
+    assert (run.arguments, run.outcome.result["stdout"]) == ({"command": "make"}, "built")
+
+
+async def test_an_event_that_comes_twice_changes_nothing(harness, call):
+    made = call("Bash", command="make")
+    assert await made.before() == await made.before()
+    assert (await made.after(), await made.after()) == (None, None)
+    decision, reason = await made.before()
+    assert decision == "deny" and "already ran" in reason
+    assert len(await harness.runs()) == 1
+
+
+async def test_failures_are_recorded_without_further_words(harness, call):
+    first, second = call("Bash", command="make"), call("mcp__tracker__close", id=1)
+    await first.before()
+    await second.before()
+    assert await first.failed("Exit code 2") is None
+    assert await second.after(tool_response={"isError": True, "content": "No such id"}) is None
+    assert [(run.status, run.outcome.error) for run in await harness.runs()] == [
+        ("failed", "No such id"),
+        ("failed", "Exit code 2"),
+    ]
+
+
+async def test_an_interrupted_call_needs_a_person_the_next_time(harness, call):
+    made = call("mcp__bank__pay", amount=5)
+    await made.before()
+    await made.failed("Interrupted", is_interrupt=True)
+    assert (await last_run(harness)).status == "escalated"
+    decision, reason = await call("mcp__bank__pay", amount=5).before()
+    assert decision == "ask" and "may have had its effect already" in reason
+
+
+async def test_a_call_that_the_hook_never_saw_begin_is_let_be(harness, call):
+    assert await call("Bash", command="make").after() is None
+    assert not await harness.runs()
+
+
+async def test_off_means_off(call, tmp_path):
+    (tmp_path / "pev.json").write_text('{"harness": {}}')
+    assert await call("Bash", command="pev approve abcd").before() is None
+    assert [path.name for path in tmp_path.iterdir()] == ["pev.json"]
+
+
+async def test_the_example_settings(open_harness, call, tmp_path):
+    shutil.copy(ROOT / "config" / "claude-code.json", tmp_path / "pev.json")
+    workflow = str(tmp_path / ".github/workflows/ci.yml")
+    for made, decision in [
+        (call("Bash", command="git add . && pytest -q"), None),
+        (call("Bash", command="pytest && make"), "ask"),
+        (call("Bash", command="git -C sub push"), "deny"),
+        (call("Read", file_path=str(tmp_path / ".env")), "deny"),
+        (call("Write", file_path=workflow, content=""), "ask"),
+        (call("mcp__tracker__close_issue"), "ask"),
+        (call("mcp__tracker__list_issues"), None),
+    ]:
+        answer = await made.before()
+        assert (answer and answer[0]) == decision, made.fields
+
+
+async def test_operators_approve_while_the_hook_waits(open_harness, call):
+    harness = await open_harness(claudeCode={"approvals": "operators"})
+    made = call("Bash", command="make")
+    waiting = asyncio.create_task(made.before())
+    run = await run_in(harness, "awaiting_approval")
+    await harness.approve(run.id, by="on-call")
+    assert await waiting == ("allow", f"pev: on-call approved run {run.id}.")
+    await made.after()
+    assert [(run.status, run.decided_by) for run in await harness.runs()] == [
+        ("verified", "on-call")
+    ]
+
+
+async def test_a_reworded_retry_picks_up_the_parked_call_once(open_harness, call):
+    harness = await open_harness(claudeCode=AT_ONCE)
+    for description in ("Build", "Build it"):
+        decision, reason = await call("Bash", command="make", description=description).before()
+        assert decision == "deny" and "pending approval" in reason
+    [parked] = await harness.runs()
+    await harness.approve(parked.id)
+    retry = call("Bash", command="make", description="Try again", run_in_background=False)
+    assert (await retry.before())[0] == "allow"
+    other = call("Bash", command="ls")
+    assert await other.before() is None
+    await other.after()
+    assert (await harness.run(parked.id)).status == "executing"
+    await retry.after()
+    assert (await harness.run(parked.id)).status == "verified"
+    assert "pending approval" in (await call("Bash", command="make").before())[1]
+
+
+async def test_a_rejection_is_heard_once(open_harness, call):
+    harness = await open_harness(claudeCode=AT_ONCE)
+    await call("Bash", command="make").before()
+    await harness.reject((await last_run(harness)).id, by="on-call", reason="use staging")
+    decision, reason = await call("Bash", command="make").before()
+    assert decision == "deny" and reason.endswith("Reason: use staging")
+    assert "pending approval" in (await call("Bash", command="make").before())[1]
+
+
+async def test_an_approval_holds_for_one_session_and_folder(open_harness, call, tmp_path):
+    harness = await open_harness(claudeCode=AT_ONCE)
+    (tmp_path / "sub").mkdir()
+    await call("Bash", command="rm -r build").before()
+    await harness.approve((await last_run(harness)).id)
+    for elsewhere in ({"session_id": "s2"}, {"cwd": str(tmp_path / "sub")}):
+        assert (await call("Bash", command="rm -r build").before(**elsewhere))[0] == "deny"
+
+
+async def test_an_approved_call_that_ran_with_other_input_is_escalated(open_harness, call):
+    harness = await open_harness(claudeCode=AT_ONCE)
+    made = call("Bash", command="make")
+    await made.before()
+    await harness.approve((await last_run(harness)).id)
+    await made.before()
+    await made.after(tool_input={"command": "make install"})
+    assert (await last_run(harness)).status == "escalated"
+
+
+async def test_operators_see_an_edits_diff_and_a_changed_file_voids_it(
+    open_harness, call, tmp_path
+):
+    harness = await open_harness(claudeCode=AT_ONCE, tools={"Edit": {"risk": "high"}})
+    path = tmp_path / "a.txt"
+    path.write_text("one\ntwo\n")
+    tool_input = {"file_path": str(path), "old_string": "two", "new_string": "2"}
+    await call("Edit", **tool_input).before()
+    run = await last_run(harness)
+    assert "-two\n+2" in run.preview[0].diff
+    await harness.approve(run.id)
+    path.write_text("one\ntwo\nthree\n")
+    assert "its target changed" in (await call("Edit", **tool_input).before())[1]
+
+
+async def test_a_grant_spares_the_prompt(harness, call):
+    await harness.grant("Bash", args={"command": "make *"}, by="on-call")
+    assert (await call("Bash", command="make test").before())[0] == "allow"
+    assert (await call("Bash", command="make test; npm ci").before())[0] == "ask"
