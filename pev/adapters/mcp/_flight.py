@@ -70,6 +70,8 @@ class Flight:
         self.run_id: str | None = None
         """The request for approval that it waits on."""
         self.sent = False
+        self.past_gate = anyio.Event()
+        """It has been sent, or never will be."""
         self.handed_over = False
         """The client has been given a handle, and fetches the result by that."""
         self.reply: Reply | None = None
@@ -127,6 +129,7 @@ class Flight:
         if self.scope.cancel_called:
             raise NotDelivered("The client cancelled the call before it was sent.")
         self.sent = True
+        self.past_gate.set()
         reply = await self._call(self.call, approved)
         while reply.result.get("resultType") == "input_required":
             reply = await self._call(await self._input(reply), approved)

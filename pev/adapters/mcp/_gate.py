@@ -1,9 +1,7 @@
 """Takes each `tools/call` through the harness, and sees that its ending reaches the client."""
 
 import logging
-from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +18,6 @@ from pev.adapters.mcp._wire import Message
 
 log = logging.getLogger("pev")
 
-CLIENT = "the MCP client"
 _POLL_SECONDS = 0.2
 _CROSSING_ANSWERS = 16
 
@@ -48,7 +45,8 @@ class Gate:
         self.shares_directory = False
         self._closing = False
         self._unheard: list[_Answer] = []
-        self._recent: deque[tuple[bytes, _Answer]] = deque(maxlen=_CROSSING_ANSWERS)
+        self._recent: dict[bytes, _Answer] = {}
+        """The latest answers by request, in case a cancellation is crossing one."""
 
     def take(self, call: Call) -> None:
         if any(flight.adopts(call) for flight in self.flights):
@@ -70,12 +68,13 @@ class Gate:
             if flight.asker is not None and wire.key(flight.asker.id) == key:
                 flight.abandon(cancellation)
                 return True
-        for found in self._recent:
-            if found[0] == key:  # it crossed the answer, which the client will have thrown away
-                self._recent.remove(found)
-                self._unheard.append(found[1])
-                return True
-        return False
+        if crossed := self._recent.pop(key, None):  # the client will have thrown it away
+            self._unheard.append(crossed)
+        return crossed is not None
+
+    def note_request(self, id: Any) -> None:
+        """A client that uses an id again has heard the last answer to it."""
+        self._recent.pop(wire.key(id), None)
 
     def close(self) -> None:
         """Calls that wait for approval stay parked, for the next proxy to pick up."""
@@ -95,6 +94,7 @@ class Gate:
                 await self._withdraw(flight)
         finally:
             self.flights.remove(flight)
+            flight.past_gate.set()
 
     async def _judge(self, flight: Flight) -> None:
         call, harness = flight.call, self._harness
@@ -124,6 +124,10 @@ class Gate:
     async def _govern(self, flight: Flight, hints: dict[str, Any], deadline: float) -> Any:
         """The request is parked from the start, so that it outlives the wait and the proxy."""
         call, harness = flight.call, self._harness
+        # Like calls ask in turn: the harness cannot tell whose a parked request is.
+        like = self._like(flight)
+        for earlier in like[: like.index(flight)]:
+            await earlier.past_gate.wait()
         while True:
             with anyio.CancelScope(shield=True):  # or a request could open and not be withdrawn
                 if run := await harness.request(call.name, call.args, hints=hints):
@@ -139,29 +143,30 @@ class Gate:
                 if left <= 0:
                     raise
                 await anyio.sleep(min(left, _POLL_SECONDS))
-            except pev.Cancelled as cancelled:
-                # The client needs no telling of a request that it took back itself.
-                if flight.sent or cancelled.run.decided_by != CLIENT:
-                    raise
 
     async def _withdraw(self, flight: Flight) -> None:
-        others = (other.run_id for other in self.flights if other.asker or other.sent)
-        if flight.run_id is None or flight.run_id in others:
+        if flight.run_id is None:
+            return
+        if heir := next((f for f in self._like(flight) if f.asker and not f.sent), None):
+            heir.run_id = flight.run_id  # the client still wants this call
             return
         try:
-            with anyio.CancelScope(shield=True), suppress(pev.InvalidTransition):
-                if (await self._harness.run(flight.run_id)).status == "awaiting_approval":
-                    reason = "The caller withdrew it before the tool started."
-                    await self._harness.cancel(flight.run_id, by=CLIENT, reason=reason)
+            with anyio.CancelScope(shield=True):
+                await self._harness.withdraw(flight.run_id)
         except pev.PevError as error:
             log.warning("Run %s could not be withdrawn. %s", flight.run_id, error)
+
+    def _like(self, flight: Flight) -> list[Flight]:
+        return [other for other in self.flights if other.call.likeness == flight.call.likeness]
 
     def _conclude(self, flight: Flight, raw: bytes) -> None:
         """Give the client the ending or, if it has stopped listening, keep it for a repeat."""
         seconds = self._harness.settings.approvals.timeout_seconds
         answer = _Answer(flight.call.likeness, raw, anyio.current_time() + seconds)
         if asker := flight.tell(raw):
-            self._recent.append((wire.key(asker.id), answer))
+            self._recent[wire.key(asker.id)] = answer
+            if len(self._recent) > _CROSSING_ANSWERS:
+                del self._recent[next(iter(self._recent))]
         elif flight.sent and not flight.handed_over:
             self._unheard.append(answer)
 

@@ -25,7 +25,7 @@ class Endpoint:
         with suppress(ValueError):
             parts = urlsplit(url)
             if parts.scheme in ("http", "https") and parts.port != 0:
-                host = parts.hostname
+                host = (parts.hostname or "").encode("idna").decode()
         if not host:
             raise InvalidInput("url: Give an http:// or https:// URL.")
         if parts.username is not None:

@@ -11,12 +11,11 @@ from typing import Any, TypeVar
 
 import anyio
 
-from pev.adapters.mcp._wire import Oversized
+from pev.adapters.mcp._wire import END_BYTES, Oversized
 
 T = TypeVar("T")
 
 _CHUNK_BYTES = 256 * 1024
-_END_BYTES = 1024
 
 
 async def blocking(function: Callable[..., T], *args: Any) -> T:
@@ -45,9 +44,9 @@ class Bounded:
     def add(self, piece: bytes) -> None:
         self._kept += piece
         if self._head is None and len(self._kept) > self._limit:
-            self._head = bytes(self._kept[:_END_BYTES])
+            self._head = bytes(self._kept[:END_BYTES])
         if self._head is not None:
-            del self._kept[:-_END_BYTES]
+            del self._kept[:-END_BYTES]
 
     def take(self) -> bytes | Oversized:
         kept, head = bytes(self._kept), self._head

@@ -130,6 +130,8 @@ class _Relay:
             name = wire.fields(info or wire.meta(message).get(f"{wire.META}clientInfo")).get("name")
             if isinstance(name, str) and name.isprintable():
                 self._client = name[: limits.NAME_CHARS]
+            if wire.is_request(message):
+                self._gate.note_request(message["id"])
             if method == wire.CALL:
                 self._gate.take(Call(raw, message, self._client))
                 return
@@ -178,6 +180,8 @@ class _Relay:
         if not any("jsonrpc" in m or wire.is_reply(m) for m in messages):
             text = redact(raw.decode(errors="replace"))[: limits.PREVIEW_CHARS]
             log.warning("The MCP server wrote something that is not a message: %s", text)
+            if wire.is_reply(envelope := wire.envelope(raw, raw)):
+                self.failed(envelope["id"], NoReply("The MCP server's reply is not valid JSON."))
             return
         raw = wire.one_line(raw)
         if isinstance(value, dict):

@@ -7,6 +7,9 @@ from typing import Any
 from pev.adapters.mcp import _wire as wire
 from pev.adapters.mcp._wire import Message
 
+# What Python can only just parse, it may fail to write again.
+_NESTING = 500
+
 
 class Unfit(Exception):
     """The message is not passed on."""
@@ -46,6 +49,8 @@ def screen(raw: bytes) -> Any:
         )
     except (ValueError, RecursionError):
         raise Unfit("Send one JSON message on each line, in UTF-8.", wire.PARSE_ERROR) from None
+    if isinstance(value, dict | list) and _is_too_deep(value):
+        raise Unfit(f"It is nested deeper than {_NESTING} levels. Send flatter data.")
     repeating = set(map(id, reader.repeating))
     for message in value if isinstance(value, list) and value else [value]:
         if not isinstance(message, dict):
@@ -64,6 +69,16 @@ def screen(raw: bytes) -> Any:
                 raise Unfit("It holds NaN or an infinity. Send finite numbers.")
             _require_plain_call(message)
     return value
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(_NESTING):
+        holders = (item.values() if isinstance(item, dict) else item for item in level)
+        level = [item for holder in holders for item in holder if isinstance(item, dict | list)]
+        if not level:
+            return False
+    return True
 
 
 def _require_plain_call(message: Message) -> None:

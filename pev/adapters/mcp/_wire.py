@@ -17,6 +17,7 @@ INTERNAL_ERROR = -32603
 CALL = "tools/call"
 CANCELLED = "notifications/cancelled"
 META = "io.modelcontextprotocol/"
+END_BYTES = 1024
 
 _SCALAR = rb'"(?:[^"\\]|\\.)*+"|[-+.\w]++'
 _MEMBER = rb'\s*+"\w++"\s*+:\s*+(?:%b)\s*+' % _SCALAR
@@ -33,16 +34,20 @@ class Oversized:
     limit: int
 
     def envelope(self) -> Message:
-        """The plain members at either end. Serialisers put `id` and `method` there."""
-        first, last = _FIRST_MEMBERS.match(self.head), _LAST_MEMBERS.search(self.tail)
-        parts = [found[1].strip(b",") for found in (first, last) if found and found[1]]
-        return fields(parse(b"{%b}" % b",".join(parts)))
+        return envelope(self.head, self.tail)
 
     def complaint(self, sender: str) -> str:
         return (
             f"The MCP {sender} sent a message larger than the proxy's limit of {self.limit:,} "
             "bytes, so it was dropped. Ask for less, or raise --max-message-bytes of `pev mcp`."
         )
+
+
+def envelope(head: bytes, tail: bytes) -> Message:
+    """The plain members at either end of a message. Serialisers put `id` and `method` there."""
+    first, last = _FIRST_MEMBERS.match(head[:END_BYTES]), _LAST_MEMBERS.search(tail[-END_BYTES:])
+    parts = [found[1].strip(b",") for found in (first, last) if found and found[1]]
+    return fields(parse(b"{%b}" % b",".join(parts)))
 
 
 def parse(raw: bytes) -> Any:
