@@ -26,6 +26,12 @@ def fields_of(value: Any) -> dict[str, Any] | None:
         names = list(value._fields)
     else:
         return None
+    # What __post_init__ keeps beside the fields may be all that tells two instances apart.
+    names += [
+        name
+        for name in getattr(value, "__dict__", ())
+        if name not in names and not hasattr(type(value), name) and name != "__orig_class__"
+    ]
     return {name: getattr(value, name) for name in names if hasattr(value, name)}
 
 

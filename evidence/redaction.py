@@ -14,15 +14,31 @@ from urllib.parse import quote, quote_plus
 MASK = "[REDACTED]"
 
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_SECRET_WORD = re.compile(r"pass(word|wd|phrase)s?$|secrets?$|^credentials?$|^cookies?$")
 _SECRET_ENDING = re.compile(
-    r"(?<!page)(?<!next)(?<!continuation)token$|authorization$|connectionstring$"
+    r"(pass(word|wd|phrase)|secret|credential|cookie|(access|auth|api|refresh|bearer)token)s?$"
+    r"|(?<!page)(?<!next)(?<!continuation)token$|authorization$|connectionstring$"
     r"|(api|access|private|secret|signing|encryption|account|master|ssh|auth|subscription)keys?$"
 )
 _SECRET_LAST_WORDS = frozenset(["auth", "bearer", "cvv", "jwt", "otp", "pass", "pwd", "totp"])
-_ABOUT_A_SECRET = frozenset(
-    ["arn", "count", "dir", "file", "id", "length", "name", "path", "policy", "type", "url"]
+# "token_value" is as secret as "token", while "token_type" is not.
+_STILL_THE_SECRET = frozenset(
+    [
+        "base",
+        "bytes",
+        "confirm",
+        "confirmation",
+        "data",
+        "hash",
+        "header",
+        "json",
+        "pem",
+        "str",
+        "string",
+        "text",
+        "value",
+    ]
 )
+_NOT_A_NAME = re.compile(r"[/\\=]|\.(?!pass|pwd|auth|key|jwt|otp)[a-z]{1,4}$|( \S*){3}")
 
 
 def is_secret_name(name: str) -> bool:
@@ -33,24 +49,29 @@ def is_secret_name(name: str) -> bool:
 @lru_cache(maxsize=4096)
 def _is_secret_name(name: str) -> bool:
     words = [word.lower() for word in _WORDS.findall(name)]
-    if not words or words[-1] in _ABOUT_A_SECRET:
+    while words and words[-1] in _STILL_THE_SECRET and words[-2:] != ["connection", "string"]:
+        words.pop()
+    if not words or _NOT_A_NAME.search(name):
         return False
-    return bool(
-        words[-1] in _SECRET_LAST_WORDS
-        or any(_SECRET_WORD.search(word) for word in words)
-        or _SECRET_ENDING.search("".join(words))
-    )
+    return words[-1] in _SECRET_LAST_WORDS or bool(_SECRET_ENDING.search("".join(words)))
 
 
 _NAMES = (
-    r"pass(?:word|wd|phrase)|(?<![a-z])pwd|secret|credentials?|(?<!page)(?<!page_)(?<!next_)token"
-    r"|(?:api|access|private|secret|signing|encryption|account)[_-]?key"
+    r"(?:pass(?:word|wd|phrase)|(?<![a-z])pwd|(?<=_)pass|(?<=\")auth|secret|credentials?"
+    r"|(?<!page)(?<!page_)(?<!next_)token"
+    r"|(?:api|access|private|secret|signing|encryption|account)[_-]?key)(?:_base|_value|_hash)?"
 )
-_BARE = r"""(?![$\[{=-])(?:[^\s"'`;&|<>(),\\$]|\$(?![({]))++"""
+# Code, not a credential: a type, a constant, a variable, or (by the lookahead) a call.
+_LITERAL = r"(?i:none|null|nil|true|false|undefined|str|string|int|bool|bytes|any)\b"
+_BARE = (
+    rf"""(?![$\[{{=-]|{_LITERAL})"""
+    r"""(?:[^\s"'`;&|<>()\[,\\$]|\$(?![({])|&(?=\w++(?![= ])))++(?![(\[])"""
+)
 _QUOTED = r"""(?P<quote>\\?["'])(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\n\\])){1,1000}+)(?P=quote)"""
 _VALUE = rf"""(?:{_QUOTED}|\\?["']?(?P<secret>{_BARE}))"""
-_ASSIGNED = r"""\\?["']?[ \t]{0,8}+(?:=>|[:=])[ \t]{0,8}+"""
-_COOKIE = r"""[\w.-]{1,200}+=[^\s"'`;&|<>$\\]*+"""
+# After a bare "NAME=", a space ends the value, and what follows is the command.
+_ASSIGNED = r"""(?P<key>\\?["'])?(?:[ \t]{0,8}+(?:=>|:)[ \t]{0,8}+|[ \t]{1,8}+=[ \t]{0,8}+|=)"""
+_COOKIE = r"""[\w.-]{1,200}+=(?:"[^\s"`;$]*+"|[^\s"'`;&|<>$\\]*+)"""
 _PEM_BREAK = r"(?:\s|\\[rn])*+"
 
 # Each pattern is tried only on text that holds one of its lower-case clues.
@@ -62,7 +83,9 @@ _PATTERNS: list[tuple[tuple[str, ...], str]] = [
         rf"(?:(?:{_PEM_BREAK}[A-Za-z0-9+/=]{{1,15}}+){{0,2}}{_PEM_BREAK}"
         r"-----END [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----)?",
     ),
-    (("://",), r"""://[^\s/:@"'`]{0,200}+:(?P<secret>(?:[^\s/"'`$]|\$(?![({])){1,500})@"""),
+    (("://",), r"""://[^\s/:@"'`]{0,200}+:(?P<secret>(?:[^\s/"'`$;|<>]|\$(?![({])){1,500})@"""),
+    (("</",), rf"(?i)<[\w.-]{{0,40}}?{_NAMES}>(?P<secret>[^<>\n]{{1,1000}}+)</"),
+    (("mysql", "mariadb"), rf"""(?<=\s)-p["']?(?P<secret>{_BARE})"""),
     (
         ("hooks.slack.com", "/api/webhooks/"),
         r"(?:hooks\.slack\.com/services|discord\.com/api/webhooks)/(?P<secret>[\w/-]++)",
@@ -75,7 +98,7 @@ _PATTERNS: list[tuple[tuple[str, ...], str]] = [
     (("bearer ",), r"(?i)\bbearer (?=[a-z]{0,19}+[\w.~+/-])(?P<secret>[\w.~+/-]{8,}+=*+)"),
     (("cookie",), rf"""(?i)cookie{_ASSIGNED}\\?["']?(?P<secret>{_COOKIE}(?:; ?{_COOKIE})*+)"""),
     (
-        ("pass", "pwd", "secret", "credential", "token", "key"),
+        ("pass", "pwd", "secret", "credential", "token", "key", '"auth'),
         rf"(?i)(?:{_NAMES}){_ASSIGNED}{_VALUE}",
     ),
     (("--",), rf"(?i)--(?:[a-z]{{1,20}}-){{0,3}}(?:{_NAMES}) {_VALUE}"),
@@ -89,7 +112,7 @@ _PATTERNS: list[tuple[tuple[str, ...], str]] = [
     (("aiza",), r"\bAIza[\w-]{30,}+"),
     (
         ("sk-", "k_live_", "k_test_", "xox", "glpat-", "pypi-", "whsec_", "pevt_"),
-        r"(?<![A-Za-z0-9])(?:sk-[\w-]{16,}+|(?:[sr]k_(?:live|test)_|xox[a-z]-|glpat-|pypi-AgE|pevt_)"
+        r"(?<![A-Za-z0-9])(?:sk-(?=[a-z_-]{0,40}+[A-Z0-9])[\w-]{16,}+|(?:[sr]k_(?:live|test)_|xox[a-z]-|glpat-|pypi-AgE|pevt_)"
         r"[\w-]{10,}+|whsec_[\w+/=]{10,}+)",
     ),
     (
@@ -98,7 +121,9 @@ _PATTERNS: list[tuple[tuple[str, ...], str]] = [
     ),
 ]
 _CLUES = [(clue, index) for index, (clues, _) in enumerate(_PATTERNS) for clue in clues]
-_RUNS_CODE = re.compile(r"\$[({]|`|^\$\w+$|^\s*[;&|]|[;&|]\s|\s[;&|<>]")
+_SUBSTITUTES = re.compile(r"\$[({]|`|^\$\w+$")
+_OPERATOR = re.compile(r"[;&|<>]")
+_INDEXED_FROM = 64
 
 
 @cache
@@ -109,29 +134,54 @@ def _substitute(index: int) -> Callable[[Callable[[re.Match[str]], str], str], s
 def _mask(match: re.Match[str]) -> str:
     groups = match.groupdict()
     group: str | int = next((name for name in ("secret", "quoted") if groups.get(name)), 0)
-    if group == "quoted" and _RUNS_CODE.search(match[group]):
+    if group == "quoted" and not groups.get("key") and _may_run(match[group]):
         return match[0]
     start, end = match.span(group)
     return match.string[match.start() : start] + MASK + match.string[end : match.end()]
 
 
+def _may_run(quoted: str) -> bool:
+    """The "opening" quote may really be closing a string, with commands after it."""
+    commands = _OPERATOR.match(quoted) or (" " in quoted and _OPERATOR.search(quoted))
+    return bool(commands or _SUBSTITUTES.search(quoted))
+
+
 class Redactor:
     """Masks credentials of well-known shapes, and the given values wherever they appear."""
 
-    __slots__ = ("_secrets",)
-
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        spellings = {spelling for secret in secrets for spelling in _spellings(secret)}
-        self._secrets = sorted(spellings - {""}, key=len, reverse=True)
+        self._given = frozenset(secrets)
+        spellings = {spelling for secret in self._given for spelling in _spellings(secret)} - {""}
+        # Trying each of many secrets on each of many strings would take quadratic time.
+        self._indexed = {s for s in spellings if len(s) >= 4 and len(spellings) > _INDEXED_FROM}
+        self._lengths: dict[str, set[int]] = {}
+        for spelling in self._indexed:
+            self._lengths.setdefault(spelling[:4], set()).add(len(spelling))
+        self._secrets = sorted(spellings - self._indexed, key=len, reverse=True)
+
+    def knowing(self, secrets: Iterable[str]) -> "Redactor":
+        return type(self)(self._given.union(secrets))
 
     def __call__(self, text: str) -> str:
         return self.mask_shapes(self.mask_values(text))
 
     def mask_values(self, text: str) -> str:
+        if self._indexed:
+            text = self._mask_indexed(text)
         for secret in self._secrets:
             if secret in text:
                 text = MASK.join(_mask_value(secret, part) for part in text.split(MASK))
         return text
+
+    def _mask_indexed(self, text: str) -> str:
+        parts, kept_from = [], 0
+        for start in range(len(text) - 3):
+            if start >= kept_from and (lengths := self._lengths.get(text[start : start + 4])):
+                found = [size for size in lengths if text[start : start + size] in self._indexed]
+                if found:
+                    parts += [text[kept_from:start], MASK]
+                    kept_from = start + max(found)
+        return "".join(parts) + text[kept_from:]
 
     @staticmethod
     def mask_shapes(text: str) -> str:

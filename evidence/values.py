@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from datetime import date, time
 from enum import Enum
 from hashlib import sha256
@@ -17,6 +19,9 @@ from pev.evidence.redaction import MASK, Redactor, is_secret_name, redact
 
 _SEQUENCES = (list, tuple, set, frozenset)
 _LOOKAHEAD = 4096
+_COMMON = frozenset(
+    ["none", "null", "true", "false", "auto", "basic", "bearer", "default", "oauth", "token"]
+)
 _IN_LIST = object()
 
 
@@ -73,8 +78,31 @@ def record_value(
     return shown, Fidelity(form=renderer.form) if renderer.form else None
 
 
+def record_result(value: Any, redactor: Redactor) -> tuple[Any, Fidelity | None]:
+    """As `record_value`, but a secret that the value names is masked in the rest of it too."""
+    shown, note = record_value(value, redactor)
+    if note is not None and note.form == "redacted":
+        with suppress(RecursionError):
+            return record_value(value, redactor.knowing(_guessed_secrets(None, value)))
+    return shown, note
+
+
+@dataclass(frozen=True, slots=True)
+class Secrecy:
+    """What a tool's author says of its arguments, by name in any letter case."""
+
+    secret: Collection[str] = ()
+    not_secret: Collection[str] = ()
+
+    def says(self, name: str) -> bool | None:
+        for names, answer in ((self.secret, True), (self.not_secret, False)):
+            if any(name.casefold() == other.casefold() for other in names):
+                return answer
+        return None
+
+
 def record_arguments(
-    arguments: Mapping[str, Any], secret: Collection[str], redactor: Redactor, limit: int
+    arguments: Mapping[str, Any], secrecy: Secrecy, redactor: Redactor, limit: int
 ) -> tuple[dict[str, Any], dict[str, Fidelity]]:
     """The JSON to store for a call's arguments, and a note on each that is not exact."""
     shown: dict[str, Any] = {}
@@ -82,7 +110,8 @@ def record_arguments(
     for name, value in arguments.items():
         key = _unused(record_text(name, redact, limits.NAME_CHARS), shown)
         note: Fidelity | None
-        if (name in secret and value is not None) or _hidden(name, value):
+        said = secrecy.says(name)
+        if (said and value is not None) or (said is None and _hidden(name, value)):
             shown[key], note = MASK, Fidelity(form="redacted")
         else:
             shown[key], note = record_value(value, redactor, limit)
@@ -91,13 +120,21 @@ def record_arguments(
     return shown, notes
 
 
-def secrets_in(arguments: Mapping[str, Any], secret: Collection[str]) -> Iterator[str]:
+def secrets_in(arguments: Mapping[str, Any], secrecy: Secrecy) -> Iterator[str]:
     """The secret values among the arguments, so that they can be masked wherever they recur."""
     for name, value in arguments.items():
-        if name in secret:
+        said = secrecy.says(name)
+        if said:
             yield from _leaves(value)
         else:
-            yield from (found for found in _named_secrets(name, value) if len(found) >= 4)
+            yield from _guessed_secrets(name if said is None else None, value)
+
+
+def _guessed_secrets(name: Any, value: Any) -> Iterator[str]:
+    """A guess is not spread on a word as common as `none`, which would garble the rest."""
+    for found in _named_secrets(name, value):
+        if len(found) >= 4 and found.lower() not in _COMMON:
+            yield found
 
 
 def _named_secrets(name: Any, value: Any) -> Iterator[str]:
@@ -119,10 +156,14 @@ def _leaves(value: Any) -> Iterator[str]:
         yield value.decode(errors="backslashreplace")
         yield repr(bytes(value))[2:-1]
     elif children := _children(value):
-        for _, item in children:
+        for key, item in children:
             yield from _leaves(item)
+            if isinstance(value, Mapping) and isinstance(key, str) and len(key) >= 12:
+                yield key
     elif value is not None and not isinstance(value, (bool, Mapping, *_SEQUENCES)):
-        yield _safely(str, value)
+        yield (text := _safely(str, value))
+        if "\n" in text:
+            yield from (line.strip() for line in text.splitlines() if len(line.strip()) >= 8)
 
 
 def _children(value: Any, name: Any = None) -> list[tuple[Any, Any]]:
@@ -150,8 +191,7 @@ def _hidden(name: Any, value: Any) -> bool:
         return False
     if isinstance(name, bytes):
         name = name.decode(errors="replace")
-    named = isinstance(name, str) and "=" not in name and " " not in name and is_secret_name(name)
-    return named or is_wrapped_secret(value)
+    return (isinstance(name, str) and is_secret_name(name)) or is_wrapped_secret(value)
 
 
 class _Renderer:

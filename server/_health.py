@@ -1,4 +1,6 @@
-"""Probes for supervisors and load balancers."""
+"""Probes for supervisors, load balancers and Prometheus."""
+
+from aiohttp import web
 
 from pev.evidence.errors import StoreError
 from pev.server._http import Refusal, log
@@ -25,3 +27,9 @@ async def ready(ask: Ask[None]) -> Health:
         log.error("The store is not ready: %s", error)
         raise Refusal(503, "The store cannot be read. The server's log has the cause.") from None
     return Health(status="ok")
+
+
+async def metrics(ask: Ask[None]) -> web.Response:
+    """Give the store's figures to Prometheus."""
+    text = await ask.harness.metrics()
+    return web.Response(text=text, content_type="text/plain")

@@ -65,6 +65,7 @@ ROUTES: tuple[Route, ...] = (
     Route("GET", "/health", None, health.health, Health),
     Route("GET", "/health/live", None, health.live, Health),
     Route("GET", "/health/ready", None, health.ready, Health),
+    Route("GET", "/metrics", "viewer", health.metrics, str, media_type="text/plain"),
     Route("GET", "/openapi.json", None, read_openapi, dict[str, Any]),
 
     Route("POST", "/auth/session", None, auth.sign_in, Identity, body=SignIn),

@@ -22,6 +22,7 @@ __all__ = [
     "file_changed",
     "file_contains",
     "file_exists",
+    "file_has_digest",
     "http_responds",
     "result_is",
     "sqlite_returns",
@@ -48,6 +49,11 @@ def file_changed(path: _Path) -> CheckFunction:
 def file_contains(path: _Path, text: str) -> CheckFunction:
     """The file at `path` holds `text`, as UTF-8."""
     return files.FileContains(template(path), text)
+
+
+def file_has_digest(path: _Path, sha256: str | Sequence[str]) -> CheckFunction:
+    """The file at `path` has this SHA-256, in hex, or one of these."""
+    return files.FileHasDigest(template(path), sha256 if isinstance(sha256, str) else tuple(sha256))
 
 
 def command_succeeds(

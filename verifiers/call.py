@@ -95,7 +95,7 @@ def quoted(call: Call, text: str, path: str = "") -> str:
 class RecordedCall(Call):
     """A call rebuilt from its run. Reading a value that is not on record raises `Unavailable`."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, *, elsewhere: bool = False) -> None:
         super().__init__(
             run.tool_name,
             _RecordedArguments(self),
@@ -104,6 +104,7 @@ class RecordedCall(Call):
             actor_id=run.actor_id,
         )
         self._run = run
+        self._elsewhere = elsewhere
         self.missed: str | None = None
         """What was asked for in vain; set even if the callback swallows the exception."""
 
@@ -121,6 +122,8 @@ class RecordedCall(Call):
 
     @property
     def directory(self) -> str:
+        if self._elsewhere:
+            self._miss(f"the call's files are on the host {self._run.host}")
         if not self._run.directory or MASK in self._run.directory:
             self._miss("the working directory is unknown")
         return self._run.directory

@@ -1,5 +1,6 @@
 """Checks that look at the disk."""
 
+import hashlib
 import os
 from typing import Self
 
@@ -85,3 +86,23 @@ class FileContains(_FileCheck, frozen=True, tag="file_contains"):
             if any(needle in window for needle in needles):
                 return verdict(True, expected, "")
         return verdict(not text, expected, quoted(call, start.decode(errors="replace"), path))
+
+
+class FileHasDigest(_FileCheck, frozen=True, tag="file_has_digest"):
+    """The SHA-256 of the file at `path` is one of `sha256`, in hex."""
+
+    sha256: tuple[str, ...] | str
+
+    def _judge(self, path: str, call: Call) -> Check:
+        given = (self.sha256,) if isinstance(self.sha256, str) else self.sha256
+        wanted = [fill(digest, call).lower() for digest in given]
+        expected = f"{path} to hold exactly what was asked for"
+        if not _is_there(path, follow=True):
+            return verdict(False, expected, "that the file is missing")
+        if not os.path.isfile(path):
+            return verdict(False, expected, "that it is not a file")
+        hasher = hashlib.sha256()
+        for chunk in chunks_of(os.path.realpath(path)):
+            hasher.update(chunk)
+        found = f"other content, of {os.path.getsize(path):,} bytes"
+        return verdict(hasher.hexdigest() in wanted, expected, found)

@@ -45,7 +45,7 @@ def fill_path(template: str, call: Call) -> str:
     path = fill(template, call)
     if not path:
         raise TemplateError(f"the path {template} is empty")
-    return path if os.path.isabs(path) else os.path.join(call.directory, path)
+    return os.path.join(call.directory, path)
 
 
 def _value(name: str, call: Call) -> Any:

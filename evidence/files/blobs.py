@@ -58,7 +58,7 @@ class Blobs:
 
     def put(self, chunks: Iterable[bytes]) -> str:
         """Store content, and return its digest. It is durable after `sync`."""
-        self.folder.mkdir(mode=0o700, exist_ok=True)
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         hasher = self._hasher()
         descriptor, temporary = tempfile.mkstemp(dir=self.folder, prefix="partial-")
         try:

@@ -18,6 +18,7 @@ class Snapshot(Record, frozen=True, kw_only=True):
     """The run's `writes` before and after its tool, as the digests of two stored manifests."""
 
     host: str
+    """The machine that has the files, and the manifests."""
     taken_at_utc: datetime
     before: str
     after: str | None = None

@@ -151,7 +151,11 @@ class Run(Attributed, frozen=True, kw_only=True):
     position: int | None = None
     """Its place in that plan, from 1. A step shares the plan's contract and approval."""
 
+    host: str | None = None
     directory: str | None = None
+    trace_id: str | None = None
+    span_id: str | None = None
+    """Of the OpenTelemetry span in which the call was first made."""
     read_only: bool = False
     call_id: str | None = None
     arguments: dict[str, Any] = {}

@@ -2,7 +2,7 @@
 
 import copy
 import json
-from collections import OrderedDict, deque
+from collections import OrderedDict, UserDict, deque
 from collections.abc import Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -143,6 +143,8 @@ def _state(value: Any) -> Any:
             return bytes(value)
         case OrderedDict():
             return list(value.items())
+        case UserDict():
+            return value.data
         case deque():
             return [list(value), value.maxlen]
     if is_wrapped_secret(value):

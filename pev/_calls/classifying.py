@@ -1,7 +1,6 @@
 """Classifies one call: its risk, its paths, and whether it may run, must ask, or is refused."""
 
 import os
-import shlex
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -54,26 +53,12 @@ async def _assess(request: Request) -> None:
             request.needs_person = True
         risk = await _consult(request, "risk", tool.risk, _as_risk)
         request.risk = max(risk, profile.least_risk, key=RISKS.index)
-    if "shell" in profile.categories and (tool.command or profile.rules):
-        _read_command(request)
+    request.read_command()
+    if tool.command and request.line is not None:
+        request.risk = max(request.risk, request.line.risk, key=RISKS.index)
     count = request.context.tool_call_count
     request.triggers = profile.triggers(request.risk, count, request.only_reads)
     _apply_rules(request)
-
-
-def _read_command(request: Request) -> None:
-    from pev import shell
-
-    tool = request.tool
-    command = request.arguments.values.get(tool.command or "command")
-    if isinstance(command, list | tuple) and all(isinstance(word, str) for word in command):
-        command = shlex.join(command)
-    line = shell.classify(command) if isinstance(command, str) else None
-    request.line = line or shell.Classification(
-        command="", read_only=False, risk="high", parsed=False, segments=()
-    )
-    if tool.command:
-        request.risk = max(request.risk, request.line.risk, key=RISKS.index)
 
 
 async def _locate(request: Request, for_approver: bool) -> None:

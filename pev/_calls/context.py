@@ -19,8 +19,8 @@ class Context(msgspec.Struct, frozen=True):
     wait: bool = True
     plan: Any = None
     """The open plan that these calls must keep to."""
-    covered: object = None
-    """The decorated tool whose call is already inside its run, and must not open a second."""
+    cover: Any = None
+    """For a decorated tool whose call is already inside its run, and must not open a second."""
     turns: tuple[str, ...] = ()
     """The claims of the runs that this code is running inside."""
 
@@ -74,10 +74,11 @@ def context(
 
 
 def nested(
-    outer: Context, claim: str | None = None, covered: object = None
+    outer: Context, claim: str | None = None, cover: Any = None
 ) -> AbstractContextManager[None]:
     """For the body of a tool or a check: the calls that it makes are not the model's call."""
-    turns = outer.turns if claim is None else (*outer.turns, claim)
-    return using(
-        replace(outer, call_id=None, tool_call_count=1, plan=None, covered=covered, turns=turns)
-    )
+    inner = replace(outer, call_id=None, tool_call_count=1, plan=None, cover=cover)
+    if claim is not None:
+        # Inside a run that has started there is no parking: nothing could come back for the call.
+        inner = replace(inner, turns=(*outer.turns, claim), wait=True)
+    return using(inner)

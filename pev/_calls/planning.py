@@ -19,7 +19,7 @@ def plan_request(
 ) -> Request:
     """It asks if any step would, at the highest risk of any. No rule or grant matches a plan."""
     risk = max((step.risk for step in steps), key=RISKS.index)
-    secrets = [found for s in steps for found in secrets_in(s.arguments.values, s.tool.secret)]
+    secrets = [found for s in steps for found in secrets_in(s.arguments.values, s.tool.secrecy)]
     request = Request(
         Profile(settings, Tool("plan", goal=goal), risk, frozenset(), ()),
         context,

@@ -2,6 +2,8 @@
 
 import hmac
 import json
+import os
+import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
@@ -18,7 +20,7 @@ from pev.evidence.records.contracts import VerificationStep
 from pev.evidence.records.files import FileChange
 from pev.evidence.records.ledger import Grant
 from pev.evidence.records.runs import ReasonCode, Run
-from pev.evidence.redaction import Redactor, redact
+from pev.evidence.redaction import MASK, Redactor, redact
 from pev.evidence.values import record_text, secrets_in
 from pev.settings.types import Rule, Settings
 from pev.verifiers.builtin import BUILTIN_IDS
@@ -120,10 +122,42 @@ class Request:
     def governed(self) -> bool:
         return bool(self.triggers or self.asks or self.refusal)
 
-    def matching_rule(self) -> tuple[int, Rule] | None:
-        return rules.strictest(
-            self.profile.rules, self.arguments.values, self._path_names(), self.line
+    def read_command(self) -> None:
+        """Parse the command line of a shell tool, or of any that a rule takes for one."""
+        tool, values = self.tool, self.arguments.values
+        globs = [rule.tool for _, rule in self.profile.rules if rule.command]
+        named = tool.name.casefold() in map(str.casefold, globs)
+        if self.line or not (
+            "shell" in self.profile.categories or named or (globs and "command" in values)
+        ):
+            return
+        from pev import shell
+
+        command = values.get(tool.command or "command")
+        if isinstance(command, list | tuple) and all(isinstance(word, str) for word in command):
+            command = shlex.join(command)
+        unread = shell.Classification(
+            command="", read_only=False, risk="high", parsed=False, segments=()
         )
+        self.line = shell.classify(command) if isinstance(command, str) else unread
+
+    def masks_hide_commands(self) -> bool:
+        """Whether the redacted line reads as doing something else than the true one."""
+        line = self.line
+        if line is None or (shown := self.redactor(line.command)) == line.command:
+            return False
+        from pev import shell
+
+        def outline(found: "Classification") -> list[tuple[str, int]]:
+            return [(segment.program, len(segment.redirects)) for segment in found.segments]
+
+        return outline(shell.classify(shown.replace(MASK, "x"))) != outline(line)
+
+    def matching_rule(self) -> tuple[int, Rule] | None:
+        self.read_command()
+        base = self.profile.settings.directory or os.curdir
+        values = self.arguments.values
+        return rules.strictest(self.profile.rules, values, self._path_names(), base, self.line)
 
     def obey(self, settings: Settings) -> None:
         """Heed a `deny` rule that was added while the call waited."""
@@ -157,7 +191,7 @@ class Request:
             and rules.name_matches(self.tool.name, grant.tool)
             and grant.session_id in (None, self.context.session_id)
             and grant.actor_id in (None, self.context.actor_id)
-            and rules.matches(rule, self.arguments.values, self._path_names())
+            and rules.matches(rule, self.arguments.values, self._path_names(), os.curdir)
             and self._line_is_covered_by(grant)
         )
 
@@ -197,7 +231,7 @@ def argument_digest(salt: bytes, tool_name: str, arguments: Arguments) -> str:
 
 
 def redactor_for(tool: Tool, arguments: Arguments) -> Redactor:
-    secrets = list(secrets_in(arguments.values, tool.secret))
+    secrets = list(secrets_in(arguments.values, tool.secrecy))
     return Redactor(secrets) if secrets else redact
 
 

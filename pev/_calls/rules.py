@@ -4,10 +4,11 @@ A rule may be unable to read an argument. Doubt then counts against the call: `a
 match, and `allow` does not.
 """
 
+import glob
 import json
 import math
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from decimal import Decimal
 from enum import Enum
 from fnmatch import fnmatchcase
@@ -25,23 +26,25 @@ if TYPE_CHECKING:
 _STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
 
 
-def name_matches(name: str, glob: str) -> bool:
-    return fnmatchcase(name.casefold(), glob.casefold())
+def name_matches(name: str, pattern: str) -> bool:
+    return fnmatchcase(name.casefold(), pattern.casefold())
 
 
 def strictest(
     rules: Iterable[tuple[int, Rule]],
     args: Mapping[str, Any],
     paths: Collection[str],
+    base: str,
     line: "Classification | None",
 ) -> tuple[int, Rule] | None:
     """The strictest rule that matches, with its index.
 
-    `paths` names the path arguments, and `line` is the command line of a shell tool.
+    `paths` names the path arguments, `base` is what their globs are relative to, and
+    `line` is the command line of a shell tool.
     """
-    candidates = [(index, rule) for index, rule in rules if matches(rule, args, paths)]
+    candidates = [(index, rule) for index, rule in rules if matches(rule, args, paths, base)]
     # Several allow rules may cover a line between them.
-    allowed = [glob for _, rule in candidates if rule.effect == "allow" for glob in _globs(rule)]
+    allowed = [each for _, rule in candidates if rule.effect == "allow" for each in _globs(rule)]
 
     def command_matches(rule: Rule) -> bool:
         if not rule.command or line is None:
@@ -60,11 +63,13 @@ def _globs(rule: Rule) -> tuple[str, ...]:
     return (rule.command,) if isinstance(rule.command, str) else rule.command
 
 
-def matches(rule: Rule, args: Mapping[str, Any], paths: Collection[str]) -> bool:
+def matches(rule: Rule, args: Mapping[str, Any], paths: Collection[str], base: str) -> bool:
     for name, pattern in rule.args.items():
-        is_path = any(name.casefold() == path.casefold() for path in paths)
+        bases = None
+        if any(name.casefold() == path.casefold() for path in paths):
+            bases = [base] if rule.effect == "allow" else [base, os.curdir]
         answers = [
-            answer for value in _lookup(args, name) for answer in _test(value, pattern, is_path)
+            answer for value in _lookup(args, name) for answer in _test(value, pattern, bases)
         ]
         if rule.effect == "allow":
             if not answers or not all(answers):
@@ -91,10 +96,13 @@ def _lookup(holder: Any, name: str) -> list[Any]:
     return found
 
 
-def _test(value: Any, pattern: str | Bounds, is_path: bool) -> list[bool | None]:
-    """An answer for each way to read `value`: None where it cannot be read."""
+def _test(value: Any, pattern: str | Bounds, bases: list[str] | None) -> list[bool | None]:
+    """An answer for each way to read `value`: None where it cannot be read.
+
+    With `bases` it is a path, and a relative glob starts from each of them.
+    """
     if isinstance(value, list | tuple | set | frozenset):
-        return [answer for item in value for answer in _test(item, pattern, is_path)]
+        return [answer for item in value for answer in _test(item, pattern, bases)]
     if isinstance(value, Enum):
         value = value.value
     if isinstance(pattern, Bounds):
@@ -111,17 +119,31 @@ def _test(value: Any, pattern: str | Bounds, is_path: bool) -> list[bool | None]
     if not isinstance(value, str | PurePath | UUID):
         return [None]
     text = str(value)
+    if bases is not None and text and "\0" not in text:
+        return _test_path(text, pattern, bases)
     spellings = {text}
     # "docs/../secrets" must not pass for a file under docs/, nor "//etc" slip by "/etc/*".
-    if "://" not in text and (is_path or "/" in text):
+    if "://" not in text and "/" in text:
         spellings.add(os.path.normpath(text).replace("//", "/"))
-    if is_path:
-        pattern = os.path.normpath(pattern)
-    if is_path and os.path.isabs(pattern):
-        spellings = {os.path.abspath(text).replace("//", "/")}
-    elif is_path and not pattern.startswith("*"):
-        spellings = {os.path.relpath(text or ".")}
     return [fnmatchcase(spelling, pattern) for spelling in spellings]
+
+
+def _test_path(path: str, pattern: str, bases: list[str]) -> list[bool | None]:
+    """Both as it is spelled and where its links lead."""
+    globs = [pattern]
+    if not pattern.startswith("*"):
+        globs = [os.path.join(glob.escape(os.path.abspath(base)), pattern) for base in bases]
+    return [
+        any(fnmatchcase(place, resolve(found)) for found in globs for resolve in _RESOLVERS)
+        for place in {os.path.abspath(path).replace("//", "/"), os.path.realpath(path)}
+    ]
+
+
+def _real_glob(pattern: str) -> str:
+    return os.path.realpath(pattern) if os.path.isabs(pattern) else pattern
+
+
+_RESOLVERS: tuple[Callable[[str], str], ...] = (os.path.normpath, _real_glob)
 
 
 def _number(value: Any) -> Decimal | None:

@@ -3,7 +3,11 @@
 import inspect
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cached_property
 from typing import Any
+
+from pev._calls.arguments import Arguments, BadArguments
 
 _Parameter = inspect.Parameter
 
@@ -25,7 +29,9 @@ class Signature:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._signature = inspect.signature(function)
         parameters = list(self._signature.parameters.values())
-        self.is_method = bool(parameters) and parameters[0].name in ("self", "cls")
+        owner = getattr(function, "__qualname__", "").rpartition(".")[0]
+        in_class = bool(owner) and not owner.endswith("<locals>") and not inspect.ismethod(function)
+        self.is_method = in_class and bool(parameters) and parameters[0].name in ("self", "cls")
         self._injected = {
             parameter.name
             for parameter in parameters
@@ -40,23 +46,28 @@ class Signature:
         """The names that an argument can have, or None if it can have any."""
         return None if self._extra else frozenset(self._signature.parameters) - self._injected
 
+    @cached_property
     def defaults(self) -> dict[str, Any]:
-        return {
-            name: parameter.default
-            for name, parameter in self._signature.parameters.items()
-            if parameter.default is not _Parameter.empty and name not in self._injected
-        }
+        """Those that are values. A sentinel or a framework's marker is passed on, and no more."""
+        found: dict[str, Any] = {}
+        for name, parameter in self._signature.parameters.items():
+            if parameter.default is not _Parameter.empty and name not in self._injected:
+                with suppress(BadArguments):
+                    Arguments({name: parameter.default})
+                    found[name] = parameter.default
+        return found
 
     def bind(
         self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]
     ) -> tuple[dict[str, Any], Callable[[Mapping[str, Any]], Any]]:
         """The call's named arguments, and a way to call `function` with other values for them."""
         bound = self._signature.bind(*args, **kwargs)
+        named = {**self.defaults, **bound.arguments}
         bound.apply_defaults()
-        named = dict(bound.arguments)
         # What **kwargs collects is named too, so that rules and `secret=` can see it.
-        spread = self._extra is not None and not named[self._extra].keys() & named.keys()
-        extra = named.pop(self._extra) if self._extra and spread else {}
+        collected = named.pop(self._extra, {}) if self._extra else {}
+        keys = {f"**{key}" if key in named else key: key for key in collected}
+        extra = {name: collected[key] for name, key in keys.items()}
         visible = {
             name: value
             for name, value in (named | extra).items()
@@ -65,7 +76,10 @@ class Signature:
 
         def call(values: Mapping[str, Any]) -> Any:
             for name, value in values.items():
-                (extra if name in extra else bound.arguments)[name] = value
+                if name in keys:
+                    collected[keys[name]] = value
+                else:
+                    bound.arguments[name] = value
             return function(*bound.args, **bound.kwargs)
 
         return visible, call

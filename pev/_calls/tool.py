@@ -9,6 +9,8 @@ from typing import Any, TypedDict
 from pev.evidence.decoding import nearest
 from pev.evidence.intake import check_name
 from pev.evidence.records.base import RISKS, Risk
+from pev.evidence.values import Secrecy
+from pev.settings.types import check_category
 from pev.verifiers.call import Call
 from pev.verifiers.effect import EffectCheck
 from pev.verifiers.runner import CheckFunction
@@ -34,6 +36,7 @@ class ToolOptions(TypedDict, total=False):
     command: str
     content: str | ContentFunction
     secret: str | Sequence[str]
+    not_secret: str | Sequence[str]
     verify: CheckFunction | Sequence[CheckFunction]
     rollback: Callable[[Call], Any]
     timeout: float
@@ -58,6 +61,7 @@ class Tool:
     command: str | None = None
     content: str | ContentFunction | None = None
     secret: tuple[str, ...] = ()
+    not_secret: tuple[str, ...] = ()
     verify: tuple[CheckFunction, ...] = ()
     rollback: Callable[[Call], Any] | None = None
     timeout: float | None = None
@@ -70,6 +74,10 @@ class Tool:
     @property
     def only_reads(self) -> bool:
         return bool(self.read_only) and not self.writes
+
+    @property
+    def secrecy(self) -> Secrecy:
+        return Secrecy(self.secret, self.not_secret)
 
     def argument_names(self) -> list[str]:
         """The arguments that the declaration refers to."""
@@ -109,6 +117,7 @@ _KEYWORDS: dict[str, tuple[Callable[[Any], bool], str, bool]] = {
     "to_json": (callable, "a function", False),
     "hints": (lambda value: isinstance(value, Mapping), "a mapping of keywords", False),
     "secret": (_is_text, "names of arguments", True),
+    "not_secret": (_is_text, "names of arguments", True),
     "verify": (callable, "a list of checks", True),
     "rollback": (callable, "a function", False),
     "timeout": (_is_seconds, "a positive number of seconds", False),
@@ -134,6 +143,7 @@ def declare(name: str, options: Mapping[str, Any], base: Tool | None = None) -> 
         if not all(map(accepts, value if many else [value])):
             raise ValueError(f"{name}: {keyword} must be {wanted}, not {options[keyword]!r}.")
         fields[keyword] = value
+    check_category(fields.get("category"))
     if fields.get("read_only") and fields.get("writes"):
         raise ValueError(f"{name}: A read_only tool cannot have writes. Drop one of the two.")
     return replace(base, **fields) if base else Tool(name, **fields)

@@ -22,9 +22,11 @@ from pev._harness.lifecycle import Lifecycle
 from pev._run import endings, hosted
 from pev._run.admission import Admission, Hosting
 from pev._run.approver import Approver, on_loop
-from pev._run.attempt import Attempt, Invoke, completed, tool_ran
+from pev._run.attempt import Attempt, Invoke, tool_ran
+from pev._run.desk import log
 from pev._run.holds import Hold
 from pev._run.hosted import Ticket
+from pev._run.tracing import tool_span
 from pev.errors import RunError
 from pev.evidence.errors import InvalidInput, StoreError
 from pev.evidence.intake import check_name
@@ -85,7 +87,18 @@ class Calling(Lifecycle):
             if complaint := missing_argument(tool.argument_names(), signature.names):
                 raise ValueError(f"{tool.name}: {complaint}")
             check_argument_names(tool.name, self.settings, signature.names)
-        self._tools[tool.name] = declared = Declared(tool, signature, self._live)
+        origin = f"{getattr(function, '__module__', '')}.{getattr(function, '__qualname__', '')}"
+        declared = Declared(tool, signature, self._live, origin)
+        if (other := self._tools.get(tool.name)) and (other.shares_name or other.origin != origin):
+            declared.shares_name = True
+            log.warning(
+                "%s and %s are both named %s, so they share approvals, and neither's own checks "
+                "or rollback can be used later. Give one a name=.",
+                other.origin,
+                origin,
+                tool.name,
+            )
+        self._tools[tool.name] = declared
         if not self._enabled:
             return decorator.passthrough(function, signature)
         return decorator.governed(function, declared, self._govern, self._govern_sync)
@@ -109,6 +122,8 @@ class Calling(Lifecycle):
             return await result if inspect.isawaitable(result) else result
         declared = self._declared(function) or self._declared(tool)
         found = self._profile(function if self._declared(function) else tool, options)
+        if declared is None and (found.tool.argument_names() or found.rules):
+            _check_names(found, options, function, args)
         given, args = _with_defaults(declared, args)
         return await self._govern(
             found,
@@ -145,7 +160,10 @@ class Calling(Lifecycle):
         request = await self._classify(self._profile(tool, options), args)
         if not isinstance(request, Request):
             return Ticket(None, _only(given, request))
-        hosting = Hosting(tentative or prompt is not None, prompt and check_name(prompt, "prompt"))
+        hosting = Hosting(
+            tentative or prompt is not None,
+            None if prompt is None else check_name(prompt, "prompt"),
+        )
         attempt = Attempt(self._acquire(), request, declared)
         values = _only(given, request.arguments.copy())
         if ended := await attempt.begin(self._approver_at_home(), hosting):
@@ -190,9 +208,10 @@ class Calling(Lifecycle):
                         arguments = hosted.true_arguments(
                             desk, dossier.run, args, self._tools.get(name)
                         )
-                run = await hosted.finish(
-                    desk, dossier, tool, arguments, self._verifiers, result, error
-                )
+                with tool_span(name, dossier.run) as span:
+                    run = span.run = await hosted.finish(
+                        desk, dossier, tool, arguments, self._verifiers, result, error
+                    )
         except StoreError as failure:
             raise tool_ran(failure, f"of run {ticket.run_id}") from failure
         if error is None and (objection := endings.objection(run, result)):
@@ -232,6 +251,10 @@ class Calling(Lifecycle):
         declared = self._declared(function)
         return declared.tool.name if declared else None
 
+    def is_retry_safe(self, name: str) -> bool:
+        """Whether the tool's code and the settings together let a failed call be repeated."""
+        return bool(self._known_tool(name).retry_safe)
+
     @staticmethod
     def objection(run: Run) -> RunError | None:
         """What the model is to be told of an ended run, unless it ended well."""
@@ -267,23 +290,28 @@ class Calling(Lifecycle):
         return request if request.governed else request.arguments.values
 
     async def _govern(
-        self, profile: Profile, args: Any, invoke: Invoke, in_thread: bool, covered: object = None
+        self,
+        profile: Profile,
+        args: Any,
+        invoke: Invoke,
+        in_thread: bool,
+        declared: Declared | None = None,
     ) -> Any:
         request = await self._classify(profile, args)
         if not isinstance(request, Request):
-            with nested(current.get(), covered=covered):
+            with nested(current.get()):
                 if in_thread:
                     result = await anyio.to_thread.run_sync(invoke, request)
                 else:
                     result = invoke(request)
                 return await result if inspect.isawaitable(result) else result
-        attempt = Attempt(self._acquire(), request, covered)
-        if ended := await attempt.begin(self._approver_at_home()):
-            return endings.replay(ended)
-        return await attempt.run(invoke, in_thread=in_thread)
+        with tool_span(profile.tool.name) as span:
+            attempt = Attempt(self._acquire(), request, declared, span)
+            if ended := await attempt.begin(self._approver_at_home()):
+                return endings.replay(ended)
+            return await attempt.run(invoke, in_thread=in_thread)
 
     def _govern_sync(self, profile: Profile, args: Any, invoke: Invoke) -> Any:
-        """The tool runs on the caller's thread between two short loops, as it would unwrapped."""
         if current.get().plan is not None:  # before it takes the place of a step
             decorator.require_no_loop(profile.tool.name)
         request = decorator.off_loop(self._classify, profile, args)
@@ -291,24 +319,9 @@ class Calling(Lifecycle):
             with nested(current.get()):
                 return invoke(request)
         decorator.require_no_loop(profile.tool.name)
-        attempt = Attempt(self._acquire(), request)
-
-        async def first_half() -> tuple[Any] | None:
-            if ended := await attempt.begin(self._approver_at_home()):
-                return (endings.replay(ended),)
-            if request.tool.timeout is not None:  # only another thread can be walked away from
-                return (await attempt.run(invoke, in_thread=True),)
-            return None
-
-        if answered := anyio.run(first_half):
-            return answered[0]
-        try:
-            report = completed(attempt.call_here(invoke))
-        except BaseException:
-            anyio.run(attempt.give_up)
-            raise
-        run = anyio.run(attempt.record, report)
-        return report.deliver(run)
+        with tool_span(profile.tool.name) as span:
+            attempt = Attempt(self._acquire(), request, span=span)
+            return attempt.run_blocking(invoke, self._approver_at_home())
 
 
 def _plain(args: ToolArguments) -> Mapping[str, Any]:
@@ -316,6 +329,22 @@ def _plain(args: ToolArguments) -> Mapping[str, Any]:
         return as_mapping(args)
     except BadArguments as error:
         raise InvalidInput(str(error)) from None
+
+
+def _check_names(found: Profile, options: Mapping[str, Any], function: Any, args: Any) -> None:
+    """As the decorator does, refuse a misspelt argument, where the function says what it takes."""
+    try:
+        names = Signature(function).names
+        known = None if names is None else names.union(as_mapping(args))
+    except (BadArguments, TypeError, ValueError):
+        return
+    if known is not None:
+        own = declare(found.tool.name, options)
+        if complaint := missing_argument(
+            [*own.secret, *(n for n in own.writes if isinstance(n, str))], known
+        ):
+            raise ValueError(f"{own.name}: {complaint}")
+        check_argument_names(own.name, found.settings, known)
 
 
 def _with_defaults(declared: Declared | None, args: Any) -> tuple[Mapping[str, Any] | None, Any]:

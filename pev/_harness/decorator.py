@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import functools
+import inspect
 import types
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ from typing import Any, ParamSpec, Protocol, TypeVar, overload
 import anyio
 import anyio.to_thread
 
-from pev._calls.context import current, nested
+from pev._calls.context import Context, current, nested
 from pev._calls.declared import Declared
 from pev._calls.policy import Profile
 from pev._calls.signature import Signature
@@ -73,27 +74,36 @@ def governed(
 ) -> Any:
     bind = functools.partial(declared.signature.bind, function)
 
+    def is_free(context: Context, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        """Whether the call needs no run: it is exempt, or is inside the run that it was given."""
+        covered = context.cover is not None and context.cover.declared is declared
+        return (covered and context.cover.take(bind(args, kwargs)[0])) or declared.is_exempt(
+            context
+        )
+
     async def call_async(*args: Any, **kwargs: Any) -> Any:
-        context = current.get()
-        if context.covered is declared or declared.is_exempt(context):
-            if context.call_id is None and context.covered is None:
-                return await function(*args, **kwargs)
-            with nested(context):
-                return await function(*args, **kwargs)
-        return await govern(declared.profile(), *bind(args, kwargs), False)
+        if not is_free(context := current.get(), args, kwargs):
+            return await govern(declared.profile(), *bind(args, kwargs), False)
+        if context.call_id is None:
+            return await function(*args, **kwargs)
+        with nested(context):
+            return await function(*args, **kwargs)
+
+    def call_free(*args: Any, **kwargs: Any) -> Any:
+        if (context := current.get()).call_id is None:
+            return function(*args, **kwargs)
+        with nested(context):
+            return function(*args, **kwargs)
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        context = current.get()
-        if context.covered is declared or declared.is_exempt(context):
-            if context.call_id is None and context.covered is None:
-                return function(*args, **kwargs)
-            with nested(context):
-                return function(*args, **kwargs)
+        if is_free(current.get(), args, kwargs):
+            return call_free(*args, **kwargs)
         return govern_sync(declared.profile(), *bind(args, kwargs))
 
     async def aio(*args: Any, **kwargs: Any) -> Any:
-        if current.get().covered is declared:
-            return await anyio.to_thread.run_sync(lambda: call(*args, **kwargs))
+        if is_free(current.get(), args, kwargs):
+            result = await anyio.to_thread.run_sync(lambda: call_free(*args, **kwargs))
+            return await result if inspect.isawaitable(result) else result
         return await govern(declared.profile(), *bind(args, kwargs), True)
 
     if is_async(function):

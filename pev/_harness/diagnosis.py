@@ -25,9 +25,6 @@ def of_settings(settings: Settings, problem: str | None) -> list[Check]:
         notes.append('PEV is off. Set executionMode to "plan-execute-verify" to turn it on.')
     if not settings.plan_execute_verify.run_verification:
         notes.append("runVerification is false, so every run ends escalated.")
-    asked = settings.plan_execute_verify.require_approval_for_risk
-    if asked and "critical" not in asked:
-        notes.append("requireApprovalForRisk leaves out critical, so such calls ask no one.")
     where = f"PEV is on, by {settings.file}." if settings.file else "PEV is on."
     return [
         _check(

@@ -103,4 +103,6 @@ class Lifecycle:
     def _known_tool(self, name: str) -> Tool:
         """What this process knows of a tool, for work on a run that it may not have begun."""
         declared = self._tools.get(name)
-        return profile(declared.tool if declared else Tool(name), self._settings).tool
+        return profile(
+            declared.tool if declared and not declared.shares_name else Tool(name), self._settings
+        ).tool

@@ -104,7 +104,8 @@ class Operating(Lifecycle):
             "reject": gate.is_undecided(run),
             "cancel": "cancel" in events,
             "verify": "recheck" in events and not (run.still_running or run.pruned_at_utc),
-            "resolve": "resolve_verified" in events,
+            "resolve": "resolve_verified" in events
+            or (run.status == "cancelled" and run.unresolved),
             "rollback": "undo" in events
             and run.undoable
             and run.tool_ran != "no"
@@ -160,6 +161,15 @@ class Operating(Lifecycle):
                     await self.cancel(step.id, by=name, reason=why)
         return run
 
+    async def withdraw(self, id: str) -> Run:
+        """For the caller of a parked call, who no longer wants it. Any other run is left alone."""
+
+        def step(dossier: Dossier) -> None:
+            if dossier.run.status == "awaiting_approval":
+                interruptions.withdraw(dossier)
+
+        return await self._decide(id, None, step)
+
     async def resolve(
         self,
         id: str,
@@ -169,7 +179,7 @@ class Operating(Lifecycle):
         reason: str | None = None,
         claimed_by: str | None = None,
     ) -> Run:
-        """Settle an escalated run with what you found."""
+        """Settle an escalated run. A cancelled one that is `unresolved` stays cancelled."""
         name, why = decider(by), check_reason(reason)
         if outcome is None:
             raise InvalidInput("outcome: Give verified or failed.")
@@ -191,7 +201,10 @@ class Operating(Lifecycle):
             run = dossier.run
             tool = self._known_tool(run.tool_name)
             checks = checking.Checks(
-                tool, self._verifiers, lambda: RecordedCall(run), checking.redactor_on_record(run)
+                tool,
+                self._verifiers,
+                lambda: RecordedCall(run, elsewhere=desk.targets.is_elsewhere(run.host)),
+                checking.redactor_on_record(run),
             )
             return await checking.verify_again(desk, hold, dossier, checks)
 

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterator
 from datetime import UTC, datetime, timedelta
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from pev._calls.classifying import classify
 from pev._calls.context import current
@@ -26,11 +26,16 @@ from pev.evidence.records.runs import Run
 from pev.evidence.store import Store, every
 from pev.evidence.store.interface import Query
 
+if TYPE_CHECKING:
+    from pev._harness.metrics import Metrics
+
 _SPANS = (60, 300, 900, 3600, 3 * 3600, 6 * 3600, 86400, 7 * 86400, 14 * 86400)
 _BANDS = (10, 60, 300, 900, 3600)
 
 
 class Reports(Lifecycle):
+    _metrics: "Metrics | None" = None
+
     async def export(
         self,
         *,
@@ -99,6 +104,15 @@ class Reports(Lifecycle):
             ),
             pending=tally.pending,
         )
+
+    async def metrics(self) -> str:
+        """The whole store's figures, in Prometheus's text format."""
+        from pev._harness.metrics import Metrics
+
+        self._metrics = self._metrics or Metrics()
+        async with self._desk() as desk:
+            await desk.sweep()
+            return await self._metrics.scrape(desk.store)
 
     async def explain(
         self, name: str, args: Any = None, /, **options: Unpack[ToolOptions]

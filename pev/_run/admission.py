@@ -17,6 +17,8 @@ from pev._run.holds import Hold
 from pev._run.turns import turn
 from pev._run.undoing import AUTOMATIC
 from pev.evidence.errors import Conflict, StoreError
+from pev.evidence.files.diffs import shown_path
+from pev.evidence.records.base import RISKS
 from pev.evidence.records.files import Snapshot
 from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.records.runs import RUNNING, Lease, Run
@@ -79,7 +81,7 @@ class Admission:
         while True:
             earlier, twins = await self._look_up(*identity) if identity else (None, [])
             self._attached = self._saw_it_open = False
-            if request.steps and earlier is not None and earlier.unresolved:
+            if request.steps and earlier and earlier.unresolved and earlier.status == "escalated":
                 return earlier  # a plan that broke off is taken up, and not begun again
             request.heed(twins)
             if earlier is not None and not self._supersedes(earlier):
@@ -140,7 +142,9 @@ class Admission:
     @staticmethod
     def _can_pick_up(run: Run) -> bool:
         """Whether a call with no id is taken for the one that opened this run."""
-        return run.lease is None and (run.unheard or (run.kind == "plan" and run.unresolved))
+        return run.lease is None and (
+            run.unheard or (run.kind == "plan" and run.unresolved and run.status == "escalated")
+        )
 
     def _supersedes(self, run: Run) -> bool:
         """Whether repeating the call opens a new run, linked to this one."""
@@ -223,6 +227,8 @@ class Admission:
 
         try:
             async with turn(desk, hold, writes):
+                if writes and not dossier.run.approved and await self._has_new_twin():
+                    raise Conflict("The call before this one broke off.")
                 snapshot = await desk.targets.before(request, desk.store.now()) if writes else None
                 if compare:
                     await self._require_same_targets(dossier)
@@ -236,8 +242,16 @@ class Admission:
             await desk.commit(dossier, partial(gate.refuse, refusal=refusal))
 
     async def _require_same_targets(self, dossier: Dossier) -> None:
-        calls = self._request.steps or [self._request]
+        calls, run = self._request.steps or [self._request], dossier.run
+        if RISKS.index(self._request.risk) > RISKS.index(run.risk_level):
+            raise Refusal("stale_target", f"Its risk has risen to {self._request.risk}.")
+        here = shown_path(self._request.directory, self._request.redactor) or None
+        elsewhere = self._desk.targets.is_elsewhere(run.host)
         for call, action in zip(calls, dossier.terms.planned_actions, strict=True):
+            is_shell = "shell" in call.profile.categories
+            if (is_shell and here != run.directory) or (elsewhere and (is_shell or call.writes)):
+                where = f"{run.directory} on {run.host}"
+                raise Refusal("stale_target", f"It was approved to run in {where}, and not here.")
             targets = (resources(call, call.reads), resources(call, call.writes))
             if targets != (action.read_set, action.write_set):
                 raise Refusal("stale_target", "Its paths now name other files than were approved.")
@@ -299,15 +313,26 @@ class Admission:
         self._request.obey(desk.live.reread() if run.approved else desk.live.current())
         if run.approved or run.needs_person:
             return None
-        return await covering_grant(desk.store, self._request)
+        grant = await covering_grant(desk.store, self._request)
+        return None if grant is None or await self._has_new_twin() else grant
+
+    async def _has_new_twin(self) -> bool:
+        """Whether a like call's outcome has become unknown while this one waited."""
+        request, desk = self._request, self._desk
+        if request.needs_person:
+            return False
+        digest, key = request.identity(desk.store.salt)
+        request.heed(await desk.store.related_runs(key, digest, desk.process))
+        return request.needs_person
 
     def _stay(self, dossier: Dossier) -> None:
         """Do what can be done for a request that cannot start."""
         request = self._request
         if request.refusal is not None:
             gate.refuse(dossier, request.refusal)
-        elif (
-            request.context.wait and not self._attached and not self._desk.is_held_here(dossier.run)
+        elif request.context.wait and (
+            dossier.run.lease is None
+            or not (self._attached or self._desk.is_held_here(dossier.run))
         ):
             gate.attach(dossier, self._waiting_lease())
 
@@ -324,6 +349,8 @@ class Admission:
             ):
                 return
             latest = await desk.store.get(Run, run.id)
+            if latest and latest.lease is None and (self._approver or not self._attached):
+                return  # the caller that held it has gone, so this one takes over
 
     async def _race_approver(self, run: Run) -> None:
         approver, self._approver = self._approver, None

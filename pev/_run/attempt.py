@@ -11,6 +11,7 @@ import anyio
 import anyio.to_thread
 
 from pev._calls.context import nested
+from pev._calls.declared import Cover, Declared
 from pev._calls.request import Request
 from pev._run import checking, endings
 from pev._run.admission import Admission, Hosting
@@ -19,6 +20,7 @@ from pev._run.desk import Desk, log
 from pev._run.dossier import Dossier
 from pev._run.holds import Hold
 from pev._run.keeper import Keeper
+from pev._run.tracing import ToolSpan
 from pev.errors import ApprovalPending, OutcomeUnknown
 from pev.evidence.errors import StoreError
 from pev.evidence.records.runs import Outcome, Run
@@ -59,9 +61,16 @@ class Attempt:
     hold: Hold
     dossier: Dossier
 
-    def __init__(self, keeper: Keeper, request: Request, covered: object = None) -> None:
+    def __init__(
+        self,
+        keeper: Keeper,
+        request: Request,
+        declared: Declared | None = None,
+        span: ToolSpan | None = None,
+    ) -> None:
         self.request = request
-        self._covered = covered
+        self._cover = declared and Cover(declared, request.arguments.values)
+        self._span = span or ToolSpan()
         self._keeper: Keeper | None = keeper
 
     async def begin(
@@ -81,6 +90,7 @@ class Attempt:
         async with self.guarded():
             admission = Admission(self.desk, self.hold, self.request, approver, hosting)
             admitted = await admission.admit()
+        self._span.run = admitted if isinstance(admitted, Run) else admitted.run
         if isinstance(admitted, Run):
             if not stay:
                 self.let_go()
@@ -112,9 +122,28 @@ class Attempt:
                 return endings.replay(self._recorded(await self._interrupt(worker)))
         return report.deliver(await self.record(report))
 
+    def run_blocking(self, invoke: Invoke, approver: Approver | None) -> Any:
+        """The whole call from sync code. The tool runs on this thread, between two short loops."""
+
+        async def first_half() -> tuple[Any] | None:
+            if ended := await self.begin(approver):
+                return (endings.replay(ended),)
+            if self.request.tool.timeout is not None:  # only another thread can be left behind
+                return (await self.run(invoke, in_thread=True),)
+            return None
+
+        if answered := anyio.run(first_half):
+            return answered[0]
+        try:
+            report = completed(self.call_here(invoke))
+        except BaseException:
+            anyio.run(self._interrupt, None)
+            raise
+        return report.deliver(anyio.run(self.record, report))
+
     def inside(self) -> AbstractContextManager[None]:
         """The context of the tool's own code."""
-        return nested(self.request.context, self.hold.claim, self._covered)
+        return nested(self.request.context, self.hold.claim, self._cover)
 
     def call_here(self, invoke: Invoke) -> Report:
         """Run a sync tool on this thread. What it raises is in the report, unless it must exit."""
@@ -146,6 +175,7 @@ class Attempt:
         except StoreError as error:
             raise tool_ran(error, request.tool.name) from error
         self.let_go()
+        self._span.run = run
         return run
 
     async def give_up(self) -> None:

@@ -19,7 +19,7 @@ from pev.evidence.records.bundles import Check
 from pev.evidence.records.contracts import VerificationStep
 from pev.evidence.records.runs import Outcome, Run
 from pev.evidence.redaction import Redactor, Withholder, redact
-from pev.evidence.values import record_error, record_value
+from pev.evidence.values import record_error, record_result
 from pev.verifiers.call import Call, informed
 from pev.verifiers.runner import CheckFunction, run_checks
 from pev.verifiers.waiting import from_data
@@ -55,7 +55,7 @@ def describe_outcome(
     if to_json is not None and error is None:
         with suppress(Exception):  # the tool has run, so its outcome is recorded in some form
             result = to_json(result)
-    shown, fidelity = record_value(result, redactor)
+    shown, fidelity = record_result(result, redactor)
     return Outcome(
         result=shown,
         fidelity=fidelity,

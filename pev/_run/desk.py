@@ -80,7 +80,10 @@ class Desk:
             dossier.relied_on = []
             self.has_announced = self.has_announced or bool(messages)
             self.notify(event.subject, event.kind)
-            log.debug("run %s: %s", event.subject, event.kind, extra={"run_id": event.subject})
+            if log.isEnabledFor(logging.INFO):
+                run = dossier.run
+                fields = {"run_id": run.id, "run_status": run.status, "tool_name": run.tool_name}
+                log.info("run %s of %s: %s", run.id, run.tool_name, event.kind, extra=fields)
 
     def notify(self, subject: str, kind: str) -> None:
         if kind in ("granted", "new_rules"):

@@ -9,6 +9,8 @@ from msgspec.structs import replace
 
 from pev._calls.request import Refusal, Request, planned_checks
 from pev._run.dossier import Dossier
+from pev._run.process import host_name
+from pev._run.tracing import current_parent
 from pev.evidence import limits
 from pev.evidence.files.diffs import shown_path
 from pev.evidence.records.base import Metadata, new_id
@@ -51,6 +53,7 @@ def draft(
         "channel_id": _label(context.channel_id),
         "sender_id": _label(context.sender_id),
     }
+    trace_id, span_id = current_parent() or (None, None)
     repeats = previous is not None and identity is not None and previous.call_key == identity[1]
     run = Run(
         id=run_id,
@@ -67,6 +70,9 @@ def draft(
         needs_person=bool(request.asks) and (request.needs_person or request.risk == "critical"),
         started_at_utc=now,
         updated_at_utc=now,
+        host=host_name(),
+        trace_id=trace_id,
+        span_id=span_id,
         directory=shown_path(request.directory, request.redactor) or None,
         read_only=request.only_reads,
         call_id=_label(context.call_id),
@@ -112,10 +118,16 @@ def _recorded_arguments(request: Request) -> list[_Recorded]:
 
     def record(limit: int) -> list[_Recorded]:
         return [
-            record_arguments(call.arguments.values, call.tool.secret, request.redactor, limit)
+            record_arguments(call.arguments.values, call.tool.secrecy, request.redactor, limit)
             for call in calls
         ]
 
+    if request.asks and request.refusal is None and any(c.masks_hide_commands() for c in calls):
+        request.refusal = Refusal(
+            "gate_error",
+            "Part of the command looks like a secret, and masking it would hide from the approver "
+            "what would run. Pass the secret another way, such as in an environment variable.",
+        )
     if request.asks and request.refusal is None:
         if sum(call.arguments.size for call in calls) <= limits.APPROVAL_BYTES:
             whole = record(limits.APPROVAL_BYTES)

@@ -5,6 +5,7 @@ from datetime import timedelta
 from pev._calls.request import Refusal
 from pev._run.dossier import Dossier
 from pev._run.drafting import cannot_be_undone
+from pev._run.process import host_name
 from pev.errors import InvalidTransition
 from pev.evidence.records.bundles import Review
 from pev.evidence.records.files import Snapshot
@@ -110,6 +111,7 @@ def start(dossier: Dossier, lease: Lease, snapshot: Snapshot | None) -> None:
         lease=lease,
         tool_ran="unknown",
         tool_started_at_utc=dossier.now,
+        host=host_name(),
         unheard=False,
         snapshot=snapshot,
     )

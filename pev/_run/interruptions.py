@@ -66,6 +66,9 @@ def release(dossier: Dossier, code: ReasonCode, *, runs_on: bool = False) -> Non
     elif run.status in RUNNING:
         _escalate(dossier, code if run.status == "executing" else "verification_interrupted")
     else:
+        if run.still_running and run.outcome is None and code == "owner_died":
+            dossier.update(unresolved=True)  # it was cancelled, but its owner never heard that
+            dossier.warn(WHY[code])
         dossier.log("released")
     if runs_on:
         dossier.update(still_running=True)

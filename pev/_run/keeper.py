@@ -58,7 +58,7 @@ class Keeper:
         """Count one more user, unless this keeper is of no more use."""
         if self._pid != os.getpid():
             raise StoreError(
-                "This harness was opened before the process forked, and a SQLite connection "
+                "This harness was opened before the process forked, and its connections "
                 "cannot cross a fork. Open it only in the child, or use the spawn start method."
             )
         with self._lock:

@@ -43,7 +43,7 @@ class OpenPlan:
                 steps = await plan_steps.runs_of(attempt.desk, ended.id)
                 if ended.status == "rolled_back" or any(step.undo for step in steps):
                     raise AlreadyRan(f"The plan already ran, and was undone: {ended.goal}", ended)
-                if ended.unresolved:
+                if ended.unresolved and ended.status == "escalated":
                     await self._resume(ended)
                 elif objection := endings.objection(ended, fresh=False):
                     raise objection

@@ -1,6 +1,7 @@
 """Names this process, in a way that lets a neighbour on the same machine see that it has died."""
 
 import os
+import socket
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
@@ -32,3 +33,8 @@ def is_surely_dead(process_id: str) -> bool:
     except PermissionError:
         pass
     return False
+
+
+@cache
+def host_name() -> str:
+    return socket.gethostname()

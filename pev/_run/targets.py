@@ -1,7 +1,6 @@
 """Looks at the files that a call reads and writes: before it is approved, and around its tool."""
 
 import os
-import socket
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,6 +10,7 @@ from typing import TypeVar
 import anyio.to_thread
 
 from pev._calls.request import Request
+from pev._run.process import host_name
 from pev.evidence.errors import StoreError
 from pev.evidence.files import diffs, manifests
 from pev.evidence.files.blobs import Blobs, MissingBlob
@@ -35,10 +35,16 @@ class Effects:
 class Targets:
     def __init__(self, settings: Settings, salt: bytes) -> None:
         own = tuple(os.path.realpath(path) for path in settings.own_files())
+        self._spans_hosts = settings.spans_hosts
+        self.host_key = host_name() if self._spans_hosts else ""
+        """Tells this machine's paths from another's. Those who share a SQLite file share a disk."""
         self.blobs = Blobs(settings.snapshot_folder(), salt)
         self.surveyor = Surveyor(
             self.blobs, settings.snapshots.max_bytes, settings.snapshots.max_files, own
         )
+
+    def is_elsewhere(self, host: str | None) -> bool:
+        return self._spans_hosts and host not in (None, host_name())
 
     async def show_to_approver(self, request: Request) -> None:
         """Note on the request what its paths hold now, and what it would make of them."""
@@ -69,7 +75,7 @@ class Targets:
         def capture() -> Snapshot:
             manifest = self.surveyor.survey(request.writes, keep=True)
             return Snapshot(
-                host=socket.gethostname(),
+                host=host_name(),
                 taken_at_utc=now,
                 before=manifest.save(self.blobs),
                 problem=manifest.problem and diffs.shown_path(manifest.problem, request.redactor),

@@ -25,7 +25,7 @@ async def turn(desk: Desk, hold: Hold, paths: Sequence[str]) -> AsyncIterator[No
         yield
         return
     hold.has_turn = True  # from here on, whoever settles the hold gives the turn back
-    await _take(desk, hold, _keys(desk.store.salt, paths))
+    await _take(desk, hold, _keys(desk.store.salt + desk.targets.host_key.encode(), paths))
     try:
         yield
     finally:

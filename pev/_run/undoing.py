@@ -87,6 +87,8 @@ class Job:
             raise self._refuse("it has been pruned.")
         if run.snapshot is not None and run.snapshot.problem is not None:
             raise self._refuse(f"{run.snapshot.problem}.")
+        if run.snapshot is not None and self._desk.targets.is_elsewhere(run.snapshot.host):
+            raise self._refuse(f"its files are on the host {run.snapshot.host}. Undo it there.")
         if not run.undoable:
             raise self._refuse("its tool declares neither writes nor a rollback function.")
         if self._function == "planned" and self._tool.rollback is None:

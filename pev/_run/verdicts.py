@@ -119,16 +119,16 @@ def resolve(
 ) -> None:
     verified = outcome == "verified"
     _require_no_undo(dossier.run)
-    dossier.move(
-        "resolve_verified" if verified else "resolve_failed",
-        decision="proceed" if verified else "revise_plan",
-        reason_code="resolved",
-        resolution=outcome,
-        decided_by=by,
-        reason=reason,
-        unresolved=False,
-        recommendations=[] if verified else ["An operator found it failed. Revise the plan."],
-    )
+    if dossier.run.status != "cancelled" or not dossier.run.unresolved:
+        dossier.move(
+            "resolve_verified" if verified else "resolve_failed",
+            decision="proceed" if verified else "revise_plan",
+            reason_code="resolved",
+            decided_by=by,
+            reason=reason,
+            recommendations=[] if verified else ["An operator found it failed. Revise the plan."],
+        )
+    dossier.update(resolution=outcome, unresolved=False)
     dossier.decide("approved" if verified else "rejected", "evidence_review", by, reason)
     review = Review(reviewer=by, decision=outcome, notes=reason, reviewed_at_utc=dossier.now)
     dossier.add_evidence(human_reviews=[review], summary=f"{by} resolved the run as {outcome}.")

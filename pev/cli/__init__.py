@@ -28,6 +28,8 @@ COMMANDS = {
     "export": "pev.cli.export:export",
     "doctor": "pev.cli.doctor:doctor",
     "audit": "pev.cli.audit:audit",
+    "prune": "pev.cli.audit:prune",
+    "backup": "pev.cli.audit:backup",
 }
 
 

@@ -16,7 +16,13 @@ from pev.settings.types import HarnessSettings, Settings
 Source = str | os.PathLike[str] | Mapping[str, Any] | Settings | None
 
 _SECTIONS = ("harness", "OpenClaw")
-_ONLY_IN_HARNESS = ("planExecuteVerify", "executionMode")
+_ONLY_IN_HARNESS = (
+    "planExecuteVerify",
+    "executionMode",
+    "requireApprovalForRisk",
+    "contractRequiredFor",
+)
+_LIKELY_OURS = ("tools", "rules", "approvals", "enabled")
 
 
 class _Security(msgspec.Struct, rename="camel"):
@@ -71,6 +77,8 @@ def _settings(root: Any, file: Path | None) -> Settings:
         if "harness" in inner and "harness" in found:
             raise InvalidInput("harness: It stands both at the root and under OpenClaw. Keep one.")
         found |= inner
+    elif stray := next((key for key in root if nearest(str(key), _LIKELY_OURS, 0.85)), None):
+        raise InvalidInput(f'{stray}: This belongs inside the "harness" object. Move it there.')
     path, section = found.get("harness", ("harness", {}))
     harness = decode(section, HarnessSettings, strict=True, path=path)
     around = decode(host, _Host, path=host_path)
@@ -149,6 +157,8 @@ def _notices(harness: HarnessSettings, section: Mapping[str, Any]) -> tuple[str,
             f'executionMode is "{harness.execution_mode}" but planExecuteVerify.enabled is '
             f"{str(pev.enabled).lower()}. They disagree, and PEV is on. Make them agree."
         )
+    if pev.require_approval_for_risk and "critical" not in pev.require_approval_for_risk:
+        notices.append("requireApprovalForRisk leaves out critical, so such calls ask no one.")
     if pev.regression_categories:
         notices.append(
             "planExecuteVerify.regressionCategories is unsupported: pev runs no regression suite."

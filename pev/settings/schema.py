@@ -1,6 +1,5 @@
-"""The JSON Schema of a settings file, for editors. `python -m pev.settings.schema` prints it."""
+"""The JSON Schema of a settings file, for editors."""
 
-import json
 from typing import Any
 
 import msgspec
@@ -21,7 +20,3 @@ def json_schema() -> dict[str, Any]:
         },
         "$defs": msgspec.json.decode(msgspec.json.encode(definitions)),
     }
-
-
-if __name__ == "__main__":
-    print(json.dumps(json_schema(), indent=2))

@@ -10,8 +10,10 @@ from typing import Annotated, Literal, get_args
 from msgspec import Meta, Struct
 
 from pev.errors import SettingsError
+from pev.evidence.decoding import nearest
 from pev.evidence.records.base import Risk
 from pev.evidence.records.ledger import Bounds
+from pev.evidence.redaction import redact
 from pev.verifiers.builtin import Posture
 from pev.verifiers.waiting import StoredCheck
 
@@ -36,6 +38,15 @@ Text = Annotated[str, Meta(min_length=1)]
 
 def _about(text: str) -> Meta:
     return Meta(description=text)
+
+
+def check_category(category: str | None) -> None:
+    """Any text is a category, but a near miss of a trigger's would fail to set it off."""
+    known = ("shell", "browser", "external_api")
+    if category and category.lower() not in known and (guess := nearest(category, known, 0.8)):
+        raise ValueError(
+            f'The category "{category}" is not "{guess}". Mend it, or use another word'
+        )
 
 
 class Section(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):
@@ -67,7 +78,12 @@ class PlanExecuteVerify(Section, frozen=True, kw_only=True):
 
 
 class StoreSettings(Section, frozen=True, kw_only=True):
-    url: Annotated[Text, _about("The path of the SQLite file, or `env:NAME`.")] = ".pev/pev.db"
+    def __repr__(self) -> str:
+        return f"StoreSettings(url={redact(self.url)!r}, lease_seconds={self.lease_seconds!r})"
+
+    url: Annotated[
+        Text, _about("The path of a SQLite file, a `postgresql://` URL, or `env:NAME`.")
+    ] = ".pev/pev.db"
     lease_seconds: Annotated[
         Seconds, _about("The silence after which a run's owner counts as dead.")
     ] = 15
@@ -93,6 +109,10 @@ class TimeoutSettings(Section, frozen=True, kw_only=True):
 
 
 class SnapshotSettings(Section, frozen=True, kw_only=True):
+    folder: Annotated[
+        Text | None,
+        _about("Where they are kept. By default beside a SQLite store, else `.pev/snapshots`."),
+    ] = None
     max_bytes: Annotated[
         int, Meta(ge=0), _about("A call whose `writes` hold more than this cannot be undone.")
     ] = 256 * 1024 * 1024
@@ -143,9 +163,13 @@ class ToolSettings(Section, frozen=True, kw_only=True):
     command: Text | None = None
     content: Text | None = None
     secret: tuple[Text, ...] | str = ()
+    not_secret: tuple[Text, ...] | str = ()
     verify: tuple[StoredCheck, ...] = ()
     timeout: Seconds | None = None
     retry_safe: bool | None = None
+
+    def __post_init__(self) -> None:
+        check_category(self.category)
 
 
 class Rule(Section, frozen=True, kw_only=True):
@@ -258,15 +282,30 @@ class Settings(HarnessSettings, frozen=True, kw_only=True):
             raise SettingsError("store.url: A store must be durable. Give the path of a file.")
         if "://" in url:
             return url
+        if re.match(r"(?i)(postgres\w*|sqlite\w*|env)\W*:|host=", url):
+            raise SettingsError(
+                "store.url: Give postgresql://USER@HOST/DATABASE, or a file's path."
+            )
         return self.path(url)
 
+    @property
+    def spans_hosts(self) -> bool:
+        """Whether processes on other machines, with other files, may share the store."""
+        return isinstance(self.store_location(), str)
+
     def own_files(self) -> list[Path]:
-        """The store and its signing key, which no tool has any business with."""
-        store, key = Path(self.store_location()), self.audit.key
-        return [store, self.path(key) if key and key[:4] != "env:" else store.with_suffix(".key")]
+        """The store, its snapshots and its signing key, which no tool has any business with."""
+        store, key = self.store_location(), self.audit.key
+        files = [self.snapshot_folder()]
+        if isinstance(store, Path):
+            files += [store, store.with_suffix(".key")]
+        return [*files, self.path(key)] if key and key[:4].casefold() != "env:" else files
 
     def snapshot_folder(self) -> Path:
-        return Path(f"{os.path.realpath(self.store_location())}-snapshots")
+        store = self.store_location()
+        if self.snapshots.folder is None and isinstance(store, Path):
+            return Path(f"{os.path.realpath(store)}-snapshots")
+        return self.path(self.snapshots.folder or ".pev/snapshots")
 
     def path(self, text: str) -> Path:
         """A path from the settings, which may have been written on Windows."""

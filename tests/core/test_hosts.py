@@ -117,3 +117,11 @@ async def test_an_ungoverned_tool_does_not_pass_its_call_id_on(harness):
     with pev.context(call_id="c"):
         await outer()
     assert len(await harness.runs()) == 2
+
+
+async def test_an_approved_command_does_not_run_in_another_folder(harness, monkeypatch, tmp_path):
+    assert await fate(harness, "sh", {"line": "make clean"}, **SHELL) == "ask"
+    await harness.approve((await last_run(harness)).id)
+    (tmp_path / "other").mkdir()
+    monkeypatch.chdir("other")
+    assert await fate(harness, "sh", {"line": "make clean"}, **SHELL) == "stale_target"

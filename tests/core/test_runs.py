@@ -173,6 +173,7 @@ def test_importing_pev_loads_nothing_heavy(spawn):
     loaded = set(process.stdout.read().split())
     assert "pev" in loaded
     assert not loaded & {"aiohttp", "click", "rich", "tree_sitter", "cryptography", "pydantic"}
+    assert not loaded & {"opentelemetry", "prometheus_client", "asyncpg", "psycopg"}
 
 
 def test_a_harness_that_nobody_opened_works_across_loops_and_lets_the_process_exit(
@@ -223,6 +224,7 @@ async def test_methods_and_every_kind_of_parameter(harness):
     recorded = (await last_run(harness)).arguments
     assert recorded == {"first": "a", "rest": ["b"], "sep": "-", "last": "c"}
     assert await asyncio.to_thread(Tools().join, "a", first="z") == "a-z"
+    assert (await last_run(harness)).arguments == {"first": "a", "sep": "-", "**first": "z"}
 
 
 async def test_a_sync_tool_that_returns_a_coroutine_is_not_called_a_success(harness):

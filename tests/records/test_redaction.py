@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pev
-from pev.evidence.redaction import MASK, is_secret_name, redact
+from pev.evidence.redaction import MASK, Redactor, is_secret_name, redact
 from pev.evidence.values import record_text, record_value
 from tests.support import last_run, stored_bytes
 
@@ -34,6 +34,12 @@ DUMMY = "Zq8dummy7value0123456789abcdefABCDEF"
         f"{{'client_secret': 'a;{DUMMY}'}}",
         f"deploy --api-key {DUMMY}",
         f"deploy --db-password='{DUMMY}'",
+        f"DB_PASS={DUMMY} SECRET_KEY_BASE={DUMMY}",
+        f"mysql -u root -p{DUMMY} shop",
+        f'{{"auth":"{DUMMY}", "password": "a; {DUMMY}"}}',
+        f'Cookie: sid="{DUMMY}"',
+        f"<db.password>{DUMMY}</db.password>",
+        f"password=Tr0ub&{DUMMY}",
         f"sk-proj-{DUMMY}",
         f"ghp_{DUMMY}",
         f"xoxb-{DUMMY}",
@@ -56,6 +62,12 @@ def test_credentials_are_found_by_their_shape(text):
         "https://a.invalid:8080/a@b",
         "if token == other: pass",
         "TOKEN=$OTHER run",
+        "TOKEN= ./wipe.sh",
+        "token = shutil.rmtree('data')",
+        "def login(password: str, token: Optional[str]=None)",
+        "SET password = NULL",
+        "rm -r sk-production-database",
+        "curl http://h.invalid:80;reboot;@x",
         "a1b2c3d4e5f60718293a4b5c6d7e8f9012345678",
     ],
 )
@@ -71,6 +83,7 @@ def test_ordinary_text_is_left_alone(text):
         'TOKEN="$(rm -r scratch)"',
         "TOKEN=a`rm -r scratch`",
         'echo "password=" ; rm -r scratch ; echo "x"',
+        "echo 'token='x;rm -r scratch;echo 'y'",
         "echo cookie: a=b; rm -r scratch",
         "echo authorization: x && rm -r scratch",
         "echo -----BEGIN PRIVATE KEY-----\nrm -r scratch\n-----END PRIVATE KEY-----",
@@ -81,6 +94,10 @@ def test_a_mask_does_not_hide_what_a_command_would_run(command):
 
 
 def test_names():
+    assert all(map(is_secret_name, ["API Key", "access_tokens", "token_value", "db.password"]))
+    assert not any(
+        map(is_secret_name, ["tests/test_password.py", "cookie.js", "secrets_to_delete"])
+    )
     secret = (
         "password DB_PASSWD X-Api-Key apiKey private_key Set-Cookie accessToken secret_key_base"
     )
@@ -191,3 +208,18 @@ def test_a_value_without_a_note_comes_back_exactly(value):
     shown, note = record_value(value)
     back = msgspec.json.decode(msgspec.json.encode(shown))
     assert note is not None or repr(back) == repr(value)
+
+
+async def test_a_secret_is_found_in_its_parts_and_in_the_rest_of_a_result(harness, tmp_path):
+    def login(key, token):
+        return {"access_token": "dummy-one", "next": "/cb?t=dummy-one", "line": key.split()[1]}
+
+    args = {"key": "first-line\ndummy-two", "token": "USDC"}
+    await harness.execute("login", args, login, secret="key", not_secret="token")
+    assert b"dummy-" not in stored_bytes(tmp_path)
+    assert (await last_run(harness)).arguments["token"] == "USDC"
+
+
+def test_many_secrets_are_masked_as_few_are():
+    secrets = [f"pw-{n}-{'x' * (n % 5)}" for n in range(500)]
+    assert Redactor(secrets)("a pw-7-xx, pw-499-xxxx and pw-x") == f"a {MASK}, {MASK} and pw-x"

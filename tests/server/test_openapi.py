@@ -103,6 +103,8 @@ async def values_in(response):
         return [json.loads((await next_frame(response))["data"])]
     if response.content_type == "application/json":
         return [await response.json()]
+    if response.content_type == "text/plain":
+        return [await response.text()]
     return [json.loads(line) for line in (await response.read()).splitlines()]
 
 

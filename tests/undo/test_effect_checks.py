@@ -1,5 +1,6 @@
 import asyncio
 import dataclasses
+import hashlib
 import os
 import sqlite3
 import sys
@@ -19,6 +20,7 @@ from pev.verifiers import (
     file_changed,
     file_contains,
     file_exists,
+    file_has_digest,
     http_responds,
     result_is,
     sqlite_returns,
@@ -58,6 +60,8 @@ async def test_a_tool_that_claims_a_file_it_never_wrote_is_caught(harness):
         (file_contains("pipe", "x"), "failed", "not a file"),
         (file_contains("big", "needle"), "passed", "needle"),
         (file_exists(Path("{odd}")), "passed", "{odd}"),
+        (file_has_digest("{{odd}}", ["0", hashlib.sha256().hexdigest()]), "passed", "exactly"),
+        (file_has_digest("a.txt", hashlib.sha256().hexdigest()), "failed", "other content"),
         (file_changed("a.txt"), "unknown", "writes"),
     ],
 )

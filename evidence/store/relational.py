@@ -1,0 +1,142 @@
+"""The operations that every SQL store does alike. Each gives its own statements, by name."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from pev.evidence.journal import Event, JournalEntry
+from pev.evidence.records.base import Page, Stored
+from pev.evidence.records.ledger import LedgerEntry
+from pev.evidence.records.runs import Run
+from pev.evidence.store import tables
+from pev.evidence.store.interface import Query, S, Tally
+from pev.evidence.store.tables import KINDS, TABLES, Row, from_doc, from_micros, to_micros
+
+_NEVER = 2**63 - 1
+
+
+class RelationalStore(ABC):
+    _sql: Mapping[str, str]
+
+    @abstractmethod
+    def now(self) -> datetime: ...
+
+    @abstractmethod
+    async def _read(self, sql: str, **parameters: Any) -> list[Any]: ...
+
+    @abstractmethod
+    async def _write(self, statements: Sequence[tuple[str, Row]]) -> None:
+        """Run them in order, even if the caller is cancelled. Each may safely run twice."""
+
+    def _filter(self, column: str) -> str:
+        return f"AND record.{column} = :{column}"
+
+    async def get(self, kind: type[S], id: str) -> S | None:
+        rows = await self._read(self._sql["get"].format(table=TABLES[kind].name), id=id)
+        return from_doc(rows[0][0], kind) if rows else None
+
+    async def page(self, kind: type[S], query: Query) -> Page[S]:
+        table = TABLES[kind]
+        rising = query.oldest_first
+        start = (-_NEVER if rising else _NEVER, 0)
+        at, at_seq = tables.from_cursor(query.cursor) if query.cursor else start
+        since = to_micros(query.since) if query.since else -_NEVER
+        until = to_micros(query.until) if query.until else _NEVER
+        filtered = [name for name in (*table.copied, *table.also_filtered) if name in query.equal]
+        sql = self._sql["page_by_tag" if "tag" in query.equal else "page"].format(
+            table=table.name,
+            filters=" ".join(map(self._filter, filtered)),
+            past=">" if rising else "<",
+            order="ASC" if rising else "DESC",
+        )
+        rows = await self._read(
+            sql,
+            **query.equal,
+            owner=table.name,
+            # The cursor narrows the range too, since SQLite seeks on just one bound of a column.
+            since=max(since, at) if rising else since,
+            until=until if rising else min(until, at),
+            at=at,
+            at_seq=at_seq,
+            limit=query.limit + 1,
+        )
+        page = Page(from_doc(doc, kind) for _, _, doc in rows[: query.limit])
+        if len(rows) > query.limit:
+            page.next_cursor = tables.to_cursor(*rows[query.limit - 1][:2])
+        return page
+
+    async def ids(self, kind: type[S], prefix: str) -> list[str]:
+        rows = await self._read(self._sql["ids"].format(table=TABLES[kind].name), prefix=prefix)
+        return [id for (id,) in rows]
+
+    async def grants(self) -> list[LedgerEntry]:
+        return [from_doc(doc, LedgerEntry) for (doc,) in await self._read(self._sql["grants"])]
+
+    async def tally(self, since: datetime, span_seconds: int) -> Tally:
+        outcomes, tools, waits, pending = [
+            await self._read(
+                self._sql[f"tally_{part}"], since=to_micros(since), span=span_seconds * 10**6
+            )
+            for part in ("outcomes", "tools", "waits", "pending")
+        ]
+        return Tally(outcomes, tools, [seconds for (seconds,) in waits], pending[0][0])
+
+    async def run_records(self, run_id: str) -> list[Stored]:
+        rows = await self._read(self._sql["run_records"], id=run_id)
+        return [from_doc(doc, KINDS[table]) for table, doc in rows]
+
+    async def overdue_runs(self) -> list[Run]:
+        rows = await self._read(self._sql["overdue_runs"], now=to_micros(self.now()))
+        return [from_doc(doc, Run) for (doc,) in rows]
+
+    async def drop_turn(self, claim: str) -> None:
+        await self._write([(self._sql["drop_turn"], {"claim": claim})])
+
+    async def renew_lease(self, process: str, until: datetime) -> None:
+        row = {"process": process, "until": to_micros(until), "now": to_micros(self.now())}
+        await self._write([(self._sql["forget_leases"], row), (self._sql["renew_lease"], row)])
+
+    async def leased_until(self, process: str) -> datetime | None:
+        rows = await self._read(self._sql["leased_until"], process=process)
+        return from_micros(rows[0][0]) if rows else None
+
+    async def journal(self, after: int, limit: int, subject: str | None) -> list[JournalEntry]:
+        sql = self._sql["journal" if subject is None else "journal_of"]
+        rows = await self._read(sql, after=after, limit=limit, subject=subject)
+        return [
+            JournalEntry(seq=seq, hash=digest.hex(), event=from_doc(doc, Event))
+            for seq, digest, doc in rows
+        ]
+
+    async def journal_size(self) -> int:
+        ((size,),) = await self._read(self._sql["journal_size"])
+        return int(size)
+
+    async def put_session(self, secret_hash: str, token_id: str, expires: datetime) -> None:
+        row = {"secret_hash": secret_hash, "token_id": token_id, "expires": to_micros(expires)}
+        sweep = {"secret_hash": secret_hash, "now": to_micros(self.now())}
+        await self._write([(self._sql["delete_session"], sweep), (self._sql["put_session"], row)])
+
+    async def get_session(self, secret_hash: str) -> tuple[str, datetime] | None:
+        now = to_micros(self.now())
+        rows = await self._read(self._sql["get_session"], secret_hash=secret_hash, now=now)
+        return (rows[0][0], from_micros(rows[0][1])) if rows else None
+
+    async def delete_session(self, secret_hash: str) -> None:
+        row = {"secret_hash": secret_hash, "now": to_micros(self.now())}
+        await self._write([(self._sql["delete_session"], row)])
+
+    async def postpone_message(self, id: str, attempts: int, due: datetime | None) -> None:
+        row = {"id": id, "attempts": attempts, "due": due and to_micros(due)}
+        await self._write([(self._sql["postpone_message"], row)])
+
+    async def delete_message(self, id: str) -> None:
+        await self._write([(self._sql["delete_message"], {"id": id})])
+
+    async def outbox_size(self) -> tuple[int, int]:
+        ((waiting, given_up),) = await self._read(self._sql["outbox_size"])
+        return waiting, given_up
+
+    async def problems(self) -> list[str]:
+        return [problem for (problem,) in await self._read(self._sql["problems"])]

@@ -1,0 +1,86 @@
+"""The files and passages that are derived from the code. Run this module to rewrite them."""
+
+import ast
+import json
+import re
+from pathlib import Path
+
+import msgspec
+from msgspec import inspect as types
+
+import pev
+from pev.evidence import limits
+from pev.settings.schema import json_schema
+from pev.settings.types import HarnessSettings
+from tests.support import ROOT
+
+
+def table(header, rows):
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+
+
+def unwrap(kind):
+    """A type without its annotation, its None, or the list that it is an item of."""
+    match kind:
+        case types.Metadata():
+            return unwrap(kind.type)
+        case types.VarTupleType():
+            return unwrap(kind.item_type)
+    return kind
+
+
+def setting_rows(struct, prefix=""):
+    for field in struct.fields:
+        key, kind = prefix + field.encode_name, unwrap(field.type)
+        about = getattr(field.type, "extra_json_schema", {}).get("description")
+        if about:
+            default = {} if field.default_factory is dict else field.default
+            shown = f"`{json.dumps(default)}`" if default not in (msgspec.NODEFAULT, None) else ""
+            if isinstance(kind, types.LiteralType):
+                about += f" Values: {', '.join(f'`{value}`' for value in kind.values)}."
+            yield f"`{key}`", "required" if field.required else shown, about
+        if isinstance(kind, types.StructType):
+            yield from setting_rows(kind, f"{key}[]." if about else f"{key}.")
+
+
+def limit_rows():
+    names = []
+    for node in ast.parse(Path(limits.__file__).read_text()).body:
+        if isinstance(node, ast.Assign) and node.targets[0].id not in ("KIB", "MIB"):
+            names.append(node.targets[0].id)
+        elif isinstance(node, ast.Expr) and names:
+            values = ", ".join(f"{getattr(limits, name):,}" for name in names)
+            yield ", ".join(f"`{name}`" for name in names), values, node.value.value
+            names = []
+
+
+def passages():
+    moves = [f"    {start} --> {end}: {event}" for start, event, end in pev.Harness.transitions()]
+    return {
+        "machine": "\n".join(
+            ["```mermaid", "stateDiagram-v2", "    [*] --> planned", *moves, "```"]
+        ),
+        "limits": table(["in `pev.evidence.limits`", "value", "meaning"], limit_rows()),
+        "settings": table(
+            ["key", "default", "meaning"], setting_rows(types.type_info(HarnessSettings))
+        ),
+    }
+
+
+def files():
+    found = {ROOT / "config/settings.schema.json": json.dumps(json_schema(), indent=2) + "\n"}
+    texts = passages()
+    for path in ROOT.glob("docs/*.md"):
+        found[path] = re.sub(
+            r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)",
+            lambda match: f"{match[1]}{texts[match[2]]}\n{match[3]}",
+            path.read_text(),
+            flags=re.DOTALL,
+        )
+    return found
+
+
+if __name__ == "__main__":
+    for path, text in files().items():
+        if text != path.read_text():
+            path.write_text(text)

@@ -1,0 +1,73 @@
+"""The manual's examples run. Pages about a part are tested beside that part."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from pev.settings import load
+from tests import generated
+from tests.support import ROOT
+
+PAGES = ["README.md", *(f"docs/{name}.md" for name in ("tools", "approvals", "checks", "undo"))]
+
+
+def blocks(page, language):
+    text = (ROOT / page).read_text()
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+def run(*command, **variables):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    done = subprocess.run(
+        command, env={**os.environ, "PATH": path, **variables}, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_a_pages_python_runs_from_top_to_bottom(page):
+    Path("page.py").write_text("\n".join(blocks(page, "python")))
+    output = run(sys.executable, "page.py")
+    if page == "README.md":
+        saved, failure, content = output.splitlines()
+        assert (saved, content) == ("Saved.", "hello") and 'found "goodb"' in failure
+
+
+@pytest.mark.parametrize("page", ["docs/approvals.md", "docs/checks.md", "docs/settings.md"])
+def test_a_pages_settings_load(page):
+    assert {load(json.loads(block)).enabled for block in blocks(page, "json")} == {True}
+
+
+def test_first_steps():
+    page = "docs/first-steps.md"
+    Path("agent.py").write_text(blocks(page, "python")[0])
+    init, park, approve, prove = blocks(page, "sh")
+    output = run("sh", "-ec", init + park)
+    assert "+hello" in output and not Path("notes.md").exists()
+    id = re.search(r"pev_\w+", output)[0][:10]
+    assert "Wrote notes.md." in run("sh", "-ec", approve, ID=id)
+    assert Path("notes.md").read_text() == "hello\n"
+    run("sh", "-ec", prove, ID=id)
+    assert not Path("notes.md").exists()
+
+
+def test_what_is_generated_is_in_step():
+    stale = [path.name for path, text in generated.files().items() if text != path.read_text()]
+    assert stale == [], "run `make generate`"
+
+
+def test_every_link_between_pages_leads_somewhere():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    links = [
+        page.parent / target
+        for page in pages
+        for target in re.findall(r"\]\((?!http)([\w./-]+)[)#]", page.read_text())
+    ]
+    assert links and [link for link in links if not link.exists()] == []
+    assert set(ROOT.glob("docs/*.md")) <= set(links)
