@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+import pev
 from tests.support import ROOT, last_run, run_in
 
 AT_ONCE = {"approvals": "operators", "waitSeconds": 0}
@@ -84,6 +85,25 @@ async def test_an_interrupted_call_needs_a_person_the_next_time(harness, call):
 async def test_a_call_that_the_hook_never_saw_begin_is_let_be(harness, call):
     assert await call("Bash", command="make").after() is None
     assert not await harness.runs()
+
+
+async def test_a_refused_call_that_ran_all_the_same_is_pointed_out(open_harness, call):
+    await open_harness(rules=[{"effect": "deny"}])
+    made = call("Bash", command="make")
+    await made.before()
+    assert await made.failed("A hook denied it") is None
+    with pytest.raises(pev.InvalidTransition, match="The tool ran, although"):
+        await made.after()
+
+
+async def test_a_prompt_that_is_answered_late_is_still_recorded(open_harness, call):
+    harness = await open_harness(timeouts={"hostedSeconds": 0.01})
+    made = call("Bash", command="make")
+    assert (await made.before())[0] == "ask"
+    assert (await run_in(harness, "cancelled")).reason_code == "dropped_by_host"
+    assert await made.after() is None
+    run = await last_run(harness)
+    assert (run.tool_ran, run.decided_by) == ("yes", "Claude Code's prompt")
 
 
 async def test_off_means_off(call, tmp_path):

@@ -125,7 +125,7 @@ echo {} > sub/pev.json
 cd sub && rm -rf *
 rm -rf sub empty *.txt.bak
 ruff format .
-python -m pytest tests/pev
+python -m pytest -q pev tests
 python -c "print(1)"
 make > $LOG
 """.strip().splitlines()

@@ -51,6 +51,8 @@ async def _report(
     if run.outcome is not None:  # the event has come twice
         return None
     if run.tool_ran == "no":
+        if event.hook_event_name == "PostToolUseFailure":  # an echo of the hook's own refusal
+            return None
         raise pev.InvalidTransition(f"The tool ran, although run {run.id} is {run.status}.")
     if event.reports("userModified"):
         return await _altered(harness, event, run, args)

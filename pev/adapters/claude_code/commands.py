@@ -82,14 +82,15 @@ class _Scope:
         variables = {**self._variables, "PWD": self._folders[0]}
         return Template(word.replace("$(pwd)", "$PWD")).safe_substitute(variables)
 
-    def paths(self, word: str) -> list[str]:
+    def paths(self, word: str, *, globs: bool = True) -> list[str]:
         """Every path that the word may stand for."""
         found = []
         if word and word.isprintable():
             for spelling in islice(_unbraced(self.filled(word)), _MOST_MATCHES):
                 path = os.path.expanduser(spelling)
+                is_glob = globs and re.search(r"[*?[]", path)
                 for folder in self._folders:
-                    matches = glob.iglob(path, root_dir=folder) if glob.has_magic(path) else ()
+                    matches = glob.iglob(path, root_dir=folder) if is_glob else ()
                     for name in (path, *islice(matches, _MOST_MATCHES)):
                         found.append(os.path.join(folder, name))
         return list(dict.fromkeys(found))
@@ -111,10 +112,11 @@ def _of_segment(segment: Segment, scope: _Scope, places: Places) -> Iterator[str
         return
     # `--file=x` and `of=x` name a file too.
     words = dict.fromkeys(part for word in argv[1:] for part in (word, word.partition("=")[2]))
-    named = [path for word in words for path in scope.paths(word)]
+    harmless = _leaves_its_operands(segment)
+    named = [path for word in words for path in scope.paths(word, globs=not harmless)]
     for path in named:
         yield from places.reading(path)
-    if _leaves_its_operands(segment):
+    if harmless:
         return
     if pev_usage.is_passed_on([*map(scope.filled, argv)]):
         yield _OWN_GATE
@@ -152,7 +154,7 @@ def _of_folders(segment: Segment, scope: _Scope, places: Places) -> Iterator[str
                 if merges:
                     yield from places.filling(folder, source)
     if program in _REACHES_INSIDE:
-        for word in operands:
+        for word in dict.fromkeys(operands):
             for path in scope.paths(word):
                 yield from places.removing(path)
 

@@ -34,8 +34,8 @@ def expectations(name: str, key: str, args: Mapping[str, Any]) -> dict[str, Any]
         found["content"] = lambda call: texts[0]
     # A digest in the contract would let a short secret be guessed.
     if texts and redact_content(path, texts[0], redact) == texts[0]:
-        digests = dict.fromkeys(sha256(_encoded(text)).hexdigest() for text in texts)
-        return {**found, "verify": [verifiers.file_has_digest(target, list(digests))]}
+        digests = [sha256(_encoded(text)).hexdigest() for text in dict.fromkeys(texts)]
+        return {**found, "verify": [verifiers.file_has_digest(target, digests)]}
     checks = [verifiers.file_exists(target)]
     if before not in texts and (before is not None or name != "Write"):
         checks.append(verifiers.file_changed(target))

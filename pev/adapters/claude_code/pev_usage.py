@@ -33,10 +33,11 @@ def arguments(segment: Segment) -> Sequence[str] | None:
     if _NAME.fullmatch(argv[0]) or ("/" in argv[0] and _NAME.fullmatch(_resolved(argv[0]))):
         return argv[1:]
     if _PYTHON.fullmatch(segment.program):
-        for at, word in enumerate(argv[1:], 1):
-            is_script = at == 1 or argv[at - 1].startswith("-") or argv[at - 2] in ("-X", "-W")
-            if is_script and (_MODULE.fullmatch(word) or _NAME.fullmatch(word)):
+        for at, (before, word) in enumerate(pairwise(argv), 1):
+            if _MODULE.fullmatch(word) or _NAME.fullmatch(word):
                 return argv[at + 1 :]
+            if not word.startswith("-") and before not in ("-X", "-W"):
+                break  # it runs something else
     return None
 
 
