@@ -159,6 +159,10 @@ class Redactor:
             self._lengths.setdefault(spelling[:4], set()).add(len(spelling))
         self._secrets = sorted(spellings - self._indexed, key=len, reverse=True)
 
+    @property
+    def knows_secrets(self) -> bool:
+        return bool(self._given)
+
     def knowing(self, secrets: Iterable[str]) -> "Redactor":
         return type(self)(self._given.union(secrets))
 

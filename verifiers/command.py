@@ -19,6 +19,8 @@ from pev.verifiers.templates import fill, fill_path
 
 _KEPT_BYTES = 64 * 1024
 _SHOWN_CHARS = 1800
+_GRACE_SECONDS = 3
+"""To stop a program whose time is up, and still report what it had said."""
 
 
 class CommandSucceeds(EffectCheck, frozen=True, tag="command_succeeds"):
@@ -33,7 +35,7 @@ class CommandSucceeds(EffectCheck, frozen=True, tag="command_succeeds"):
             raise ValueError('Give the command as a list of arguments, such as ["make", "test"]')
 
     def seconds(self, default: float) -> float:
-        return self.timeout or default
+        return (self.timeout or default) + _GRACE_SECONDS
 
     def rooted(self, directory: str) -> Self:
         return self if self.cwd == "." else replace(self, cwd=under(directory, self.cwd))
@@ -41,6 +43,7 @@ class CommandSucceeds(EffectCheck, frozen=True, tag="command_succeeds"):
     async def __call__(self, call: Call) -> Check:
         argv = [fill(word, call) for word in self.argv]
         output = bytearray()
+        deadline = anyio.current_effective_deadline() - _GRACE_SECONDS
         process = await anyio.open_process(
             argv,
             cwd=fill_path(self.cwd, call),
@@ -52,7 +55,7 @@ class CommandSucceeds(EffectCheck, frozen=True, tag="command_succeeds"):
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(_collect, process, output)
                 # Not wait(): that also waits for any child that still holds the pipe.
-                while process.returncode is None:
+                while (code := process.returncode) is None and anyio.current_time() < deadline:
                     await anyio.sleep(0.005)
                 _kill_group(process)
                 tasks.cancel_scope.deadline = anyio.current_time() + 1
@@ -62,15 +65,18 @@ class CommandSucceeds(EffectCheck, frozen=True, tag="command_succeeds"):
             with anyio.move_on_after(1, shield=True):
                 await process.aclose()
         text = safe_text(call, output.decode(errors="replace"))
-        return verdict(
-            process.returncode == 0,
+        check = verdict(
+            code == 0,
             f"{argv[0]} to exit with 0",
-            f"exit code {process.returncode}, after {quoted(call, text[-200:])}",
+            f"exit code {code}, after {quoted(call, text[-200:])}",
             # Each word is redacted before it is quoted, since quoting can split a secret.
             command=shlex.join(safe_word(call, word) for word in argv),
-            exit_code=process.returncode,
+            exit_code=code,
             details=text if len(text) <= _SHOWN_CHARS else f"[shortened] ...{text[-_SHOWN_CHARS:]}",
         )
+        if code is None:
+            return replace(check, status="unknown", summary=f"{argv[0]} timed out, and was killed.")
+        return check
 
 
 async def _collect(process: anyio.abc.Process, output: bytearray) -> None:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from pev.evidence.files.blobs import chunks_of
 from pev.evidence.records.bundles import Check
-from pev.verifiers.call import Call, quoted
+from pev.verifiers.call import Call, quoted, safe_word
 from pev.verifiers.callbacks import call_back
 from pev.verifiers.effect import EffectCheck, under, verdict
 from pev.verifiers.templates import fill, fill_path
@@ -85,7 +85,10 @@ class FileContains(_FileCheck, frozen=True, tag="file_contains"):
             window = window[-overlap:] + chunk
             if any(needle in window for needle in needles):
                 return verdict(True, expected, "")
-        return verdict(not text, expected, quoted(call, start.decode(errors="replace"), path))
+        # Where a secret should be, there is likely an older one.
+        is_secret = safe_word(call, text) != text
+        found = "other content" if is_secret else quoted(call, start.decode(errors="replace"), path)
+        return verdict(not text, expected, found)
 
 
 class FileHasDigest(_FileCheck, frozen=True, tag="file_has_digest"):

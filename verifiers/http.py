@@ -64,7 +64,7 @@ class HttpResponds(EffectCheck, frozen=True, tag="http_responds"):
 
 
 def _segment(value: str) -> str:
-    if value in (".", ".."):
+    if value in ("", ".", ".."):
         raise TemplateError(f"{value!r} would name another resource")
     return quote(value, safe="", errors="surrogateescape")
 

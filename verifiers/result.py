@@ -56,7 +56,7 @@ def _mismatch(value: Any, wanted: Any) -> str | None:
             return "; ".join(f"{found['loc']}: {found['msg']}" for found in error.errors()[:3])
         return None
     try:
-        msgspec.convert(value, wanted, from_attributes=wanted is not dict)
+        msgspec.convert(value, wanted)
     except msgspec.ValidationError as error:
         return str(error)
     return None

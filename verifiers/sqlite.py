@@ -37,7 +37,10 @@ class SqliteReturns(EffectCheck, frozen=True, tag="sqlite_returns"):
         return replace(self, database=under(directory, self.database))
 
     async def __call__(self, call: Call) -> Check:
-        uri = f"{Path(fill_path(self.database, call)).as_uri()}?mode=ro"
+        path = Path(fill_path(self.database, call))
+        if not path.is_file():
+            return Check(summary=f"There is no database at {path}.")
+        uri = f"{path.as_uri()}?mode=ro"
         params, wanted = fill_value(self.params, call), fill_value(self.rows, call)
         abandoned = threading.Event()
 

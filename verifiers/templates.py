@@ -45,7 +45,12 @@ def fill_path(template: str, call: Call) -> str:
     path = fill(template, call)
     if not path:
         raise TemplateError(f"the path {template} is empty")
-    return os.path.join(call.directory, path)
+    literal = os.path.join(call.directory, path)
+    return (
+        literal
+        if os.path.lexists(literal)
+        else os.path.join(call.directory, os.path.expanduser(path))
+    )
 
 
 def _value(name: str, call: Call) -> Any:

@@ -14,7 +14,9 @@ from pev.evidence.redaction import MASK, Redactor, Withholder
 from pev.evidence.values import record_text
 
 _ENV_FILE = re.compile(r"(^|\.)env(rc)?($|\.)")
-_ENV_VALUE = re.compile(r"(?m)^([ \t]*+(?:export )?[\w.]++[ \t]*+=)[^\r\n]++")
+_ENV_LINE = re.compile(
+    r"(?m)^([ \t]*+(?:export )?[A-Za-z_][\w.-]{0,63}+[ \t]*+=(?=[^=\r\n]))?[^\r\n]++"
+)
 _KEY_FILE = re.compile(r"^(id_(rsa|dsa|ecdsa|ed25519)|\.?(netrc|pgpass|htpasswd)|token)$|\.key$")
 
 Reader = Callable[[], Iterable[bytes]]
@@ -25,7 +27,7 @@ def redact_content(path: str, text: str, redactor: Redactor) -> str:
     name = os.path.basename(path).lower()
     if _KEY_FILE.search(name):
         return MASK if text else text
-    return redactor(_ENV_VALUE.sub(rf"\1{MASK}", text) if _ENV_FILE.search(name) else text)
+    return redactor(_ENV_LINE.sub(rf"\1{MASK}", text) if _ENV_FILE.search(name) else text)
 
 
 def shown_path(path: str, redactor: Redactor) -> str:
@@ -38,6 +40,8 @@ def describe_changes(
     """What a tool has just changed. The new content is read from the files themselves."""
     paths = before.differences(after)
     changes, room = [], limits.DIFF_CHARS
+    # What a file is called decides how it is redacted, and a link may give it that name.
+    aliases = {os.path.realpath(root): root for root in before.roots if before[root].kind == "link"}
     for path in paths[: limits.LISTED_FILES]:
         old, new = before[path], after[path]
         change = describe(
@@ -46,6 +50,7 @@ def describe_changes(
             (new, lambda: chunks_of(path)),  # noqa: B023
             redactor,
             room,
+            aliases.get(path),
         )
         room -= len(change.diff or "")
         changes.append(change)
@@ -55,11 +60,13 @@ def describe_changes(
     return changes
 
 
-def describe_intent(path: str, old: Entry, content: bytes, redactor: Redactor) -> FileChange:
+def describe_intent(
+    path: str, old: Entry, content: bytes, redactor: Redactor, alias: str
+) -> FileChange:
     """What writing `content` to `path` would change."""
-    new = replace(old, kind="file", content="", size=len(content))
+    new = replace(old, kind="file", content="to come", size=len(content))
     sides = (old, lambda: chunks_of(path)), (new, lambda: [content])
-    return describe(path, *sides, redactor, limits.DIFF_CHARS)
+    return describe(path, *sides, redactor, limits.DIFF_CHARS, alias)
 
 
 def describe(
@@ -68,6 +75,7 @@ def describe(
     after: tuple[Entry, Reader],
     redactor: Redactor,
     room: int,
+    alias: str | None,
 ) -> FileChange:
     old, new = before[0], after[0]
     summary = f"{_what(old)} -> {_what(new)}"
@@ -78,7 +86,7 @@ def describe(
         old_text, new_text = _text(*before), _text(*after)
         if old_text is None or new_text is None or room <= 0 or type(redactor) is Withholder:
             summary += "; no diff is shown"
-        elif not (diff := _diff(path, old_text, new_text, redactor, room)):
+        elif not (diff := _diff(path, alias or path, old_text, new_text, redactor, room)):
             summary += "; no change" if old_text == new_text else "; only redacted text differs"
     return FileChange(
         path=shown_path(path, redactor),
@@ -110,10 +118,13 @@ def _text(entry: Entry, reader: Reader) -> str | None:
     return None if "\0" in text else text
 
 
-def _diff(path: str, old: str, new: str, redactor: Redactor, room: int) -> str:
+def _diff(path: str, alias: str, old: str, new: str, redactor: Redactor, room: int) -> str:
     # Each side is redacted whole: a hunk could show the middle of a key without its header.
-    old_lines, new_lines = (_lines(redact_content(path, text, redactor)) for text in (old, new))
-    if redactor.mask_values(new) != new:
+    old_lines, new_lines = (
+        _lines(redact_content(path, redact_content(alias, text, redactor), redactor))
+        for text in (old, new)
+    )
+    if redactor.mask_values(new) != new or (redactor.knows_secrets and not new.strip()):
         # A call that writes a secret is most likely replacing one, whose value is not known.
         kept = set(new_lines)
         old_lines = [line if line in kept else f"{MASK} (withheld)\n" for line in old_lines]

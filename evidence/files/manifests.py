@@ -3,7 +3,7 @@
 import json
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple, dataclass, field, replace
 from typing import Literal, Self
 
@@ -27,6 +27,13 @@ class Entry:
     links: int = field(default=1, compare=False)
     stamp: str = field(default="", compare=False)
     """Changes whenever the file does, as far as its metadata can tell."""
+
+    def is_like(self, other: "Entry") -> bool:
+        if self.kind == other.kind == "file" and (
+            self.content == self.stamp or other.content == other.stamp
+        ):
+            return (self.mode, self.stamp) == (other.mode, other.stamp)
+        return self == other
 
 
 ABSENT = Entry("absent")
@@ -89,6 +96,10 @@ def is_within(path: str, root: str) -> bool:
     return path == root or path.startswith(root.rstrip(os.sep) + os.sep)
 
 
+def overlap(path: str, other: str) -> bool:
+    return is_within(path, other) or is_within(other, path)
+
+
 @dataclass(slots=True)
 class Manifest:
     """Under the `roots`, whatever has no entry is absent."""
@@ -99,32 +110,40 @@ class Manifest:
     entries: dict[str, Entry]
     problem: str | None = None
     """Why the entries are too few or too vague to restore from."""
+    cut_short: bool = False
+    """Some paths were not looked at, so having no entry proves nothing."""
 
     def __getitem__(self, path: str) -> Entry:
         return self.entries.get(path, ABSENT)
 
     def differences(self, later: "Manifest") -> list[str]:
         """The paths that differ, each folder before what is in it."""
-        return sorted(path for path in {*self.entries, *later.entries} if self[path] != later[path])
+        if self.cut_short or later.cut_short:
+            return []
+        paths = {*self.entries, *later.entries}
+        return sorted(path for path in paths if not self[path].is_like(later[path]))
 
-    def fingerprint(self, blobs: Blobs) -> str:
+    def fingerprint(self, blobs: Blobs, but_for: Sequence[str] = ()) -> str:
+        """A digest of all but the paths in `but_for`, and the folders that writing them makes."""
         states = [
             (path, entry.kind, entry.mode, entry.content)
             for path, entry in sorted(self.entries.items())
-            if path not in self.parents
+            if path not in self.parents and not any(overlap(path, other) for other in but_for)
         ]
-        return blobs.digest([json.dumps([self.roots, states]).encode()])
+        return blobs.digest([json.dumps([[] if but_for else self.roots, states]).encode()])
 
     def save(self, blobs: Blobs) -> str:
         entries = {path: astuple(entry) for path, entry in self.entries.items()}
-        digest = blobs.put([json.dumps([self.roots, self.parents, entries, self.problem]).encode()])
+        digest = blobs.put(
+            [json.dumps([self.roots, self.parents, entries, self.problem, self.cut_short]).encode()]
+        )
         blobs.sync()
         return digest
 
     @classmethod
     def load(cls, blobs: Blobs, digest: str) -> Self:
-        roots, parents, entries, problem = json.loads(b"".join(blobs.read(digest)))
-        return cls(roots, parents, {path: Entry(*row) for path, row in entries.items()}, problem)
+        roots, parents, entries, *notes = json.loads(b"".join(blobs.read(digest)))
+        return cls(roots, parents, {path: Entry(*row) for path, row in entries.items()}, *notes)
 
 
 @dataclass(frozen=True, slots=True)
@@ -176,6 +195,7 @@ class Surveyor:
                 manifest.problem = (
                     f"it covers more than {self.max_files:,} files (snapshots.maxFiles)"
                 )
+                manifest.cut_short = True
                 break
             try:
                 # A root that a link now stands above is no longer at that place.
@@ -187,7 +207,10 @@ class Surveyor:
                     pending += [os.path.join(path, name) for name in sorted(os.listdir(path))]
             except OSError as error:
                 manifest.problem = f"{path} cannot be read ({error.strerror})"
+                manifest.cut_short = True
             else:
+                if entry.kind == "file" and path in roots and os.path.exists(f"{path}-wal"):
+                    manifest.problem = f"{path} is an open database, whose log holds its changes"
                 if entry.kind == "special" and path in roots:
                     manifest.problem = f"{path} is a device, pipe or socket"
         return manifest

@@ -28,8 +28,12 @@ class Move:
 
     @property
     def in_place(self) -> bool:
-        """The run wrote into a file that has other names. Replacing it would part it from them."""
-        return self.found.links > 1 and self.found.inode == self.wanted.inode
+        """The run wrote into the file, and a new one would lose its other names or its owner."""
+        found, wanted = self.found, self.wanted
+        if not (found.kind == wanted.kind == "file" and found.inode == wanted.inode):
+            return False
+        foreign = hasattr(os, "geteuid") and os.geteuid() not in (0, wanted.uid)
+        return wanted.links > 1 or foreign or not _is_writable(os.path.dirname(self.path))
 
     @property
     def swaps_folder(self) -> bool:
@@ -92,6 +96,12 @@ class Restoration:
             move.status, move.detail = "conflict", f"it has been {since} since the run"
         elif objection := self._obstacle(move, parent, assumed):
             move.status, move.detail = "conflict", objection
+        elif move.in_place and move.found.links > max(1, move.left.links):
+            move.status, move.detail = "conflict", "it has been given another name since the run"
+        elif parent is None and not (
+            move.in_place or move.found.kind == move.wanted.kind == "folder" or _is_writable(folder)
+        ):
+            move.status, move.detail = "failed", "this user may not write in its folder"
         elif move.wanted.kind == "special":
             move.status, move.detail = "failed", "a device, pipe or socket cannot be made again"
         elif move.wanted.kind == "file":
@@ -114,7 +124,7 @@ class Restoration:
         found, wanted = move.found, move.wanted
         if found.kind == "folder":
             return "folder" in (wanted.kind, move.left.kind)  # it was opened up to work in
-        if found.kind == "file" and move.in_place:
+        if move.in_place:
             return _is_start_of(chunks_of(move.path), self._blobs.read(wanted.content))
         return found.kind == "absent" and _cannot_be_renamed_over(move.left, wanted)
 
@@ -167,7 +177,11 @@ class Restoration:
                 _give_back(move.path, wanted)
         elif wanted.kind == "file" and move.in_place:
             self._require_untouched(move)
-            self._write(move.path, wanted, os.O_TRUNC)
+            with suppress(PermissionError):
+                os.chmod(move.path, wanted.mode | 0o200)
+            if move.found.content != wanted.content:
+                self._write(move.path, wanted, os.O_TRUNC)
+            _set_mode(move.path, wanted.mode)
         else:
             temporary = os.path.join(os.path.dirname(move.path), self._temporary)
             with suppress(FileNotFoundError):
@@ -176,7 +190,7 @@ class Restoration:
                 if wanted.kind == "link":
                     os.symlink(wanted.content, temporary)
                 else:
-                    self._write(temporary, wanted, os.O_CREAT | os.O_EXCL)
+                    self._write(temporary, wanted, os.O_CREAT | os.O_EXCL, like=move.path)
                 self._require_untouched(move)
                 os.replace(temporary, move.path)
             finally:
@@ -184,12 +198,14 @@ class Restoration:
                     os.unlink(temporary)
         move.status = "done"
 
-    def _write(self, path: str, wanted: Entry, flags: int) -> None:
+    def _write(self, path: str, wanted: Entry, flags: int, like: str | None = None) -> None:
         with open(path, "wb", opener=lambda name, mode: os.open(name, mode | flags, 0o600)) as file:
             file.writelines(self._blobs.read(wanted.content))
             file.flush()
-            _give_back(path, wanted)
-            os.chmod(path, wanted.mode)
+            if like is not None:
+                _copy_attributes(like, path)
+                _give_back(path, wanted)
+                os.chmod(path, wanted.mode)
             os.fsync(file.fileno())
 
     def _remove(self, move: Move) -> None:
@@ -217,6 +233,25 @@ class Restoration:
         here = manifests.located(move.path) == move.path
         if move.status == "done" and here and manifests.read(move.path, self._blobs) != move.wanted:
             raise OSError("it is not as it was, even after being put back")
+
+
+def _is_writable(folder: str) -> bool:
+    """One that is not there yet will be made by an undo that comes before this one."""
+    return os.access(folder, os.W_OK) or not os.path.lexists(folder)
+
+
+def _set_mode(path: str, mode: int) -> None:
+    if manifests.look(path).mode != mode:  # only its owner may, even to the mode that it has
+        os.chmod(path, mode)
+
+
+def _copy_attributes(source: str, target: str) -> None:
+    """Extended attributes and ACLs are not captured, so the file keeps those that it has now."""
+    if hasattr(os, "listxattr"):
+        with suppress(OSError):
+            for name in os.listxattr(source, follow_symlinks=False):
+                with suppress(OSError):
+                    os.setxattr(target, name, os.getxattr(source, name, follow_symlinks=False))
 
 
 def _give_back(path: str, entry: Entry) -> None:

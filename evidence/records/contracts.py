@@ -44,7 +44,8 @@ class Action(Record, frozen=True, kw_only=True):
     write_set: list[Resource] = []
     expected_outcome: str | None = None
     target_fingerprint: str | None = None
-    """A keyed digest of what its paths held when approval was asked for."""
+    """A keyed digest of what its paths held when approval was asked for, but for those
+    that earlier actions write."""
     status: str | None = None
 
 
@@ -117,5 +118,7 @@ class Contract(Attributed, frozen=True, kw_only=True):
     verification_plan: list[VerificationStep] = []
     rollback_plan: list[RollbackStep] = []
     success_criteria: list[str] = []
+    target_fingerprint: str | None = None
+    """As an action's, for all the paths together."""
     tags: list[str] = []
     metadata: Metadata | None = None

@@ -195,3 +195,7 @@ class Run(Attributed, frozen=True, kw_only=True):
     @property
     def is_being_undone(self) -> bool:
         return self.undo is not None and self.undo.status == "running"
+
+    @property
+    def has_secrets(self) -> bool:
+        return any(note.form == "redacted" for note in self.argument_fidelity.values())

@@ -63,6 +63,9 @@ class Store(Protocol):
     salt: bytes
     """Random, and fixed when the store is made. It keys the digests of arguments."""
 
+    restricted: bool
+    """Whether this is an agent's connection, which may neither decide, seal nor sign."""
+
     def now(self) -> datetime:
         """The time by which every user of this store judges leases and expiry."""
 

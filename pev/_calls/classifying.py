@@ -110,7 +110,13 @@ async def _paths(request: Request, keyword: str, sources: Paths) -> list[str]:
                 paths += _as_paths(value)
             except (TypeError, ValueError, OSError):
                 raise BadArguments(f"The argument {source} must be a path, or paths.") from None
-    return list(dict.fromkeys(paths))
+    request.relative = request.relative or not all(map(os.path.isabs, paths))
+    # Only the tool knows whether it expands "~", so both places are covered.
+    spellings = (spelled for path in paths for spelled in (os.path.expanduser(path), path))
+    try:
+        return list(dict.fromkeys(map(_absolute, spellings)))
+    except OSError:
+        raise BadArguments("A path is relative, and the working directory is gone.") from None
 
 
 async def _consult(
@@ -138,7 +144,7 @@ def _as_paths(value: Any) -> list[str]:
     paths = [os.fsdecode(path) for path in (value if many else [value])]
     if not all(path and "\0" not in path for path in paths):
         raise ValueError("a path is empty or holds a NUL")
-    return [_absolute(path) for path in paths]
+    return paths
 
 
 def _absolute(path: str) -> str:

@@ -7,7 +7,7 @@ from pev._calls.context import Context
 from pev._calls.policy import Profile
 from pev._calls.request import Refusal, Request
 from pev._calls.tool import Tool
-from pev.evidence.files.manifests import is_within, roots_of
+from pev.evidence.files.manifests import roots_of
 from pev.evidence.records.base import RISKS
 from pev.evidence.redaction import Redactor
 from pev.evidence.values import secrets_in
@@ -31,15 +31,16 @@ def plan_request(
         redactor=Redactor(secrets),
         reads=list(dict.fromkeys(path for step in steps for path in step.reads)),
         writes=list(dict.fromkeys(path for step in steps for path in step.writes)),
+        directory=steps[0].directory,
         triggers=["plan"],
         needs_person=True,
         steps=list(steps),
     )
+    request.watched = list(dict.fromkeys(request.reads + request.writes))
     written: list[str] = []
     for position, step in enumerate(steps, 1):
         request.asks += [f"Step {position} ({step.tool.name}): {why}" for why in step.asks]
-        # What an earlier step writes is meant to have changed by this one's turn.
-        step.watched = [path for path in step.watched if not _overlaps(path, written)]
+        step.written_earlier = list(written)
         written += roots_of(step.writes)
     request.refusal = request.refusal_of_a_step()
     if len(steps) > (most := settings.plan_execute_verify.max_plan_actions):
@@ -48,11 +49,3 @@ def plan_request(
             f"It has {len(steps)} steps, and maxPlanActions is {most}. Raise it, or split it.",
         )
     return request
-
-
-def _overlaps(path: str, others: Sequence[str]) -> bool:
-    return any(
-        is_within(root, other) or is_within(other, root)
-        for root in roots_of([path])
-        for other in others
-    )

@@ -82,6 +82,11 @@ class Request:
     """What the tool says that it will write."""
     watched: list[str] = field(default_factory=list)
     """The paths whose change voids an approval."""
+    written_earlier: list[str] = field(default_factory=list)
+    """For a step: the paths that the steps before it write, which are meant to change."""
+    relative: bool = False
+    """Some of its paths depend on the working directory."""
+    warnings: list[str] = field(default_factory=list)
     fingerprint: str | None = None
     preview: FileChange | None = None
     undo_problem: str | None = None

@@ -2,6 +2,7 @@
 
 from pev._harness.access import Access
 from pev._harness.auditing import Auditing
+from pev._harness.copying import Copying
 from pev._harness.governance import Governance
 from pev._harness.operating import Operating
 from pev._harness.planning import Planning
@@ -10,7 +11,9 @@ from pev._harness.reports import Reports
 from pev._harness.undoing import Undoing
 
 
-class Harness(Planning, Operating, Undoing, Records, Governance, Reports, Auditing, Access):
+class Harness(
+    Planning, Operating, Undoing, Records, Governance, Reports, Auditing, Copying, Access
+):
     """Governs tool calls, and lets operators see and decide their runs.
 
     `settings` is a path, a mapping or a `Settings`; by default `$PEV_CONFIG`, else `./pev.json`.

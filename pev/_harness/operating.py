@@ -31,6 +31,10 @@ def decider(by: str | None) -> str:
         return "operator"
 
 
+def _is_resumed_plan(run: Run) -> bool:
+    return run.kind == "plan" and run.status == "escalated" and run.still_running
+
+
 class Operating(Lifecycle):
     """Each method raises `NotFound` for a wrong id, and `InvalidTransition` for a wrong state.
 
@@ -102,8 +106,10 @@ class Operating(Lifecycle):
         allowed = {
             "approve": gate.is_undecided(run),
             "reject": gate.is_undecided(run),
-            "cancel": "cancel" in events,
-            "verify": "recheck" in events and not (run.still_running or run.pruned_at_utc),
+            "cancel": "cancel" in events or _is_resumed_plan(run),
+            "verify": "recheck" in events
+            and not (run.still_running or run.pruned_at_utc)
+            and run.reason_code != "undo_broke_off",
             "resolve": "resolve_verified" in events
             or (run.status == "cancelled" and run.unresolved),
             "rollback": "undo" in events
@@ -152,9 +158,14 @@ class Operating(Lifecycle):
     ) -> Run:
         """End a run that is waiting or running. An async tool is stopped, in any process."""
         name, why = decider(by), check_reason(reason)
-        run = await self._decide(
-            id, claimed_by, lambda dossier: interruptions.cancel(dossier, name, why)
-        )
+
+        def stop(dossier: Dossier) -> None:
+            if _is_resumed_plan(dossier.run):  # it is escalated, from where the way out is this
+                verdicts.resolve(dossier, "failed", name, why)
+            else:
+                interruptions.cancel(dossier, name, why)
+
+        run = await self._decide(id, claimed_by, stop)
         if run.kind == "plan":
             for step in await self.runs(plan_id=id, limit=1):
                 with suppress(InvalidTransition):

@@ -1,7 +1,7 @@
 """Plans: several calls under one contract and one approval."""
 
 import inspect
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +12,7 @@ from pev._calls.classifying import classify
 from pev._calls.context import current, using
 from pev._calls.planning import plan_request
 from pev._harness.calling import Calling
+from pev._run import endings
 from pev._run.attempt import Attempt
 from pev._run.plans import OpenPlan
 from pev.evidence.errors import InvalidInput
@@ -39,7 +40,7 @@ class Plan:
 
 class Planning(Calling):
     @asynccontextmanager
-    async def plan(self, goal: str, steps: Sequence[Step]) -> AsyncIterator[Plan]:
+    async def plan(self, goal: str, steps: Iterable[Step]) -> AsyncIterator[Plan]:
         """Get one approval for the steps, which the block must then call in order.
 
         Any other governed call in the block raises `Rejected`, as does every call after a step
@@ -49,6 +50,7 @@ class Planning(Calling):
         if not self._enabled:
             yield handle
             return
+        steps = list(steps)
         if not (isinstance(goal, str) and steps and all(isinstance(s, Step) for s in steps)):
             raise InvalidInput("Give a goal, and a list of at least one pev.step(...).")
         context = current.get()
@@ -73,6 +75,8 @@ class Planning(Calling):
         finally:
             await plan.leave(error)
             handle.run = plan.run
+        if plan.undone_unnoticed and (objection := endings.objection(plan.run)):
+            raise objection
 
     def _bind(self, step: Step) -> tuple[Any, Any]:
         """The step's profile, and its arguments by name."""

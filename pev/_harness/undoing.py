@@ -1,5 +1,7 @@
 """Taking runs back."""
 
+from datetime import datetime
+
 from pev._harness.lifecycle import Lifecycle
 from pev._harness.operating import decider
 from pev._harness.queries import check_id
@@ -44,8 +46,7 @@ class Undoing(Lifecycle):
     ) -> list[Run]:
         """Undo a session's runs, newest first, if all of them can be. Errors are as in `rollback`.
 
-        Returns each run that had an effect. One that never had a way back is left as it is, with
-        `undoable` false.
+        Returns each run that had an effect. One that has no way back is left as it is.
         """
         order = Order(decider(by), check_reason(reason), self._known_tool)
         wanted = Query({"source_session_id": check_name(session_id, "session_id")})
@@ -54,17 +55,18 @@ class Undoing(Lifecycle):
             runs = [
                 run
                 async for run in every(desk.store, Run, wanted)
-                if run.tool_ran != "no" and run.status != "rolled_back"
+                if (run.kind == "plan" and run.tool_ran != "no" and run.status != "rolled_back")
+                or (run.kind == "call" and plan_steps.may_have_effect(run))
             ]
             for run in runs:
                 _require_idle(run)
-            # By when their tools ran: an early request may have been approved late.
+            # By when their tools ended: an early request may have been approved late.
             calls = sorted(
                 (run for run in runs if run.kind == "call" and not run.read_only),
-                key=lambda run: run.tool_started_at_utc or run.started_at_utc,
+                key=_ended,
                 reverse=True,
             )
-            undoable = [run for run in calls if run.undoable and not run.pruned_at_utc]
+            undoable = [run for run in calls if _can_be_tried(run)]
             undone = {run.id: run for run in await undo_all(desk, undoable, order, dry_run=dry_run)}
             for plan in runs:
                 if plan.kind == "plan" and not dry_run:
@@ -83,3 +85,13 @@ def _require_idle(run: Run) -> None:
         raise RollbackRefused(
             f"Nothing was undone: run {run.id} is still running. Wait for it, or cancel it."
         )
+
+
+def _ended(run: Run) -> datetime:
+    started = run.tool_started_at_utc or run.started_at_utc
+    return run.outcome.completed_at_utc if run.outcome else started
+
+
+def _can_be_tried(run: Run) -> bool:
+    spent = run.undo is not None and run.undo.function in ("started", "failed")
+    return run.undoable and not run.pruned_at_utc and not spent

@@ -1,5 +1,6 @@
 """The first half of a call: find or open its run, and see it through the gate."""
 
+import os
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -8,7 +9,7 @@ import anyio
 from msgspec.structs import replace
 
 from pev._calls.request import Refusal, Request
-from pev._run import endings, gate
+from pev._run import endings, gate, plan_steps
 from pev._run.approver import Approver, consult
 from pev._run.desk import Desk, Step
 from pev._run.dossier import Dossier
@@ -136,7 +137,9 @@ class Admission:
         if self._has_id:
             earlier = max(same, key=lambda run: run.attempt, default=None)
         else:
-            earlier = next((run for run in same if self._can_pick_up(run)), None)
+            # Two like calls can park at the same moment. One that has its answer comes first.
+            parked = [run for run in same if self._can_pick_up(run)]
+            earlier = min(parked, key=gate.is_undecided, default=None)
         return earlier, [run for run in related if run.unresolved or run.still_running]
 
     @staticmethod
@@ -196,7 +199,7 @@ class Admission:
             await desk.commit(dossier, partial(gate.ask, seconds=seconds, lease=lease))
         else:
             # An earlier attempt at a step has had every right to change the step's paths.
-            fresh = previous is None or previous.tool_ran == "no"
+            fresh = earlier is None or earlier.tool_ran == "no"
             await self._start(dossier, clear, compare=plan is not None and fresh)
         return dossier
 
@@ -205,7 +208,9 @@ class Admission:
         if request.step is None:
             return None
         plan = await self._desk.load(request.step.plan_id)
-        if plan.run.status == "cancelled" or not plan.holder_is(request.step.claim):
+        if plan.run.status not in ("executing", "escalated") or not plan.holder_is(
+            request.step.claim
+        ):
             refusal = Refusal("outside_plan", f"The plan is {plan.run.status}.")
             request.refusal = request.refusal or refusal
         return plan
@@ -236,13 +241,16 @@ class Admission:
                     request.obey(desk.live.reread())
                 if request.refusal is not None:
                     raise request.refusal
+                if (request.relative or request.line) and not _is_working_in(request.directory):
+                    raise Refusal("stale_target", "The working directory changed while it waited.")
                 await desk.commit(dossier, partial(step, snapshot))
                 hold.keeps_turn = dossier.run.status == "executing"
         except Refusal as refusal:
             await desk.commit(dossier, partial(gate.refuse, refusal=refusal))
 
     async def _require_same_targets(self, dossier: Dossier) -> None:
-        calls, run = self._request.steps or [self._request], dossier.run
+        request, targets = self._request, self._desk.targets
+        calls, run = request.steps or [request], dossier.run
         if RISKS.index(self._request.risk) > RISKS.index(run.risk_level):
             raise Refusal("stale_target", f"Its risk has risen to {self._request.risk}.")
         here = shown_path(self._request.directory, self._request.redactor) or None
@@ -252,13 +260,29 @@ class Admission:
             if (is_shell and here != run.directory) or (elsewhere and (is_shell or call.writes)):
                 where = f"{run.directory} on {run.host}"
                 raise Refusal("stale_target", f"It was approved to run in {where}, and not here.")
-            targets = (resources(call, call.reads), resources(call, call.writes))
-            if targets != (action.read_set, action.write_set):
+            named = (resources(call, call.reads), resources(call, call.writes))
+            if named != (action.read_set, action.write_set):
                 raise Refusal("stale_target", "Its paths now name other files than were approved.")
-            then = action.target_fingerprint
-            if then is not None and then != await self._desk.targets.fingerprint(call.watched):
-                paths = " or ".join(found.path or "" for found in resources(call, call.watched))
-                raise Refusal("stale_target", f"{paths} changed, so the approval is void.")
+        if run.plan_id is None:
+            then = dossier.contract.target_fingerprint
+            same = then is None or then == await targets.fingerprint(request.watched)
+        else:
+            same = await self._step_is_as_approved(dossier)
+        if not same:
+            paths = " or ".join(found.path or "" for found in resources(request, request.watched))
+            raise Refusal("stale_target", f"{paths} changed, so the approval is void.")
+
+    async def _step_is_as_approved(self, dossier: Dossier) -> bool:
+        """Its paths must be as at the plan's approval, or as the earlier steps left them."""
+        request, targets = self._request, self._desk.targets
+        then = dossier.terms.planned_actions[0].target_fingerprint
+        if then is None:
+            return True
+        if then != await targets.fingerprint(request.watched, request.written_earlier):
+            return False
+        earlier = await plan_steps.runs_of(self._desk, dossier.run.plan_id or "")
+        snapshots = [step.snapshot for step in reversed(earlier) if step.snapshot]
+        return await targets.are_as_left(request.watched, snapshots)
 
     async def _follow(self, run_id: str) -> Dossier | Run | None:
         """Stay with a run until it starts or ends. None if it turns out not to be this call's."""
@@ -377,3 +401,10 @@ class Admission:
 def _use_any_grant(grant: LedgerEntry | None, dossier: Dossier) -> None:
     if grant is not None:
         gate.use_grant(dossier, grant)
+
+
+def _is_working_in(directory: str) -> bool:
+    try:
+        return os.getcwd() == directory
+    except OSError:
+        return not directory

@@ -83,13 +83,19 @@ class Auditor:
         return key
 
     async def checkpoint(self, key: PrivateKey) -> tuple[Checkpoint, str]:
+        if self.log.store.restricted:
+            raise CannotSign("The agent's database role cannot sign. Use the operators' role.")
         return await self.log.sign(key, self._announce)
 
     async def seal(self) -> None:
-        await self.log.seal()
+        # An agent that could write the tree could have an operator sign a false root.
+        if not self.log.store.restricted:
+            await self.log.seal()
 
     async def checkpoint_if_grown(self) -> None:
         """A process that was given no private key leaves the signing to one that was."""
+        if self.log.store.restricted:
+            return
         last = await self.log.audit.last_checkpoint()
         if await self.log.store.journal_size() == (last.size if last else 0):
             return

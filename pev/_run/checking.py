@@ -40,8 +40,7 @@ class Checks:
 
 def redactor_on_record(run: Run) -> Redactor:
     """For a run whose true arguments are not at hand."""
-    had_secrets = any(note.form == "redacted" for note in run.argument_fidelity.values())
-    return Withholder() if had_secrets else redact
+    return Withholder() if run.has_secrets else redact
 
 
 def describe_outcome(
@@ -72,7 +71,8 @@ async def report(desk: Desk, hold: Hold, dossier: Dossier, outcome: Outcome, che
 
     def conclude(dossier: Dossier, results: Sequence[Check], started: datetime) -> None:
         verdicts.conclude(dossier, results, desk.concerns, started)
-        if dossier.run.decision == "rollback" and settings.auto_rollback_on_failed_verification:
+        wanted = dossier.run.decision == "rollback" and dossier.run.undo is None
+        if wanted and settings.auto_rollback_on_failed_verification:
             undoing.begin_automatic(desk, hold, dossier)
 
     def step(dossier: Dossier) -> None:
@@ -89,8 +89,7 @@ async def report(desk: Desk, hold: Hold, dossier: Dossier, outcome: Outcome, che
     if dossier.run.status == "verifying":
         dossier = await _verify(desk, hold, dossier, checks, conclude)
     if dossier.run.is_being_undone and dossier.holder_is(hold.claim):
-        with nested(current.get(), hold.claim):
-            return await undoing.finish_automatic(desk, dossier, checks.live())
+        return await undoing.finish_automatic(desk, hold, dossier, checks.live())
     return dossier.run
 
 
@@ -118,17 +117,29 @@ async def _verify(
     conclude: Callable[[Dossier, Sequence[Check], datetime], None],
 ) -> Dossier:
     run, started = dossier.run, desk.store.now()
+    # An effect that takes time goes on after the tool returns, and the run still has its turn.
+    steps_wait = any(
+        (s.check_name or "").startswith("eventually_") for s in dossier.terms.verification_plan
+    )
+    unfinished = (
+        run.snapshot
+        if steps_wait and run.verification is None and run.reason_code is None
+        else None
+    )
     with hold.until_cancelled() as scope, nested(current.get(), hold.claim):
         if run.kind == "plan":
             steps = await plan_steps.latest(desk, run.id)
             results = plan_steps.checks(dossier.contract.planned_actions, steps)
         else:
-            results = await _run_own_checks(desk, dossier, checks)
+            results = await _run_own_checks(desk, dossier, checks, so_far=unfinished is not None)
     if scope.cancelled_caught:
         return await desk.load(run.id)
+    effects = await desk.targets.after(unfinished, checks.redactor) if unfinished else None
 
     def step(dossier: Dossier) -> None:
         run = dossier.run
+        if dossier.holder_is(hold.claim):
+            verdicts.record_effects(dossier, effects, again=True)
         if run.status == "escalated" and run.reason_code == "verification_interrupted":
             # This process was taken for dead while it checked, and its verdict is still wanted.
             verdicts.recheck(dossier, desk.lease(hold), None)
@@ -138,7 +149,9 @@ async def _verify(
     return await desk.amend(dossier, step)
 
 
-async def _run_own_checks(desk: Desk, dossier: Dossier, checks: Checks) -> list[Check]:
+async def _run_own_checks(
+    desk: Desk, dossier: Dossier, checks: Checks, *, so_far: bool
+) -> list[Check]:
     """Every check that the run has ever had, and any more that this process has for it."""
     run, stored = dossier.run, dossier.terms.verification_plan
     local = planned_checks(checks.tool, checks.verifiers)
@@ -152,7 +165,7 @@ async def _run_own_checks(desk: Desk, dossier: Dossier, checks: Checks) -> list[
     functions = {step.id: function for step, function in local}
     # What the contract says is what was approved, whatever this process calls by that name.
     functions |= {step.id: from_data(step.check) for step in stored if step.check is not None}
-    changed = desk.targets.changed(run.snapshot)
+    changed = desk.targets.changed(run.snapshot, so_far=so_far)
     return await run_checks(
         list(plan.values()),
         functions,

@@ -84,7 +84,8 @@ def draft(
         previous_run_id=previous.id if previous else None,
         preview=[call.preview for call in calls if call.preview],
         undoable=request.undoable,
-        warnings=[cannot_be_undone(call.undo_problem) for call in calls if call.undo_problem],
+        warnings=request.warnings
+        + [cannot_be_undone(call.undo_problem) for call in calls if call.undo_problem],
         **who,
     )
     bundle = None
@@ -199,6 +200,7 @@ def _contract(
         verification_plan=checks,
         rollback_plan=rollback,
         success_criteria=criteria,
+        target_fingerprint=request.fingerprint,
         metadata=Metadata(source="pev", properties={"triggers": ", ".join(request.triggers)}),
         **who,
     )

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from pev._run.interruptions import WHY
+from pev._run.reversals import NOT_UNDONE
 from pev.errors import (
     AlreadyRan,
     ApprovalPending,
@@ -71,6 +72,7 @@ def objection(run: Run, result: Any = None, *, fresh: bool = True) -> RunError |
             return AlreadyRan(f"The call to {tool} already ran, and was then undone.", run)
         case "failed":
             found = f"An operator found so.{reason}" if run.reason_code == "resolved" else summary
+            found += "".join(f" {text}" for text in run.warnings if text.startswith(NOT_UNDONE))
             return VerificationFailed(
                 f"The call to {tool} ran, but failed verification. {found}", run, result
             )

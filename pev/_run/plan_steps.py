@@ -66,7 +66,13 @@ def mirror(dossier: Dossier, steps: dict[int, Run]) -> None:
 
 def _standing(steps: list[Run]) -> list[Run]:
     """The steps whose effect may still be there, newest first."""
-    return [run for run in reversed(steps) if run.tool_ran != "no" and run.status != "rolled_back"]
+    return [run for run in reversed(steps) if may_have_effect(run)]
+
+
+def may_have_effect(run: Run) -> bool:
+    """A tool that failed without a trace must not have its rollback function called unasked."""
+    traceless = run.status == "failed" and run.decision != "rollback" and not run.changes
+    return run.tool_ran != "no" and run.status != "rolled_back" and not (traceless and run.undoable)
 
 
 def _blocking(steps: list[Run]) -> list[Run]:

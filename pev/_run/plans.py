@@ -5,7 +5,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from pev._calls.request import Refusal, Request, StepLink
-from pev._run import checking, endings, plan_steps, reversals, verdicts
+from pev._run import checking, endings, interruptions, plan_steps, reversals, verdicts
 from pev._run.approver import Approver
 from pev._run.attempt import Attempt
 from pev._run.dossier import Dossier
@@ -27,6 +27,8 @@ class OpenPlan:
         self._taken = 0
         self._held = False
         self._covers = True
+        self.undone_unnoticed = False
+        """The block ended early, and no failed step has told it that its work was undone."""
 
     def lists(self, tool_name: str) -> bool:
         return any(step.tool.name == tool_name for step in self._steps)
@@ -78,6 +80,8 @@ class OpenPlan:
         if is_last and last is not None and last.status == "awaiting_approval":
             self._taken -= is_next
             self._link(request, taken)
+        elif not (is_next or request.governed):
+            return
         elif taken and plan_steps.status_of(last) != "passed":
             self._taken -= is_next
             state = f"is {last.status}" if last else "has not started"
@@ -106,7 +110,8 @@ class OpenPlan:
         as_planned = RISKS.index(request.risk) <= RISKS.index(self.run.risk_level)
         covered = self.run.approved and self._covers and as_planned
         request.step = StepLink(self.run.id, self._attempt.hold.claim, position, covered)
-        request.watched = planned.watched
+        request.written_earlier = planned.written_earlier
+        request.redactor = self._attempt.request.redactor  # it may touch what another step wrote
         request.triggers.append("plan")
         request.context = replace(
             request.context,
@@ -138,10 +143,14 @@ class OpenPlan:
                 settings = desk.settings.plan_execute_verify
                 if self.run.status == "failed" and settings.auto_rollback_on_failed_verification:
                     await self._undo(steps)
+                    self.undone_unnoticed = self.run.undo is not None and "failed" not in found
         attempt.let_go()
 
     def _conclude(self, steps: dict[int, Run], dossier: Dossier) -> None:
         desk, hold = self._attempt.desk, self._attempt.hold
+        if dossier.run.resolution is not None:  # an operator has stopped it
+            interruptions.release(dossier, "plan_interrupted")
+            return
         checks = plan_steps.checks(dossier.contract.planned_actions, steps)
         done = sum(check.status == "passed" for check in checks)
         summary = f"{done} of {len(checks)} steps succeeded."

@@ -9,6 +9,8 @@ from pev.evidence.records.bundles import Check
 from pev.evidence.records.files import Undo
 from pev.evidence.records.runs import Lease
 
+NOT_UNDONE = "It was not undone."
+
 
 def begin(dossier: Dossier, undo: Undo, lease: Lease | None) -> None:
     """The intent is on disk before any file is touched. The run keeps its state meanwhile."""
@@ -60,7 +62,7 @@ def break_off(dossier: Dossier, error: str, **changes: Any) -> None:
 def call_off(dossier: Dossier, why: str, earlier: Undo | None = None) -> None:
     """Nothing was changed after all, so the run stays as it was."""
     dossier.update(undo=earlier, lease=None)
-    dossier.warn(f"It was not undone. {why}")
+    dossier.warn(f"{NOT_UNDONE} {why}")
     dossier.note("runtime_event", "Undo refused", why, status="refused")
     dossier.log("undo_refused")
 

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache
 from typing import TypeVar
 
 import anyio.to_thread
@@ -50,26 +49,48 @@ class Targets:
         """Note on the request what its paths hold now, and what it would make of them."""
 
         def look() -> None:
-            written: list[str] = []
+            request.fingerprint = self._fingerprint(request.watched)
+            if request.reads and (found := self.surveyor.measure(request.reads)).cut_short:
+                why = diffs.shown_path(found.problem or "", request.redactor)
+                request.warnings.append(f"A change to what it reads may go unnoticed: {why}.")
+            for step in request.steps:
+                step.fingerprint = self._fingerprint(step.watched, step.written_earlier)
             for call in request.steps or [request]:
-                call.fingerprint = self._fingerprint(call.watched)
-                if not call.writes:
-                    continue
                 manifest = self.surveyor.measure(call.writes)
                 if manifest.problem:
                     call.undo_problem = diffs.shown_path(manifest.problem, call.redactor)
-                path = os.path.realpath(call.writes[0])
-                if call.content is not None and path not in written:
+                if call.content is None:
+                    continue
+                path = os.path.realpath(alias := call.writes[0])
+                if not any(manifests.overlap(path, other) for other in call.written_earlier):
                     call.preview = diffs.describe_intent(
-                        path, manifest[path], call.content, call.redactor
+                        path, manifest[path], call.content, request.redactor, alias
                     )
-                written.append(path)
 
         if request.reads or request.writes:
             await self._work(look)
 
-    async def fingerprint(self, paths: Sequence[str]) -> str | None:
-        return await self._work(lambda: self._fingerprint(paths)) if paths else None
+    async def fingerprint(self, paths: Sequence[str], but_for: Sequence[str] = ()) -> str | None:
+        return await self._work(lambda: self._fingerprint(paths, but_for)) if paths else None
+
+    async def are_as_left(self, paths: Sequence[str], by: Sequence[Snapshot]) -> bool:
+        """Whether what those runs, newest first, wrote within `paths` has not changed since."""
+
+        def compare() -> bool:
+            wanted, newer = manifests.roots_of(paths), list[str]()
+            for digest in (snapshot.after for snapshot in by if snapshot.after):
+                left = Manifest.load(self.blobs, digest)
+                for path in left.differences(self.surveyor.resurvey(left)):
+                    matters = any(manifests.is_within(path, root) for root in wanted)
+                    if matters and not any(manifests.overlap(path, root) for root in newer):
+                        return False
+                newer += left.roots
+            return True
+
+        try:
+            return await self._work(compare)
+        except MissingBlob:
+            return False
 
     async def before(self, request: Request, now: datetime) -> Snapshot:
         def capture() -> Snapshot:
@@ -107,31 +128,34 @@ class Targets:
                 before = Manifest.load(self.blobs, snapshot.before)
             except MissingBlob:
                 return False
-            return not before.differences(self.surveyor.resurvey(before))
+            now = self.surveyor.resurvey(before)
+            return not (before.cut_short or now.cut_short or before.differences(now))
 
         return await self._work(compare)
 
-    def changed(self, snapshot: Snapshot | None) -> Changed:
-        """Answers whether a path was changed. The manifests are read only if anyone asks."""
-
-        @cache
-        def load(before: str, after: str) -> tuple[list[str], list[str]]:
-            first = Manifest.load(self.blobs, before)
-            return first.roots, first.differences(Manifest.load(self.blobs, after))
+    def changed(self, snapshot: Snapshot | None, *, so_far: bool) -> Changed:
+        """Answers whether a path was changed: by the tool's end or, if `so_far`, by now."""
 
         def answer(path: str) -> bool | None:
             if snapshot is None or snapshot.after is None:
                 return None
-            roots, changes = load(snapshot.before, snapshot.after)
+            before = Manifest.load(self.blobs, snapshot.before)
+            after = (
+                self.surveyor.resurvey(before)
+                if so_far
+                else Manifest.load(self.blobs, snapshot.after)
+            )
             places = manifests.roots_of([os.path.abspath(path)])
-            if not any(manifests.is_within(places[0], root) for root in roots):
+            covered = any(manifests.is_within(places[0], root) for root in before.roots)
+            if not covered or before.cut_short or after.cut_short:
                 return None
+            changes = before.differences(after)
             return any(manifests.is_within(found, place) for found in changes for place in places)
 
         return answer
 
-    def _fingerprint(self, paths: Sequence[str]) -> str | None:
-        return self.surveyor.survey(paths).fingerprint(self.blobs) if paths else None
+    def _fingerprint(self, paths: Sequence[str], but_for: Sequence[str] = ()) -> str | None:
+        return self.surveyor.survey(paths).fingerprint(self.blobs, but_for) if paths else None
 
     async def _work(self, work: Callable[[], T]) -> T:
         try:

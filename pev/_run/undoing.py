@@ -1,5 +1,6 @@
 """Undoes runs: looks at everything first, then puts files back and calls the tool's `rollback`."""
 
+import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -27,12 +28,13 @@ from pev.evidence.files.manifests import Entry, Manifest
 from pev.evidence.files.restoring import Move, Restoration
 from pev.evidence.records.files import Undo, UndoStep
 from pev.evidence.records.runs import Run
-from pev.evidence.redaction import Redactor, redact
+from pev.evidence.redaction import MASK, Redactor, redact
 from pev.evidence.values import record_error
 from pev.verifiers.call import Call, RecordedCall
 from pev.verifiers.callbacks import call_back
 
 AUTOMATIC = "autoRollbackOnFailedVerification"
+_SPENT = "The rollback function has been called once, and is never called again."
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,7 +122,10 @@ class Job:
         for status, error in (("conflict", RollbackConflict), ("failed", RollbackRefused)):
             if steps := [step for step in self._steps() if step.status == status]:
                 raise error(str(self._refuse(_listed(steps))), [step.path for step in steps])
-        self._require_true_arguments()
+        to_do = any(step.status == "planned" for step in self._steps())
+        if self._function in ("started", "failed") and not to_do:
+            raise self._refuse(f"{_SPENT} Find out what it did, and resolve the run.")
+        self._require_true_values()
         return Undo(
             status="planned",
             by=self._order.by,
@@ -130,43 +135,56 @@ class Job:
             started_at_utc=self._desk.store.now(),
         )
 
-    def _require_true_arguments(self) -> None:
+    def _require_true_values(self) -> None:
         # Files go back first, so by the time that the function missed a value it would be too late.
-        notes = self._run.argument_fidelity.items()
-        inexact = [name for name, note in notes if note.form != "path"]
+        run = self._run
+        notes = {f"its argument {name}": note for name, note in run.argument_fidelity.items()}
+        if run.outcome is not None and run.outcome.fidelity is not None:
+            notes["its result"] = run.outcome.fidelity
+        inexact = [what for what, note in notes.items() if note.form != "path"]
         needs_them = self._function == "planned" and isinstance(self._call, RecordedCall)
         if inexact and needs_them and self._steps():
-            raise self._refuse(f"the true value of its argument {inexact[0]} is not on record.")
+            raise self._refuse(f"the true value of {inexact[0]} is not on record.")
 
-    async def carry_out(self, dossier: Dossier) -> Run:
+    async def carry_out(self, hold: Hold, dossier: Dossier) -> Run:
         """Do it, on a run whose undo is `running`. Raises `Escalated` if it breaks off."""
-        desk, error = self._desk, None
-        if self._restoration and not await anyio.to_thread.run_sync(self._restoration.carry_out):
+
+        async def commit(step: Callable[..., None], **fields: Any) -> Run:
+            def if_still_held(dossier: Dossier) -> None:
+                if not dossier.holder_is(hold.claim):
+                    run = dossier.run
+                    raise Escalated(f"The undo of run {run.id} stalled, and lost its lease.", run)
+                step(dossier, **fields)
+
+            nonlocal dossier
+            dossier = await self._desk.amend(dossier, if_still_held)
+            return dossier.run
+
+        error = None
+        if self._restoration and not await _to_its_end(self._restoration.carry_out):
             error = _listed([step for step in self._steps() if step.status != "kept"])
         elif self._function == "planned":
-            dossier = await desk.amend(dossier, partial(reversals.note, function="started"))
-            error = await self._call_function()
+            undo = (await commit(reversals.note, function="started")).undo
+            error = await self._call_function(hold)
             self._function = "failed" if error else "done"
             missed = self._call.missed if isinstance(self._call, RecordedCall) else None
-            if missed and not self._steps():
+            if missed and undo is not None and not self._steps():
                 why = f"its rollback function needs a value that is not on record ({missed})."
-                spent = dossier.run.undo and replace(
-                    dossier.run.undo, status="broke_off", function="failed", error=why
-                )
-                await desk.amend(dossier, partial(reversals.call_off, why=why, earlier=spent))
+                spent = replace(undo, status="broke_off", function="failed", error=why)
+                await commit(reversals.call_off, why=why, earlier=spent)
                 raise RollbackRefused(f"Run {self._run.id} was not undone: {why}")
         elif self._function in ("started", "failed"):
-            error = "The rollback function has been called once, and is never called again."
+            error = _SPENT
         found: dict[str, Any] = {"steps": self._steps(), "function": self._function}
         if error is None:
-            return (await desk.amend(dossier, partial(reversals.complete, **found))).run
-        run = (await desk.amend(dossier, partial(reversals.break_off, error=error, **found))).run
+            return await commit(reversals.complete, **found)
+        run = await commit(reversals.break_off, error=error, **found)
         raise Escalated(f"The undo of run {run.id} broke off. {error}", run)
 
-    async def _call_function(self) -> str | None:
+    async def _call_function(self, hold: Hold) -> str | None:
         assert self._tool.rollback is not None
         seconds = self._tool.timeout or self._desk.settings.timeouts.hosted_seconds
-        with anyio.move_on_after(seconds), nested(current.get()):
+        with anyio.move_on_after(seconds), nested(current.get(), hold.claim):
             try:
                 answer = await call_back(self._tool.rollback, self._call)
             except Exception as error:
@@ -182,19 +200,35 @@ class Job:
         except MissingBlob as error:
             raise self._refuse(f"{error}.") from None
 
+    def _shown(self, path: str) -> str:
+        """Without the call's secrets at hand, only a spelling that is already on record is safe."""
+        shown, run = shown_path(path, self._redactor), self._run
+        blind = isinstance(self._call, RecordedCall) and run.has_secrets
+        return MASK if blind and all(shown != change.path for change in run.changes) else shown
+
     def _steps(self) -> list[UndoStep]:
         """Those in trouble first, since the list is bounded."""
         moves: Sequence[Move] = self._restoration.moves if self._restoration else []
         moves = sorted(moves, key=lambda move: move.status not in ("conflict", "failed"))
         return [
             UndoStep(
-                path=shown_path(move.path, self._redactor),
+                path=self._shown(move.path),
                 action="remove" if move.wanted.kind == "absent" else "restore",
                 status=move.status,
                 detail=move.detail,
             )
             for move in moves[: limits.LISTED_FILES]
         ]
+
+
+async def _to_its_end(work: Callable[[], bool]) -> bool:
+    """Even a cancelled caller keeps its turn for as long as the thread writes."""
+    thread = asyncio.ensure_future(anyio.to_thread.run_sync(work))
+    try:
+        return await asyncio.shield(thread)
+    finally:
+        with anyio.CancelScope(shield=True):
+            await asyncio.wait([thread])
 
 
 def _listed(steps: Sequence[UndoStep]) -> str:
@@ -229,7 +263,7 @@ async def undo_one(desk: Desk, run_id: str, order: Order) -> Run:
                 continue
             except Refusal as refusal:
                 raise RollbackRefused(f"Run {run_id} was not undone. {refusal.reason}") from None
-            return await job.carry_out(dossier)
+            return await job.carry_out(hold, dossier)
 
 
 async def undo_all(desk: Desk, runs: Sequence[Run], order: Order, *, dry_run: bool) -> list[Run]:
@@ -251,7 +285,7 @@ def begin_automatic(desk: Desk, hold: Hold, dossier: Dossier) -> None:
     dossier.update(undo=undo, lease=desk.lease(hold))
 
 
-async def finish_automatic(desk: Desk, dossier: Dossier, live: Live) -> Run:
+async def finish_automatic(desk: Desk, hold: Hold, dossier: Dossier, live: Live) -> Run:
     """Whatever comes of it is on the run, and is no error of the call's."""
     order = Order(AUTOMATIC, None, lambda name: live.tool, {dossier.run.id: live})
     job = Job(desk, dossier, order)
@@ -261,6 +295,6 @@ async def finish_automatic(desk: Desk, dossier: Dossier, live: Live) -> Run:
     except RollbackRefused as refusal:
         return (await desk.amend(dossier, partial(reversals.call_off, why=str(refusal)))).run
     try:
-        return await job.carry_out(dossier)
+        return await job.carry_out(hold, dossier)
     except (Escalated, RollbackRefused):
         return (await desk.load(dossier.run.id)).run

@@ -19,19 +19,24 @@ from pev.verifiers import verdict
 from pev.verifiers.builtin import builtin_checks
 
 
-def record_effects(dossier: Dossier, effects: Effects | None) -> None:
+def record_effects(dossier: Dossier, effects: Effects | None, *, again: bool = False) -> None:
     """Only while the run has its lease, and so its turn: later, the changes may be another's."""
     snapshot = dossier.run.snapshot
-    if effects is None or snapshot is None or snapshot.after or dossier.run.lease is None:
+    if (
+        effects is None
+        or snapshot is None
+        or (snapshot.after and not again)
+        or dossier.run.lease is None
+    ):
         return
-    problem = snapshot.problem or effects.problem
+    problem, noted = snapshot.problem or effects.problem, dossier.run.changes
     dossier.update(
         snapshot=replace(snapshot, after=effects.after, problem=problem), changes=effects.changes
     )
     if problem is not None:
         dossier.update(undoable=False)
         dossier.warn(cannot_be_undone(problem))
-    for change in effects.changes:
+    for change in (change for change in effects.changes if change not in noted):
         dossier.note(
             "runtime_event",
             f"{change.change.capitalize()} {change.path}",
@@ -76,6 +81,10 @@ def recheck(dossier: Dossier, lease: Lease, by: str | None) -> None:
     if run.pruned_at_utc is not None:
         raise InvalidTransition(f"Run {run.id} has been pruned, so there is nothing to verify.")
     _require_no_undo(run)
+    if run.reason_code == "undo_broke_off":
+        raise InvalidTransition(
+            f"Run {run.id} is partly undone. Roll it back again, or resolve it."
+        )
     if run.still_running:
         raise InvalidTransition(f"The tool of run {run.id} is still running. Wait for it to end.")
     dossier.move("recheck", lease=lease)

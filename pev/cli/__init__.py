@@ -30,6 +30,9 @@ COMMANDS = {
     "audit": "pev.cli.audit:audit",
     "prune": "pev.cli.audit:prune",
     "backup": "pev.cli.audit:backup",
+    "store": "pev.cli.store:store",
+    "mcp": "pev.cli.mcp:mcp",
+    "hook": "pev.cli.hook:hook",
 }
 
 

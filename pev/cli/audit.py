@@ -258,7 +258,10 @@ def _pruned(report: PruneReport) -> Iterator[str]:
         files = _count(report.recent_snapshots, "snapshot file")
         yield f"Kept {files} that a new run may be about to use. Prune again in an hour."
     if not (report.dry_run or report.scrubbed):
-        yield "The store is busy, so its write-ahead log may hold old content. Prune again later."
+        yield (
+            "Old content may linger: in a busy SQLite store's log until the next prune, and in "
+            "PostgreSQL until VACUUM, and in its WAL archives."
+        )
 
 
 @click.command()

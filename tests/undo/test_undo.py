@@ -264,9 +264,12 @@ async def test_a_rollback_function_that_raised_is_not_called_again(harness):
     calls = []
     await bank(harness, lambda call: calls.append(1) or 1 / 0)(10)
     run = await last_run(harness)
-    for said in ("ZeroDivisionError", "never called again"):
-        with pytest.raises(pev.Escalated, match=said):
-            await harness.rollback(run.id)
+    with pytest.raises(pev.Escalated, match="ZeroDivisionError"):
+        await harness.rollback(run.id)
+    with pytest.raises(pev.RollbackRefused, match="never called again"):
+        await harness.rollback(run.id)
+    with pytest.raises(pev.InvalidTransition, match="partly undone"):
+        await harness.verify(run.id)
     assert calls == [1]
 
 
