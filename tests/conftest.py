@@ -8,6 +8,15 @@ import pytest
 from hypothesis import settings
 
 import pev
+from tests.postgres.plugin import (  # noqa: F401
+    cluster,
+    postgres_installed,
+    pytest_addoption,
+    pytest_collection_modifyitems,
+    pytest_configure,
+    store_schema,
+    store_settings,
+)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -21,10 +30,12 @@ def _own_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def configure(tmp_path):
+def configure(tmp_path, store_settings):  # noqa: F811
     """Write pev.json with PEV on and these keys under `harness`, and return its path."""
 
     def write(**keys):
+        for section, defaults in store_settings.items():
+            keys[section] = {**defaults, **keys.get(section, {})}
         path = tmp_path / "pev.json"
         path.write_text(json.dumps({"harness": {"executionMode": "plan-execute-verify", **keys}}))
         return path

@@ -89,5 +89,10 @@ def audit_of(store: Store) -> AuditStore:
     from pev.evidence.store.sqlite.audit import SqliteAudit
     from pev.evidence.store.sqlite.store import SqliteStore
 
-    assert isinstance(store, SqliteStore)
-    return SqliteAudit(store)
+    if isinstance(store, SqliteStore):
+        return SqliteAudit(store)
+    from pev.evidence.store.postgres.audit import PostgresAudit
+    from pev.evidence.store.postgres.store import PostgresStore
+
+    assert isinstance(store, PostgresStore)
+    return PostgresAudit(store)

@@ -20,8 +20,9 @@ from tests.support import last_run, outside_data
 
 
 @pytest.fixture
-async def store(tmp_path):
-    store = await open_store(tmp_path / "odd name?#%.db")
+async def store(tmp_path, store_settings):
+    url = store_settings.get("store", {}).get("url")
+    store = await open_store(url or tmp_path / "odd name?#%.db")
     yield store
     await store.close()
 

@@ -20,11 +20,11 @@ async def test_a_port_out_of_range_is_an_oserror(harness):
         await serve(harness, "127.0.0.1", 70000)
 
 
-async def test_the_harness_opens_and_closes_with_the_server(configure, tmp_path):
+async def test_the_harness_opens_and_closes_with_the_server(configure):
     before = set(threading.enumerate())
     harness = pev.Harness(configure())
     async with serving(harness):
-        assert (tmp_path / ".pev/pev.db").exists()
+        assert "pev-keeper" in {thread.name for thread in set(threading.enumerate()) - before}
     await until(lambda: set(threading.enumerate()) <= before)
 
 
