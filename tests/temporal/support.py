@@ -4,11 +4,17 @@ from contextlib import closing
 from dataclasses import dataclass
 from datetime import timedelta
 
+import pytest
 from temporalio.worker import Worker
 
 from pev.adapters.temporal import activities
 from tests.support import until
 from tests.temporal import flows
+
+on_sqlite = pytest.mark.skipif(
+    "config.getoption('store', 'sqlite') != 'sqlite'",
+    reason="SQLite only: it jams the store with a trigger in that dialect",
+)
 
 
 @dataclass

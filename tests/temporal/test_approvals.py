@@ -12,7 +12,7 @@ from temporalio.worker import ActivityInboundInterceptor, Interceptor
 
 from tests.support import last_run, run_in, until
 from tests.temporal import flows, tools
-from tests.temporal.support import parked, pending, sql
+from tests.temporal.support import on_sqlite, parked, pending, sql
 from tests.temporal.tools import effects
 
 
@@ -107,6 +107,7 @@ async def test_a_request_that_is_opened_after_the_cancellation_is_withdrawn_too(
     assert ([run.status for run in await harness.runs()], effects()) == (["cancelled"] * 2, 0)
 
 
+@on_sqlite
 async def test_a_request_is_withdrawn_when_temporal_gives_up_on_its_call(temporal, harness):
     await temporal.serve(harness.tool(tools.charge, risk="high"))
     handle = await temporal.start_call("charge", {"amount": 10}, once=True)

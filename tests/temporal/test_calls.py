@@ -14,7 +14,7 @@ import pev
 from pev.adapters.temporal import activities, as_activity
 from tests.support import last_run, run_in, until
 from tests.temporal import flows, tools
-from tests.temporal.support import pending, retried, sql
+from tests.temporal.support import on_sqlite, pending, retried, sql
 from tests.temporal.tools import effects
 
 SECRET = "open-sesame-42"
@@ -148,6 +148,7 @@ async def test_the_ending_of_an_inner_call_is_the_tools_own_exception(temporal, 
     assert (caught["type"], caught["run"], outer.status) == ("Rejected", outer.id, "failed")
 
 
+@on_sqlite
 async def test_a_store_error_is_retried_only_before_the_tool(temporal, harness):
     @harness.tool(retry_safe=True)
     def charge(amount: int) -> str:
