@@ -44,8 +44,7 @@ class Action(Record, frozen=True, kw_only=True):
     write_set: list[Resource] = []
     expected_outcome: str | None = None
     target_fingerprint: str | None = None
-    """A keyed digest of what its paths held when approval was asked for, but for those
-    that earlier actions write."""
+    """In a plan: as the contract's, for those of its paths that no earlier action writes."""
     status: str | None = None
 
 
@@ -119,6 +118,6 @@ class Contract(Attributed, frozen=True, kw_only=True):
     rollback_plan: list[RollbackStep] = []
     success_criteria: list[str] = []
     target_fingerprint: str | None = None
-    """As an action's, for all the paths together."""
+    """A keyed digest of what its paths held when approval was asked for."""
     tags: list[str] = []
     metadata: Metadata | None = None

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from typing import Any
 
 import anyio
@@ -11,7 +10,7 @@ from pev._calls import rules
 from pev._calls.arguments import Arguments, BadArguments
 from pev._calls.context import Context, nested
 from pev._calls.policy import Profile
-from pev._calls.request import Refusal, Request, denial, redactor_for
+from pev._calls.request import Refusal, Request, denial, redactor_for, working_directory
 from pev._calls.tool import Paths
 from pev.evidence.records.base import RISKS, Risk
 from pev.evidence.values import record_error
@@ -32,8 +31,7 @@ async def classify(
     request = Request(profile, context, profile.least_risk, verifiers)
     try:
         request.arguments = Arguments(args)
-        with suppress(OSError):  # it has been deleted
-            request.directory = os.getcwd()
+        request.directory = working_directory()
         request.redactor = redactor_for(profile.tool, request.arguments)
         await _assess(request)
         if request.governed or in_plan:

@@ -231,6 +231,14 @@ class Request:
         return digest, sha256(key.encode()).hexdigest()[:40]
 
 
+def working_directory() -> str:
+    """Empty if it has been deleted."""
+    try:
+        return os.getcwd()
+    except OSError:
+        return ""
+
+
 def argument_digest(salt: bytes, tool_name: str, arguments: Arguments) -> str:
     return hmac.digest(salt, arguments.digest + tool_name.encode(), "sha256").hex()
 

@@ -120,8 +120,8 @@ class Calling(Lifecycle):
         if not self._enabled:
             result = function(**_plain(args))
             return await result if inspect.isawaitable(result) else result
-        declared = self._declared(function) or self._declared(tool)
-        found = self._profile(function if self._declared(function) else tool, options)
+        tool = function if self._declared(function) else tool
+        declared, found = self._declared(tool), self._profile(tool, options)
         if declared is None and (found.tool.argument_names() or found.rules):
             _check_names(found, options, function, args)
         given, args = _with_defaults(declared, args)

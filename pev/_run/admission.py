@@ -1,6 +1,5 @@
 """The first half of a call: find or open its run, and see it through the gate."""
 
-import os
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -9,17 +8,14 @@ import anyio
 from msgspec.structs import replace
 
 from pev._calls.request import Refusal, Request
-from pev._run import endings, gate, plan_steps
+from pev._run import endings, gate, repeats, staleness
 from pev._run.approver import Approver, consult
 from pev._run.desk import Desk, Step
 from pev._run.dossier import Dossier
-from pev._run.drafting import draft, resources
+from pev._run.drafting import draft
 from pev._run.holds import Hold
 from pev._run.turns import turn
-from pev._run.undoing import AUTOMATIC
 from pev.evidence.errors import Conflict, StoreError
-from pev.evidence.files.diffs import shown_path
-from pev.evidence.records.base import RISKS
 from pev.evidence.records.files import Snapshot
 from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.records.runs import RUNNING, Lease, Run
@@ -72,26 +68,22 @@ class Admission:
     async def admit(self) -> Dossier | Run:
         """The dossier of a run that this caller has started, or a run that has ended without it."""
         request = self._request
-        # Neither is a verdict on the call itself, so neither may answer a later one.
-        anonymous = request.refusal and request.refusal.code in (
-            "invalid_arguments",
-            "outside_plan",
-        )
-        identity = None if anonymous else request.identity(self._desk.store.salt)
+        # Neither refusal is a verdict on the call itself, so neither may answer a later one.
+        code = request.refusal.code if request.refusal else None
+        anonymous = code in ("invalid_arguments", "outside_plan")
         await self._desk.settle_orphans()
         while True:
-            earlier, twins = await self._look_up(*identity) if identity else (None, [])
+            earlier, twins = (None, []) if anonymous else await repeats.look_up(self._desk, request)
             self._attached = self._saw_it_open = False
-            if request.steps and earlier and earlier.unresolved and earlier.status == "escalated":
-                return earlier  # a plan that broke off is taken up, and not begun again
+            if earlier is not None and repeats.is_broken_plan(earlier):
+                return earlier
             request.heed(twins)
-            if earlier is not None and not self._supersedes(earlier):
+            if earlier is not None and not repeats.supersedes(request, earlier):
                 run_id = earlier.id
             else:
+                grant = await covering_grant(self._desk.store, request)
                 try:
-                    dossier = await self._open(
-                        identity, earlier, twins, await covering_grant(self._desk.store, request)
-                    )
+                    dossier = await self._open(earlier, twins, grant, anonymous=anonymous)
                 except Conflict:
                     continue
                 if dossier.run.status == "executing":
@@ -111,62 +103,25 @@ class Admission:
         """The call's undecided request, opened if need be; or None, with nothing changed."""
         request, desk = self._request, self._desk
         while request.refusal is None:
-            identity = request.identity(desk.store.salt)
-            earlier, twins = await self._look_up(*identity)
+            earlier, twins = await repeats.look_up(desk, request)
             request.heed(twins)
-            if earlier is not None and not self._supersedes(earlier):
+            if earlier is not None and not repeats.supersedes(request, earlier):
                 run = (await desk.load(earlier.id)).run
                 return run if gate.is_undecided(run) and not await self._reconsider(run) else None
             if not request.asks or await covering_grant(desk.store, request):
                 return None
             with suppress(Conflict):
-                run = (await self._open(identity, earlier, twins, None)).run
+                run = (await self._open(earlier, twins, None)).run
                 return run if gate.is_undecided(run) else None
         return None
 
-    async def _look_up(self, digest: str, key: str) -> tuple[Run | None, list[Run]]:
-        """The run that this call repeats, if any, and the like calls that are unresolved."""
-        desk = self._desk
-        related = await desk.store.related_runs(key, digest, desk.process)
-        repeat = self._has_id and any(run.call_key == key for run in related)
-        held = [run for run in related if run.lease and run.lease.process != desk.process]
-        if held and not repeat:
-            await desk.sound_out(held)
-            related = await desk.store.related_runs(key, digest, desk.process)
-        same = [run for run in related if run.call_key == key]
-        if self._has_id:
-            earlier = max(same, key=lambda run: run.attempt, default=None)
-        else:
-            # Two like calls can park at the same moment. One that has its answer comes first.
-            parked = [run for run in same if self._can_pick_up(run)]
-            earlier = min(parked, key=gate.is_undecided, default=None)
-        return earlier, [run for run in related if run.unresolved or run.still_running]
-
-    @staticmethod
-    def _can_pick_up(run: Run) -> bool:
-        """Whether a call with no id is taken for the one that opened this run."""
-        return run.lease is None and (
-            run.unheard or (run.kind == "plan" and run.unresolved and run.status == "escalated")
-        )
-
-    def _supersedes(self, run: Run) -> bool:
-        """Whether repeating the call opens a new run, linked to this one."""
-        if run.unheard or run.still_running or run.status in RUNNING:
-            return False
-        if run.reason_code in ("expired", "stale_target", "withdrawn"):
-            return True
-        raised = run.outcome is not None and run.outcome.error is not None
-        unsure = run.status == "escalated" and (run.unresolved or raised)
-        undone = run.status == "rolled_back" and run.undo is not None and run.undo.by == AUTOMATIC
-        failed = run.status == "failed" and not run.is_being_undone
-        return bool(self._request.tool.retry_safe) and (failed or undone or unsure)
-
     async def _open(
         self,
-        identity: tuple[str, str] | None,
         earlier: Run | None,
         twins: list[Run],
         grant: LedgerEntry | None,
+        *,
+        anonymous: bool = False,
     ) -> Dossier:
         request, desk = self._request, self._desk
         plan = await self._open_plan()
@@ -175,6 +130,7 @@ class Admission:
         if asks and request.refusal is None:
             await desk.targets.show_to_approver(request)
         previous = earlier or next(iter(twins), None)
+        identity = None if anonymous else request.identity(desk.store.salt)
         dossier = draft(request, identity, previous, plan, desk.store.now())
         desk.holds.watch(self._hold, dossier.run.id)
         dossier.relied_on = [plan.run] if plan else []
@@ -208,9 +164,8 @@ class Admission:
         if request.step is None:
             return None
         plan = await self._desk.load(request.step.plan_id)
-        if plan.run.status not in ("executing", "escalated") or not plan.holder_is(
-            request.step.claim
-        ):
+        is_open = plan.run.status in ("executing", "escalated")
+        if not (is_open and plan.holder_is(request.step.claim)):
             refusal = Refusal("outside_plan", f"The plan is {plan.run.status}.")
             request.refusal = request.refusal or refusal
         return plan
@@ -232,57 +187,24 @@ class Admission:
 
         try:
             async with turn(desk, hold, writes):
-                if writes and not dossier.run.approved and await self._has_new_twin():
+                if (
+                    writes
+                    and not dossier.run.approved
+                    and await repeats.has_new_twin(desk, request)
+                ):
                     raise Conflict("The call before this one broke off.")
                 snapshot = await desk.targets.before(request, desk.store.now()) if writes else None
                 if compare:
-                    await self._require_same_targets(dossier)
+                    await staleness.require_as_approved(desk, request, dossier)
                 if compare or writes:  # time has passed
                     request.obey(desk.live.reread())
                 if request.refusal is not None:
                     raise request.refusal
-                if (request.relative or request.line) and not _is_working_in(request.directory):
-                    raise Refusal("stale_target", "The working directory changed while it waited.")
+                staleness.require_same_directory(request)
                 await desk.commit(dossier, partial(step, snapshot))
                 hold.keeps_turn = dossier.run.status == "executing"
         except Refusal as refusal:
             await desk.commit(dossier, partial(gate.refuse, refusal=refusal))
-
-    async def _require_same_targets(self, dossier: Dossier) -> None:
-        request, targets = self._request, self._desk.targets
-        calls, run = request.steps or [request], dossier.run
-        if RISKS.index(self._request.risk) > RISKS.index(run.risk_level):
-            raise Refusal("stale_target", f"Its risk has risen to {self._request.risk}.")
-        here = shown_path(self._request.directory, self._request.redactor) or None
-        elsewhere = self._desk.targets.is_elsewhere(run.host)
-        for call, action in zip(calls, dossier.terms.planned_actions, strict=True):
-            is_shell = "shell" in call.profile.categories
-            if (is_shell and here != run.directory) or (elsewhere and (is_shell or call.writes)):
-                where = f"{run.directory} on {run.host}"
-                raise Refusal("stale_target", f"It was approved to run in {where}, and not here.")
-            named = (resources(call, call.reads), resources(call, call.writes))
-            if named != (action.read_set, action.write_set):
-                raise Refusal("stale_target", "Its paths now name other files than were approved.")
-        if run.plan_id is None:
-            then = dossier.contract.target_fingerprint
-            same = then is None or then == await targets.fingerprint(request.watched)
-        else:
-            same = await self._step_is_as_approved(dossier)
-        if not same:
-            paths = " or ".join(found.path or "" for found in resources(request, request.watched))
-            raise Refusal("stale_target", f"{paths} changed, so the approval is void.")
-
-    async def _step_is_as_approved(self, dossier: Dossier) -> bool:
-        """Its paths must be as at the plan's approval, or as the earlier steps left them."""
-        request, targets = self._request, self._desk.targets
-        then = dossier.terms.planned_actions[0].target_fingerprint
-        if then is None:
-            return True
-        if then != await targets.fingerprint(request.watched, request.written_earlier):
-            return False
-        earlier = await plan_steps.runs_of(self._desk, dossier.run.plan_id or "")
-        snapshots = [step.snapshot for step in reversed(earlier) if step.snapshot]
-        return await targets.are_as_left(request.watched, snapshots)
 
     async def _follow(self, run_id: str) -> Dossier | Run | None:
         """Stay with a run until it starts or ends. None if it turns out not to be this call's."""
@@ -302,7 +224,7 @@ class Admission:
             if run.status != "awaiting_approval":
                 # Whoever watched a run end is told so, unless all that ended was its owner.
                 orphaned = run.unresolved or run.reason_code == "withdrawn"
-                if self._supersedes(run) and (orphaned or not self._saw_it_open):
+                if repeats.supersedes(self._request, run) and (orphaned or not self._saw_it_open):
                     return None
                 with suppress(Conflict):
                     if run.unheard:
@@ -338,16 +260,7 @@ class Admission:
         if run.approved or run.needs_person:
             return None
         grant = await covering_grant(desk.store, self._request)
-        return None if grant is None or await self._has_new_twin() else grant
-
-    async def _has_new_twin(self) -> bool:
-        """Whether a like call's outcome has become unknown while this one waited."""
-        request, desk = self._request, self._desk
-        if request.needs_person:
-            return False
-        digest, key = request.identity(desk.store.salt)
-        request.heed(await desk.store.related_runs(key, digest, desk.process))
-        return request.needs_person
+        return None if grant is None or await repeats.has_new_twin(desk, self._request) else grant
 
     def _stay(self, dossier: Dossier) -> None:
         """Do what can be done for a request that cannot start."""
@@ -401,10 +314,3 @@ class Admission:
 def _use_any_grant(grant: LedgerEntry | None, dossier: Dossier) -> None:
     if grant is not None:
         gate.use_grant(dossier, grant)
-
-
-def _is_working_in(directory: str) -> bool:
-    try:
-        return os.getcwd() == directory
-    except OSError:
-        return not directory

@@ -174,7 +174,7 @@ def _contract(
             read_set=resources(call, call.reads),
             write_set=resources(call, call.writes),
             expected_outcome=" ".join(expected) or None,
-            target_fingerprint=call.fingerprint,
+            target_fingerprint=call.fingerprint if request.steps else None,
         )
         actions.append(action)
         criteria += expected

@@ -9,6 +9,7 @@ from pev._run import checking, endings, interruptions, plan_steps, reversals, ve
 from pev._run.approver import Approver
 from pev._run.attempt import Attempt
 from pev._run.dossier import Dossier
+from pev._run.repeats import is_broken_plan
 from pev._run.undoing import AUTOMATIC, Live, Order
 from pev.errors import AlreadyRan, Escalated, InvalidTransition, RollbackRefused
 from pev.evidence.errors import StoreError
@@ -45,11 +46,11 @@ class OpenPlan:
                 steps = await plan_steps.runs_of(attempt.desk, ended.id)
                 if ended.status == "rolled_back" or any(step.undo for step in steps):
                     raise AlreadyRan(f"The plan already ran, and was undone: {ended.goal}", ended)
-                if ended.unresolved and ended.status == "escalated":
+                if is_broken_plan(ended):
                     await self._resume(ended)
                 elif objection := endings.objection(ended, fresh=False):
                     raise objection
-            self._held = ended is None or ended.unresolved
+            self._held = ended is None or is_broken_plan(ended)
 
     async def _resume(self, run: Run) -> None:
         """Nothing leads back to `executing`: it stays escalated until its outcome arrives."""

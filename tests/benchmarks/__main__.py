@@ -3,6 +3,6 @@
 import subprocess
 import sys
 
-for name in ("throughput", "large_file"):
-    subprocess.run([sys.executable, "-m", f"{__package__}.{name}"], check=True)
+for name in ("benchmarks.throughput", "benchmarks.large_file", "claude_code.speed"):
+    subprocess.run([sys.executable, "-m", f"tests.{name}"], check=True)
     print(flush=True)

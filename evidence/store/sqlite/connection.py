@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import aiosqlite
@@ -27,18 +27,25 @@ class Connection(aiosqlite.Connection):
         self._thread.join()  # after a failed connect, it has yet to report to this loop
 
     async def _execute(self, fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        # aiosqlite's thread dies if it has a result for a loop that has closed meanwhile, so
-        # results go back through a future that belongs to no loop.
         if not self._running:
             raise ValueError("Connection closed")
-        done: Future[Any] = Future()
-        done.set_running_or_notify_cancel()
+        loop = asyncio.get_running_loop()
+        done: asyncio.Future[Any] = loop.create_future()
 
         def work() -> None:
+            outcome: tuple[Callable[[Any], None], Any]
             try:
-                done.set_result(fn(*args, **kwargs))
+                outcome = (done.set_result, fn(*args, **kwargs))
             except Exception as error:
-                done.set_exception(error)
+                outcome = (done.set_exception, error)
+            # aiosqlite's own thread dies here, if the caller's loop has closed meanwhile.
+            with suppress(RuntimeError):
+                loop.call_soon_threadsafe(_settle, done, *outcome)
 
         self._tx.put_nowait((None, work))
-        return await asyncio.wrap_future(done)
+        return await done
+
+
+def _settle(done: "asyncio.Future[Any]", setter: Callable[[Any], None], value: Any) -> None:
+    if not done.cancelled():
+        setter(value)
