@@ -59,6 +59,7 @@ class Admission:
         self._request = request
         self._approver = approver if request.context.wait else None
         self._hosting = hosting
+        self._identity = request.identity(desk.store.salt)
         self._has_id = request.context.call_id is not None
         self._attached = False
         """This caller has taken the lease of the run that it follows."""
@@ -73,7 +74,7 @@ class Admission:
         anonymous = code in ("invalid_arguments", "outside_plan")
         await self._desk.settle_orphans()
         while True:
-            earlier, twins = (None, []) if anonymous else await repeats.look_up(self._desk, request)
+            earlier, twins = (None, []) if anonymous else await self._look_up()
             self._attached = self._saw_it_open = False
             if earlier is not None and repeats.is_broken_plan(earlier):
                 return earlier
@@ -103,7 +104,7 @@ class Admission:
         """The call's undecided request, opened if need be; or None, with nothing changed."""
         request, desk = self._request, self._desk
         while request.refusal is None:
-            earlier, twins = await repeats.look_up(desk, request)
+            earlier, twins = await self._look_up()
             request.heed(twins)
             if earlier is not None and not repeats.supersedes(request, earlier):
                 run = (await desk.load(earlier.id)).run
@@ -114,6 +115,9 @@ class Admission:
                 run = (await self._open(earlier, twins, None)).run
                 return run if gate.is_undecided(run) else None
         return None
+
+    async def _look_up(self) -> tuple[Run | None, list[Run]]:
+        return await repeats.look_up(self._desk, self._request, self._identity)
 
     async def _open(
         self,
@@ -130,7 +134,7 @@ class Admission:
         if asks and request.refusal is None:
             await desk.targets.show_to_approver(request)
         previous = earlier or next(iter(twins), None)
-        identity = None if anonymous else request.identity(desk.store.salt)
+        identity = None if anonymous else self._identity
         dossier = draft(request, identity, previous, plan, desk.store.now())
         desk.holds.watch(self._hold, dossier.run.id)
         dossier.relied_on = [plan.run] if plan else []

@@ -59,13 +59,14 @@ class RunMachine(StateMachine):
     rejected = State(final=True)
     rolled_back = State(final=True)
 
-    ask = planned.to(awaiting_approval)
+    # The library tries a state's transitions in this order, so the usual ones come first.
     start = executing.from_(planned, awaiting_approval)
+    report = executing.to(verifying)
+    accept = verifying.to(verified)
+    ask = planned.to(awaiting_approval)
     reject = rejected.from_(planned, awaiting_approval)
     cancel = cancelled.from_(planned, awaiting_approval, executing, verifying)
-    report = executing.to(verifying)
     escalate = escalated.from_(executing, verifying)
-    accept = verifying.to(verified)
     fail = verifying.to(failed)
     recheck = verifying.from_(verified, failed, escalated)
     resolve_verified = escalated.to(verified)

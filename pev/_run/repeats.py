@@ -7,9 +7,11 @@ from pev._run.undoing import AUTOMATIC
 from pev.evidence.records.runs import RUNNING, Run
 
 
-async def look_up(desk: Desk, request: Request) -> tuple[Run | None, list[Run]]:
+async def look_up(
+    desk: Desk, request: Request, identity: tuple[str, str]
+) -> tuple[Run | None, list[Run]]:
     """The run that this call repeats, if any, and the like calls that are unresolved."""
-    digest, key = request.identity(desk.store.salt)
+    digest, key = identity
     has_id = request.context.call_id is not None
     related = await desk.store.related_runs(key, digest, desk.process)
     held = [run for run in related if run.lease and run.lease.process != desk.process]

@@ -19,9 +19,10 @@ from pev.evidence.records.runs import Lease, Run
 from pev.evidence.store import tables
 from pev.evidence.store.interface import Message, Turn
 from pev.evidence.store.relational import RelationalStore
+from pev.evidence.store.sqlite.batching import Batcher
 from pev.evidence.store.sqlite.connection import Connection
 from pev.evidence.store.sqlite.schema import QUERIES, connect_reader, connect_writer
-from pev.evidence.store.sqlite.writer import Writer
+from pev.evidence.store.sqlite.writer import Write, commit_together
 from pev.evidence.store.tables import TABLES, Row, from_doc, from_micros, to_micros
 
 _FAILURES = (sqlite3.Error, OSError, ValueError)
@@ -41,6 +42,10 @@ def _failure(path: Path, error: Exception) -> StoreError:
     return StoreError(f"The store at {path} cannot be used: {error}. {advice}")
 
 
+def _look_up_all(db: sqlite3.Connection, calls: Sequence[Row]) -> list[list[Any]]:
+    return [db.execute(QUERIES["related_runs"], call).fetchall() for call in calls]
+
+
 class SqliteStore(RelationalStore):
     """One connection writes and another reads, so that no read waits for an fsync."""
 
@@ -53,7 +58,8 @@ class SqliteStore(RelationalStore):
         self._file = os.stat(path)
         self._writing = writing
         self._reading = reading
-        self._writer = Writer(writing, self._check_file)
+        self._commits = Batcher(writing, self._commit_all)
+        self._lookups = Batcher(reading, _look_up_all)
 
     @classmethod
     async def open(cls, path: Path) -> Self:
@@ -72,13 +78,20 @@ class SqliteStore(RelationalStore):
             raise
 
     async def close(self) -> None:
+        with suppress(StoreError):
+            await self.flush()
         await self._reading.close()
         await self._writing.close()
 
-    def _check_file(self) -> None:
+    def _commit_all(
+        self, db: sqlite3.Connection, writes: Sequence[Write]
+    ) -> Sequence[Exception | None]:
+        if not any(write.statements for write in writes):
+            return [None] * len(writes)
         # SQLite would go on writing to a deleted file, where nobody could ever read the record.
         if not os.path.samestat(self._file, os.stat(self._path)):
             raise OSError("the file was replaced while it was open")
+        return commit_together(db, writes)
 
     async def _read(self, sql: str, **parameters: Any) -> list[Any]:
         try:
@@ -94,7 +107,7 @@ class SqliteStore(RelationalStore):
     ) -> None:
         """If `guarded`, each of `statements` must change a row; those of `then` need not."""
         try:
-            await self._writer.write([*statements, *then], guarded=len(statements) * guarded)
+            await self._commits.ask(Write([*statements, *then], len(statements) * guarded))
         except _FAILURES as error:
             raise _failure(self._path, error) from error
 
@@ -128,14 +141,15 @@ class SqliteStore(RelationalStore):
         await self._write(statements, guarded=True, then=then)
 
     async def flush(self) -> None:
-        try:
-            await self._writer.flush()
-        except _FAILURES as error:
-            raise _failure(self._path, error) from error
+        await self._write([])
 
     async def related_runs(self, call_key: str, digest: str, process: str) -> list[Run]:
-        sql = QUERIES["related_runs"]
-        rows = await self._read(sql, call_key=call_key, digest=digest, process=process)
+        try:
+            rows = await self._lookups.ask(
+                {"call_key": call_key, "digest": digest, "process": process}
+            )
+        except _FAILURES as error:
+            raise _failure(self._path, error) from error
         return [from_doc(doc, Run) for (doc,) in dict.fromkeys(rows)]
 
     async def take_turn(

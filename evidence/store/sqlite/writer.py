@@ -1,78 +1,52 @@
 """Group commit: everything that is waiting to be written shares one transaction and one fsync."""
 
 import sqlite3
-from collections import deque
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from pev.evidence.errors import Conflict
-from pev.evidence.store.sqlite.connection import Connection
 from pev.evidence.store.tables import Row
 
-_BATCH = 256
 
+class Write(NamedTuple):
+    """All the statements count, or none. The first `guarded` must each change a row."""
 
-@dataclass(slots=True)
-class _Write:
     statements: Sequence[tuple[str, Row]]
     guarded: int
-    done: bool = False
-    error: Exception | None = None
 
 
-class Writer:
-    """Each caller queues its write, then asks the connection's thread to see it through.
-
-    The first to be served commits the whole queue, and the others find their work done.
-    """
-
-    def __init__(self, connection: Connection, check_file: Callable[[], None]) -> None:
-        self._connection = connection
-        self._check_file = check_file
-        self._queue: deque[_Write] = deque()
-
-    async def write(self, statements: Sequence[tuple[str, Row]], *, guarded: int = 0) -> None:
-        """Commit all the statements or none. The first `guarded` must each change a row."""
-        write = _Write(statements, guarded)
-        self._queue.append(write)
-        await self._connection.run(self._see_through, write)
-        if write.error is not None:
-            raise write.error
-
-    async def flush(self) -> None:
-        await self._connection.run(lambda _: None)
-
-    def _see_through(self, db: sqlite3.Connection, write: _Write) -> None:
-        while not write.done:
-            self._commit(db, [self._queue.popleft() for _ in range(min(len(self._queue), _BATCH))])
-
-    def _commit(self, db: sqlite3.Connection, batch: list[_Write]) -> None:
-        try:
-            self._check_file()
+def commit_together(db: sqlite3.Connection, writes: Sequence[Write]) -> list[Exception | None]:
+    """The error of each write that failed alone. If the transaction fails, this raises."""
+    # Savepoints cost a copy of each page that a write touches, so the first try goes without.
+    try:
+        with db:
             db.execute("BEGIN IMMEDIATE")
-            for write in batch:
+            for write in writes:
                 _apply(db, write)
-            db.execute("COMMIT")
-        except Exception as error:
-            for write in batch:
-                write.error = error
-            if db.in_transaction:
-                db.execute("ROLLBACK")
-        finally:
-            for write in batch:
-                write.done = True
+            return [None] * len(writes)
+    except sqlite3.OperationalError:  # locked, full or read-only, for one write as for all
+        raise
+    except Exception:
+        with db:
+            db.execute("BEGIN IMMEDIATE")
+            return [_try(db, write) for write in writes]
 
 
-def _apply(db: sqlite3.Connection, write: _Write) -> None:
-    """Run one write inside a savepoint, so that its failure spoils no other."""
+def _try(db: sqlite3.Connection, write: Write) -> Exception | None:
+    failure = None
     db.execute("SAVEPOINT write")
     try:
-        for index, (sql, row) in enumerate(write.statements):
-            if not db.execute(sql, row).rowcount and index < write.guarded:
-                raise Conflict(f"{row.get('id')} was written by someone else first.")
+        _apply(db, write)
     except Exception as error:
         if not db.in_transaction:  # SQLite gave up the whole transaction, as on a full disk
             raise
-        write.error = error
+        failure = error
         db.execute("ROLLBACK TO write")
     db.execute("RELEASE write")
+    return failure
+
+
+def _apply(db: sqlite3.Connection, write: Write) -> None:
+    for index, (sql, row) in enumerate(write.statements):
+        if not db.execute(sql, row).rowcount and index < write.guarded:
+            raise Conflict(f"{row.get('id')} was written by someone else first.")
