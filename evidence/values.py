@@ -3,7 +3,6 @@
 import math
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import date, time
 from enum import Enum
 from hashlib import sha256
@@ -87,8 +86,7 @@ def record_result(value: Any, redactor: Redactor) -> tuple[Any, Fidelity | None]
     return shown, note
 
 
-@dataclass(frozen=True, slots=True)
-class Secrecy:
+class Secrecy(msgspec.Struct, frozen=True):
     """What a tool's author says of its arguments, by name in any letter case."""
 
     secret: Collection[str] = ()

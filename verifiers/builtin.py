@@ -2,7 +2,8 @@
 
 import ipaddress
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from pev.evidence.records.bundles import Check, CheckStatus
 from pev.evidence.records.contracts import Contract
@@ -14,8 +15,7 @@ BUILTIN_IDS = ("tool_outcome", "approval", "contract_completeness", "security_po
 _Finding = tuple[CheckStatus, str]
 
 
-@dataclass(frozen=True, slots=True)
-class Posture:
+class Posture(Struct, frozen=True):
     """What the settings say about who can reach an approval."""
 
     bind_address: str | None = None

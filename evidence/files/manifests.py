@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple, dataclass, field, replace
 from typing import Literal, Self
 
+from msgspec import Struct
+
 from pev.evidence.files.blobs import Blobs, chunks_of
 
 _MAX_LINKS = 40
@@ -100,8 +102,7 @@ def overlap(path: str, other: str) -> bool:
     return is_within(path, other) or is_within(other, path)
 
 
-@dataclass(slots=True)
-class Manifest:
+class Manifest(Struct):
     """Under the `roots`, whatever has no entry is absent."""
 
     roots: list[str]
@@ -146,8 +147,7 @@ class Manifest:
         return cls(roots, parents, {path: Entry(*row) for path, row in entries.items()}, *notes)
 
 
-@dataclass(frozen=True, slots=True)
-class Surveyor:
+class Surveyor(Struct, frozen=True):
     """Takes manifests, within the limits that the settings give."""
 
     blobs: Blobs

@@ -8,16 +8,16 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from pev.evidence.files import manifests
 from pev.evidence.files.blobs import Blobs, MissingBlob, chunks_of, sync_folder
 from pev.evidence.files.manifests import ABSENT, Entry, Manifest
 
 
-@dataclass(slots=True)
-class Move:
+class Move(Struct):
     path: str
     wanted: Entry
     left: Entry

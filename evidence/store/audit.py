@@ -2,16 +2,16 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
+
+from msgspec import Struct
 
 from pev.evidence.store.interface import Message, Store
 from pev.evidence.store.tables import Row
 
 
-@dataclass(frozen=True, slots=True)
-class Signed:
+class Signed(Struct, frozen=True):
     """A stored checkpoint. `key` says who signed it; that gives the key no trust."""
 
     size: int

@@ -1,9 +1,11 @@
 """What a store must do. It keeps records and knows nothing of how a run proceeds."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Protocol, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from pev.evidence import limits
 from pev.evidence.journal import Event, JournalEntry
@@ -14,11 +16,10 @@ from pev.evidence.records.runs import Lease, Run
 S = TypeVar("S", bound=Stored)
 
 
-@dataclass(frozen=True, slots=True)
-class Query:
+class Query(Struct, frozen=True):
     """One page of a list. `equal` is keyed by column, or by `tag`."""
 
-    equal: Mapping[str, str | bool] = field(default_factory=dict)
+    equal: Mapping[str, str | bool] = {}
     since: datetime | None = None
     until: datetime | None = None
     limit: int = limits.PAGE_DEFAULT
@@ -26,8 +27,7 @@ class Query:
     oldest_first: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Message:
+class Message(Struct, frozen=True):
     """A webhook in the outbox. `endpoint` is a digest of the settings that say where it goes."""
 
     id: str
@@ -36,16 +36,14 @@ class Message:
     attempts: int = 0
 
 
-@dataclass(frozen=True, slots=True)
-class Turn:
+class Turn(Struct, frozen=True):
     """Who has some paths to itself. Once its run has started, the run's own lease counts."""
 
     run_id: str
     lease: Lease
 
 
-@dataclass(frozen=True, slots=True)
-class Tally:
+class Tally(Struct, frozen=True):
     """Counts over the runs that started since some time."""
 
     outcomes: list[tuple[int, str, int]]

@@ -5,7 +5,6 @@ function of the document, so the journal's digest of the document covers the who
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from typing import Any, TypeVar
@@ -68,8 +67,7 @@ def _token_columns(token: Token) -> Row:
     return {**_created(token), "live_name": None if token.revoked_at_utc else token.name}
 
 
-@dataclass(frozen=True, slots=True)
-class Table:
+class Table(msgspec.Struct, frozen=True):
     name: str
     copied: tuple[str, ...]
     """Columns that hold the record's field of the same name. Lists can be filtered by these."""
@@ -119,8 +117,7 @@ TABLES: dict[type[Stored], Table] = {
 KINDS = {table.name: kind for kind, table in TABLES.items()}
 
 
-@dataclass(frozen=True, slots=True)
-class Change:
+class Change(msgspec.Struct, frozen=True):
     """One commit as rows: each record under its table's name, their tags, and the event."""
 
     records: list[tuple[str, Row]]

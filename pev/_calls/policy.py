@@ -1,11 +1,10 @@
 """What the settings make of a tool, before any argument is known."""
 
-import dataclasses
 from collections.abc import Collection
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from pev._calls.rules import name_matches
 from pev._calls.tool import Tool, declare, missing_argument
@@ -14,8 +13,7 @@ from pev.evidence.records.base import RISKS, Risk
 from pev.settings.types import Rule, Settings, ToolSettings
 
 
-@dataclass(frozen=True, slots=True)
-class Profile:
+class Profile(msgspec.Struct, frozen=True):
     """A tool under one set of settings."""
 
     settings: Settings
@@ -29,7 +27,7 @@ class Profile:
     def under(self, settings: Settings) -> "Profile":
         """This tool under settings whose rules have been read anew."""
         rules = _rules_for(self.tool.name, settings)
-        return dataclasses.replace(self, settings=settings, rules=rules)
+        return replace(self, settings=settings, rules=rules)
 
     def triggers(self, risk: Risk, tool_call_count: int, only_reads: bool) -> list[str]:
         """Which entries of `contractRequiredFor` a call matches."""
@@ -78,13 +76,11 @@ def profile(tool: Tool, settings: Settings) -> Profile:
 
 def _with_hints(tool: Tool, hints: Tool) -> Tool:
     unsaid = Tool(tool.name)
-    names = [
-        f.name for f in dataclasses.fields(tool) if getattr(tool, f.name) == getattr(unsaid, f.name)
-    ]
+    names = [n for n in Tool.__struct_fields__ if getattr(tool, n) == getattr(unsaid, n)]
     if (tool.read_only is not None or tool.writes) and tool.only_reads != hints.only_reads:
         # The hinted risk went with a view of the tool that has been overruled.
         names = [name for name in names if name not in ("risk", "read_only", "writes")]
-    return dataclasses.replace(tool, **{name: getattr(hints, name) for name in names})
+    return replace(tool, **{name: getattr(hints, name) for name in names})
 
 
 def _rules_for(name: str, settings: Settings) -> tuple[tuple[int, Rule], ...]:
@@ -125,7 +121,7 @@ def _tighten(tool: Tool, entry: dict[str, Any]) -> Tool:
             changes[key] = own or value
         elif key in ("read_only", "retry_safe", "timeout"):
             changes[key] = min(own, value)
-    return dataclasses.replace(tool, **changes)
+    return replace(tool, **changes)
 
 
 def check_argument_names(name: str, settings: Settings, parameters: Collection[str]) -> None:

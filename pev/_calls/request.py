@@ -5,9 +5,10 @@ import json
 import os
 import shlex
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
 
 from pev._calls import rules
 from pev._calls.arguments import Arguments
@@ -43,8 +44,7 @@ class Refusal(Exception):
         self.reason = reason
 
 
-@dataclass(frozen=True, slots=True)
-class StepLink:
+class StepLink(Struct, frozen=True):
     """Makes a call a step of the plan that is held under `claim`."""
 
     plan_id: str
@@ -54,8 +54,7 @@ class StepLink:
     """The plan's approval is this step's too."""
 
 
-@dataclass(slots=True)
-class Request:
+class Request(Struct):
     """A call that policy has looked at."""
 
     profile: Profile
@@ -64,11 +63,11 @@ class Request:
     verifiers: Sequence[CheckFunction]
     arguments: Arguments = _NO_ARGUMENTS
     redactor: Redactor = redact
-    reads: list[str] = field(default_factory=list)
-    writes: list[str] = field(default_factory=list)
-    triggers: list[str] = field(default_factory=list)
+    reads: list[str] = []
+    writes: list[str] = []
+    triggers: list[str] = []
     """Why the call is governed; empty if it is not."""
-    asks: list[str] = field(default_factory=list)
+    asks: list[str] = []
     """Why it needs approval."""
     needs_person: bool = False
     """No grant can give that approval."""
@@ -80,17 +79,17 @@ class Request:
     """A shell tool's command line."""
     content: bytes | None = None
     """What the tool says that it will write."""
-    watched: list[str] = field(default_factory=list)
+    watched: list[str] = []
     """The paths whose change voids an approval."""
-    written_earlier: list[str] = field(default_factory=list)
+    written_earlier: list[str] = []
     """For a step: the paths that the steps before it write, which are meant to change."""
     relative: bool = False
     """Some of its paths depend on the working directory."""
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[str] = []
     fingerprint: str | None = None
     preview: FileChange | None = None
     undo_problem: str | None = None
-    steps: list["Request"] = field(default_factory=list)
+    steps: list["Request"] = []
     """If this is a plan."""
     step: StepLink | None = None
 

@@ -3,8 +3,10 @@
 import math
 import os
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from typing import Any, TypedDict
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from pev.evidence.decoding import nearest
 from pev.evidence.intake import check_name
@@ -45,8 +47,7 @@ class ToolOptions(TypedDict, total=False):
     to_json: Callable[[Any], Any]
 
 
-@dataclass(frozen=True, slots=True)
-class Tool:
+class Tool(Struct, frozen=True):
     """None stands for "not said", so that the settings can fill it in."""
 
     name: str

@@ -1,6 +1,5 @@
 """The ledger of decisions, and the grants that stand in it."""
 
-import dataclasses
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
@@ -132,7 +131,7 @@ class Governance(Shelf):
         )
         await self._expire_grants()
         only_grants = {**wanted.equal, "is_grant": True}
-        return await self._page(LedgerEntry, dataclasses.replace(wanted, equal=only_grants))
+        return await self._page(LedgerEntry, replace(wanted, equal=only_grants))
 
     async def revoke(
         self, id: str, *, by: str | None = None, reason: str | None = None

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from pev._calls.classifying import classify
@@ -31,8 +32,7 @@ def step(tool: Callable[..., Any] | str, /, *args: Any, **kwargs: Any) -> Step:
     return Step(tool, args, kwargs)
 
 
-@dataclass(slots=True)
-class Plan:
+class Plan(Struct):
     """What `Harness.plan` gives. After the block, `run` says how it ended; None if PEV is off."""
 
     run: Run | None = None

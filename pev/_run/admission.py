@@ -1,10 +1,10 @@
 """The first half of a call: find or open its run, and see it through the gate."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 
 import anyio
+from msgspec import Struct
 from msgspec.structs import replace
 
 from pev._calls.request import Refusal, Request
@@ -35,8 +35,7 @@ async def covering_grant(store: Store, request: Request) -> LedgerEntry | None:
     return None
 
 
-@dataclass(frozen=True, slots=True)
-class Hosting:
+class Hosting(Struct, frozen=True):
     """The host runs the tool itself. See `Harness.begin`."""
 
     tentative: bool

@@ -4,8 +4,9 @@ import asyncio
 import copy
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from pev._calls.context import nested
 from pev._calls.request import Refusal, Request
@@ -19,8 +20,7 @@ from pev.evidence.values import record_error
 from pev.verifiers.callbacks import call_back
 
 
-@dataclass(frozen=True, slots=True)
-class Decision:
+class Decision(Struct, frozen=True):
     """An approver's answer, with the name of whoever gave it."""
 
     approved: bool

@@ -4,11 +4,11 @@ import inspect
 import threading
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractContextManager, asynccontextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import anyio
 import anyio.to_thread
+from msgspec import Struct
 
 from pev._calls.context import nested
 from pev._calls.declared import Cover, Declared
@@ -28,8 +28,7 @@ from pev.evidence.records.runs import Outcome, Run
 Invoke = Callable[[Mapping[str, Any]], Any]
 
 
-@dataclass(frozen=True, slots=True)
-class Report:
+class Report(Struct, frozen=True):
     """What came of calling a tool."""
 
     result: Any = None

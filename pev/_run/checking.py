@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 import anyio
+from msgspec import Struct
 
 from pev._calls.context import current, nested
 from pev._calls.request import planned_checks
@@ -25,8 +25,7 @@ from pev.verifiers.runner import CheckFunction, run_checks
 from pev.verifiers.waiting import from_data
 
 
-@dataclass(frozen=True, slots=True)
-class Checks:
+class Checks(Struct, frozen=True):
     """What this process has for checking a run."""
 
     tool: Tool

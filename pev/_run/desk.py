@@ -1,6 +1,7 @@
 """Applies steps to stored runs, and looks after runs whose callers have gone."""
 
 import logging
+import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
@@ -11,11 +12,12 @@ from pev._run import interruptions, verdicts
 from pev._run.announcements import announce
 from pev._run.dossier import Dossier
 from pev._run.holds import Hold, Holds
-from pev._run.process import is_surely_dead, new_process_id
+from pev._run.process import Silences, is_surely_dead, new_process_id, require_no_fork
 from pev._run.targets import Targets
 from pev.evidence.errors import Conflict, NotFound, StoreError
-from pev.evidence.records.runs import Lease, Run
-from pev.evidence.store import Store
+from pev.evidence.records.contracts import Contract
+from pev.evidence.records.runs import RUNNING, Lease, Run
+from pev.evidence.store import Query, Store
 from pev.settings.live import LiveSettings
 
 log = logging.getLogger("pev")
@@ -23,6 +25,8 @@ log = logging.getLogger("pev")
 Step = Callable[[Dossier], None]
 
 POLL_SECONDS = 0.04
+_LEAST_SILENCE_SECONDS = 3.0
+"""A holder with a longer lease than ours renews it only once a second."""
 
 
 class Desk:
@@ -41,6 +45,8 @@ class Desk:
         self.closing = False
         self.concerns = settings.posture().concerns()
         self._orphans: set[Hold] = set()
+        self._pid = os.getpid()
+        self._silences = Silences(max(settings.store.lease_seconds, _LEAST_SILENCE_SECONDS))
 
     def lease(self, hold: Hold, *, deadline: float | None = None, asks: bool = False) -> Lease:
         """A lease of this process or, with a `deadline`, of a host that runs the tool itself."""
@@ -58,6 +64,10 @@ class Desk:
             records = await self.store.run_records(run_id)
             if not records:
                 raise NotFound(f"There is no run {run_id}. `pev runs` lists them.")
+            if not any(isinstance(record, Contract) for record in records):
+                raise StoreError(
+                    f"The contract of run {run_id} is missing. Restore the store from a backup."
+                )
             dossier = Dossier.of(records)
             with suppress(Conflict):
                 await self.commit(dossier, interruptions.lapse)
@@ -65,6 +75,7 @@ class Desk:
 
     async def commit(self, dossier: Dossier, step: Step) -> None:
         """Apply `step` and commit it, or raise `Conflict` if the dossier was out of date."""
+        require_no_fork(self._pid)
         dossier.now = self.store.now()
         step(dossier)
         if sealed := dossier.seal():
@@ -122,13 +133,23 @@ class Desk:
                 elif run.lease and not self.is_held_here(run):
                     await self.bury(run, run.lease)
 
+    async def sweep_the_future(self) -> None:
+        """Once the clock has been set back, the leases of the dead do not lapse in time."""
+        self._silences.forget_old()
+        for status in RUNNING:
+            for run in await self.store.page(Run, Query({"status": status}, self.store.now())):
+                await self.reap(run)
+
     async def lease_is_dead(self, lease: Lease, run_id: str) -> bool:
         if lease.process == self.process:
             return all(hold.claim != lease.claim for hold in self.holds.on(run_id))
         if lease.process is not None and is_surely_dead(lease.process):
             return True
         renewed = lease.process and await self.store.leased_until(lease.process)
-        return self.store.now() >= max(lease.until_utc, renewed or lease.until_utc)
+        left = max(lease.until_utc, renewed or lease.until_utc) - self.store.now()
+        if lease.process is not None and left.total_seconds() > self.settings.store.lease_seconds:
+            return self._silences.is_too_long(lease.claim, renewed)  # the clock may have gone back
+        return left <= timedelta(0)
 
     async def reap(self, run: Run) -> bool:
         """Take the run from its holder if that is known to be dead, and say whether it was."""
@@ -188,6 +209,7 @@ class Desk:
                 dossier.update(tool_ran="no")
             interruptions.release(dossier, hold.interruption, runs_on=runs_on)
 
+        require_no_fork(self._pid)
         await self.store.flush()  # a commit outlives the cancellation of its caller
         try:
             run = (await self.amend(hold.run_id, step)).run

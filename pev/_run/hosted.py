@@ -1,10 +1,11 @@
 """Runs whose tool the host calls itself, between `Harness.begin` and `Harness.finish`."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Protocol
+
+from msgspec.structs import replace
 
 from pev._calls.arguments import Arguments, BadArguments, as_mapping
 from pev._calls.context import Context
@@ -120,5 +121,5 @@ async def finish(
 def _redactor(run: Run, tool: Tool, arguments: Arguments | None) -> Redactor:
     if arguments is not None:
         masked = tuple(name for name, value in run.arguments.items() if value == MASK)
-        return redactor_for(dataclasses.replace(tool, secret=tool.secret + masked), arguments)
+        return redactor_for(replace(tool, secret=tool.secret + masked), arguments)
     return checking.redactor_on_record(run)

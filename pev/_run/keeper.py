@@ -18,6 +18,7 @@ import anyio
 from pev._run.auditor import Auditor
 from pev._run.courier import Courier
 from pev._run.desk import POLL_SECONDS, Desk, log
+from pev._run.process import require_no_fork
 from pev.evidence.errors import PevError, StoreError
 from pev.evidence.store import open_store
 from pev.settings.live import LiveSettings
@@ -56,11 +57,7 @@ class Keeper:
 
     def acquire(self) -> bool:
         """Count one more user, unless this keeper is of no more use."""
-        if self._pid != os.getpid():
-            raise StoreError(
-                "This harness was opened before the process forked, and its connections "
-                "cannot cross a fork. Open it only in the child, or use the spawn start method."
-            )
+        require_no_fork(self._pid)
         with self._lock:
             if self._stopping:
                 return False
@@ -90,6 +87,8 @@ class Keeper:
         self._signal(self._check_done)
 
     async def aclose(self) -> None:
+        if self._pid != os.getpid():
+            return
         self.stop()
         with anyio.move_on_after(0.5 if self._users else None, shield=True):
             await asyncio.wrap_future(self._closed)
@@ -145,11 +144,13 @@ class Keeper:
             self._opened.set_result(desk)
             desk.closing = self._stopping
             self._check_done()
-            beat = min(1.0, self._settings.store.lease_seconds / 4)
+            lease = self._settings.store.lease_seconds
+            beat = min(1.0, lease / 4)
             signing = self._settings.audit.checkpoint_seconds
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(_every, beat, "renew its leases", lambda: self._renew(desk))
                 tasks.start_soon(_every, beat, "recover overdue runs", desk.sweep)
+                tasks.start_soon(_every, lease, "recover runs", desk.sweep_the_future)
                 tasks.start_soon(self._watch, desk, cursor)
                 tasks.start_soon(_every, _SEAL_SECONDS, "seal the journal", auditor.seal)
                 tasks.start_soon(_every, signing, "sign checkpoints", auditor.checkpoint_if_grown)

@@ -1,10 +1,13 @@
-"""Names this process, in a way that lets a neighbour on the same machine see that it has died."""
+"""Names this process, and tells whether another has died without asking the wall clock."""
 
 import os
 import socket
+import time
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
+
+from pev.evidence.errors import StoreError
 
 
 @cache
@@ -33,6 +36,36 @@ def is_surely_dead(process_id: str) -> bool:
     except PermissionError:
         pass
     return False
+
+
+class Silences:
+    """How long each holder has gone without renewing its lease, on a clock that never jumps."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._heard: dict[str, tuple[object, float]] = {}
+
+    def is_too_long(self, claim: str, renewal: object) -> bool:
+        now, heard = time.monotonic(), self._heard.get(claim)
+        if heard is not None and heard[0] == renewal:
+            return now - heard[1] >= self._seconds
+        self._heard[claim] = (renewal, now)
+        return False
+
+    def forget_old(self) -> None:
+        horizon = time.monotonic() - 10 * self._seconds
+        for claim, (_, at) in self._heard.copy().items():
+            if at < horizon:
+                self._heard.pop(claim, None)
+
+
+def require_no_fork(pid: int) -> None:
+    """A child has none of its parent's threads, and would wait for them for ever."""
+    if pid != os.getpid():
+        raise StoreError(
+            "This harness was opened before the process forked, and its connections "
+            "cannot cross a fork. Open it only in the child, or use the spawn start method."
+        )
 
 
 @cache

@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from typing import TypeVar
 
 import anyio.to_thread
+from msgspec import Struct
 
 from pev._calls.request import Request
-from pev._run.process import host_name
+from pev._run.process import host_name, require_no_fork
 from pev.evidence.errors import StoreError
 from pev.evidence.files import diffs, manifests
 from pev.evidence.files.blobs import Blobs, MissingBlob
@@ -22,8 +22,7 @@ from pev.verifiers.call import Changed
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
-class Effects:
+class Effects(Struct, frozen=True):
     """What a tool did to its `writes`."""
 
     after: str | None
@@ -34,6 +33,7 @@ class Effects:
 class Targets:
     def __init__(self, settings: Settings, salt: bytes) -> None:
         own = tuple(os.path.realpath(path) for path in settings.own_files())
+        self._pid = os.getpid()
         self._spans_hosts = settings.spans_hosts
         self.host_key = host_name() if self._spans_hosts else ""
         """Tells this machine's paths from another's. Those who share a SQLite file share a disk."""
@@ -158,6 +158,7 @@ class Targets:
         return self.surveyor.survey(paths).fingerprint(self.blobs, but_for) if paths else None
 
     async def _work(self, work: Callable[[], T]) -> T:
+        require_no_fork(self._pid)
         try:
             # Not the shared limiter, which the host's own slow threads may have used up.
             return await anyio.to_thread.run_sync(work, limiter=anyio.CapacityLimiter(1))

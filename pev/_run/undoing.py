@@ -2,12 +2,12 @@
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import anyio
 import anyio.to_thread
+from msgspec import Struct
 from msgspec.structs import replace
 
 from pev._calls.context import current, nested
@@ -21,7 +21,7 @@ from pev._run.machine import Machine
 from pev._run.turns import turn
 from pev.errors import Escalated, RollbackConflict, RollbackRefused
 from pev.evidence import limits
-from pev.evidence.errors import Conflict
+from pev.evidence.errors import Conflict, StoreError
 from pev.evidence.files.blobs import MissingBlob
 from pev.evidence.files.diffs import shown_path
 from pev.evidence.files.manifests import Entry, Manifest
@@ -37,8 +37,7 @@ AUTOMATIC = "autoRollbackOnFailedVerification"
 _SPENT = "The rollback function has been called once, and is never called again."
 
 
-@dataclass(frozen=True, slots=True)
-class Live:
+class Live(Struct, frozen=True):
     """A call as its caller still has it, with the true values that the record may lack."""
 
     tool: Tool
@@ -46,14 +45,13 @@ class Live:
     redactor: Redactor
 
 
-@dataclass(frozen=True, slots=True)
-class Order:
+class Order(Struct, frozen=True):
     """Who wants runs undone, and what this process has to do it with."""
 
     by: str
     reason: str | None
     tool_named: Callable[[str], Tool]
-    live: Mapping[str, Live] = field(default_factory=dict)
+    live: Mapping[str, Live] = {}
     """By run id."""
 
 
@@ -263,7 +261,13 @@ async def undo_one(desk: Desk, run_id: str, order: Order) -> Run:
                 continue
             except Refusal as refusal:
                 raise RollbackRefused(f"Run {run_id} was not undone. {refusal.reason}") from None
-            return await job.carry_out(hold, dossier)
+            try:
+                return await job.carry_out(hold, dossier)
+            except StoreError as error:
+                raise StoreError(
+                    f"The undo of run {run_id} had begun, but how it went could not be recorded. "
+                    f"{error} Then undo the run again."
+                ) from error
 
 
 async def undo_all(desk: Desk, runs: Sequence[Run], order: Order, *, dry_run: bool) -> list[Run]:

@@ -20,6 +20,8 @@ SQLITE_ONLY = {
     "proofs/test_docs.py::test_the_examples_run": _BACKUP,
     "proofs/test_keys.py::test_a_key_that_is_lost_open_or_only_public_does_not_sign": _KEY,
     "proofs/test_keys.py::test_an_open_harness_seals_signs_and_sends_checkpoints": _KEY,
+    "proofs/test_keys.py::test_the_key_can_come_from_the_environment": _KEY,
+    "proofs/test_receipts.py::test_a_wrong_id_makes_no_key": _KEY,
     "proofs/test_retention.py::test_a_backup_taken_under_load_*": _BACKUP,
     "proofs/test_retention.py::test_a_lost_or_changed_snapshot_is_named_*": _BACKUP,
     "proofs/test_retention.py::test_bad_requests_change_nothing": _BACKUP,

@@ -3,9 +3,10 @@
 import re
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import asdict
 
 from pev.evidence.errors import InvalidInput, StoreError
 from pev.evidence.store.audit import Signed, View

@@ -2,9 +2,9 @@
 
 import uuid
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
 
 import msgspec
+from msgspec.structs import asdict
 
 from pev.evidence.errors import Conflict, StoreError
 from pev.evidence.journal import Event

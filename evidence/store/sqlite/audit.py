@@ -6,12 +6,12 @@ import os
 import sqlite3
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager, closing, suppress
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import anyio
+from msgspec.structs import asdict
 
 from pev.evidence.errors import Conflict, StoreError
 from pev.evidence.store.audit import Signed, View

@@ -2,8 +2,10 @@
 
 import os
 import sqlite3
+import stat
 import threading
 import time
+import weakref
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
@@ -20,10 +22,25 @@ APPLICATION_ID = int.from_bytes(b"pev1")
 _creating = threading.Lock()
 
 
+class _Connection(sqlite3.Connection):
+    def close(self) -> None:
+        super().close()
+        _open.pop(self, None)
+
+
+# A forked child inherits SQLite's notes of the locks on these files, but not the locks. Even a
+# new connection would take none, and another process would delete the log that it writes to.
+_open: weakref.WeakKeyDictionary[_Connection, os.stat_result] = weakref.WeakKeyDictionary()
+_inherited: list[os.stat_result] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _inherited.extend(_open.values()))
+
+
 def connect_writer(path: Path) -> sqlite3.Connection:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with _creating, suppress(FileExistsError):
         os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+    _unlock_companions(path)
     # A connection that may write would fold a leftover log into a file that we then refuse.
     with closing(_connect(path, "ro" if Path(f"{path}-wal").exists() else "rw")) as probe:
         version = _version(probe, path)
@@ -35,6 +52,8 @@ def connect_writer(path: Path) -> sqlite3.Connection:
         db.execute("PRAGMA temp_store = MEMORY")  # for the undo logs of savepoints
         if version < len(migrations(MIGRATIONS)):
             _migrate(db, path)
+        if [type(salt) for (salt,) in db.execute(QUERIES["salt"])] != [bytes]:
+            raise StoreError(f"The salt of the store at {path} is lost. Restore it from a backup.")
     except BaseException:
         db.close()
         raise
@@ -48,8 +67,26 @@ def connect_reader(path: Path) -> sqlite3.Connection:
 
 
 def _connect(path: Path, mode: str) -> sqlite3.Connection:
+    file = os.stat(path)
+    if any(os.path.samestat(file, other) for other in _inherited):
+        raise StoreError(
+            f"The store at {path} was open when this process was forked, so SQLite cannot lock "
+            "it here. Fork before any harness opens it, or use the spawn start method."
+        )
     uri = f"{path.as_uri()}?mode={mode}"
-    return sqlite3.connect(uri, uri=True, timeout=BUSY_SECONDS, isolation_level=None)
+    db = sqlite3.connect(
+        uri, uri=True, timeout=BUSY_SECONDS, isolation_level=None, factory=_Connection
+    )
+    _open[db] = file
+    return db
+
+
+def _unlock_companions(path: Path) -> None:
+    """Reading a write-protected store leaves them behind, and they would keep it so for good."""
+    for companion in (f"{path}-wal", f"{path}-shm"):
+        if not os.access(companion, os.W_OK) and os.access(path, os.W_OK):
+            with suppress(OSError):
+                os.chmod(companion, stat.S_IMODE(os.stat(path).st_mode))
 
 
 def _version(db: sqlite3.Connection, path: Path) -> int:

@@ -4,13 +4,13 @@ import os
 import sqlite3
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict
 from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import msgspec
+from msgspec.structs import asdict
 
 from pev.evidence.errors import Conflict, StoreError
 from pev.evidence.journal import Event
