@@ -85,7 +85,7 @@ def claude_code(
 
 
 def _settings_file(scope: str | None, file: str | None) -> Path:
-    from pev.adapters.claude_code.places import user_settings
+    from pev.adapters.claude_code._places import user_settings
 
     if file is not None:
         return Path(file).expanduser()
@@ -95,7 +95,7 @@ def _settings_file(scope: str | None, file: str | None) -> Path:
 
 
 def _install(path: Path, protect: list[str], deadline: int) -> None:
-    from pev.adapters.claude_code import installing
+    from pev.adapters.claude_code import _installing as installing
 
     settings = load(given("config"))
     changed, notes = installing.install(path, settings, protect, deadline)
@@ -109,7 +109,7 @@ def _install(path: Path, protect: list[str], deadline: int) -> None:
 
 
 def _uninstall(path: Path) -> None:
-    from pev.adapters.claude_code import installing
+    from pev.adapters.claude_code import _installing as installing
 
     if installing.uninstall(path):
         say(f"The hook is no longer in {path}.")
@@ -139,8 +139,8 @@ def _answer_or_block(protect: list[str], deadline: int) -> None:
 
 
 def _answer(protect: list[str], wait_until: float) -> None:
-    from pev.adapters.claude_code.handling import handle
-    from pev.adapters.claude_code.protocol import read_event
+    from pev.adapters.claude_code._handling import handle
+    from pev.adapters.claude_code._protocol import read_event
 
     if (event := read_event(sys.stdin.buffer)) is None:
         return

@@ -5,9 +5,14 @@ import math
 import click
 
 from pev import Harness
-from pev.adapters.mcp import MESSAGE_BYTES, WAIT_SECONDS, Command, Endpoint, serve
+from pev.adapters.mcp._http import Endpoint
+from pev.adapters.mcp._process import Command
+from pev.adapters.mcp._relay import serve
 from pev.cli.running import until_stopped, with_harness
+from pev.evidence.limits import MCP_MESSAGE_BYTES
 from pev.settings.types import from_environment
+
+_WAIT_SECONDS = 45
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -22,10 +27,10 @@ from pev.settings.types import from_environment
 @click.option(
     "--wait",
     type=click.FloatRange(0),
-    default=WAIT_SECONDS,
+    default=_WAIT_SECONDS,
     metavar="SECONDS",
     help=f"How long a call waits for approval before it is told to call again. "
-    f"Default: {WAIT_SECONDS}.",
+    f"Default: {_WAIT_SECONDS}.",
 )
 @click.option(
     "--session",
@@ -35,9 +40,9 @@ from pev.settings.types import from_environment
 @click.option(
     "--max-message-bytes",
     type=click.IntRange(1024),
-    default=MESSAGE_BYTES,
+    default=MCP_MESSAGE_BYTES,
     metavar="N",
-    help=f"A larger message is answered with an error. Default: {MESSAGE_BYTES}.",
+    help=f"A larger message is answered with an error. Default: {MCP_MESSAGE_BYTES}.",
 )
 @click.argument("command", nargs=-1, metavar="[-- COMMAND...]")
 @with_harness

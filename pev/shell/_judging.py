@@ -2,9 +2,9 @@
 
 import re
 
+from pev.evidence.limits import COMMAND_NESTING
 from pev.evidence.records.base import RISKS, Risk
 from pev.shell._command import NETWORK, Command, Finding, Redirect
-from pev.shell._limits import COMMAND_NESTING
 from pev.shell._parser import Budget
 from pev.shell._programs import judge_program
 from pev.shell._records import Classification, Segment

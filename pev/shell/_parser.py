@@ -5,19 +5,23 @@ import threading
 import time
 from typing import TYPE_CHECKING
 
-from pev.shell import _limits as limits
+from pev.evidence import limits
 from pev.shell._words import Unparsed
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
 # Bash takes each of these as part of a word; the grammar takes some as blanks, and runs a line
-# that starts with a backslash into the line before. The mask also keeps offsets in characters.
-_MASKED = re.compile(r"[^\t\n -~]|(?<=\n)\\(?=\w)")
+# that starts with a backslash into the line before. It loses the dash of `python - <<END`. The
+# mask also keeps offsets in characters.
+_MASKED = re.compile(r"[^\t\n -~]|(?<=\n)\\(?:[$`]|(?=\w))|(?<= )-(?= +<<)")
+# The grammar knows `<<END 2>&1 || next`, but not `<<END 2>&1 | next`.
+_PIPE_AFTER_DOCUMENT = re.compile(r"""((?<!<)<<-? ?['"]?\w++['"]?(?: \d?>[>&]? ?[\w./]++)++ )\| """)
 _DELIMITER = re.compile(
     r"""(?<!<)(?:<<|<{4,})(?!<)(?=-?\s*('(?:\\.|[^'\n])*+|"(?:\\.|[^"\n])*+|(?:\\.|\S)*+))""", re.S
 )
-_QUOTED_DOCUMENT = re.compile(r"""<<-? ?(['"])(\w+)\1[^\n]*""")
+_QUOTED_DOCUMENT = re.compile(r"""<<(-?) ?(['"])(\w+)\2[^\n]*""")
+_LINE = re.compile(r"\n(\t*)([^\n]*)")
 _COSTLY = str.maketrans("<|()", "____")
 _CHUNK = 256
 _local = threading.local()
@@ -43,15 +47,18 @@ class Budget:
 def _without_documents(source: str) -> str:
     """Mask what the limits count in quoted here-documents, which hold whole files.
 
+    The grammar would also end one at any line that starts with its delimiter.
     A wrong guess is safe: the masked text lands in a word, which is read again from the source.
     """
     parts, at = [], 0
     while match := _QUOTED_DOCUMENT.search(source, at):
-        end = source.find(f"\n{match[2]}", match.end())
-        if end < 0:
+        dash, name, lines = match[1], match[3], _LINE.finditer(source, match.end())
+        last = next((line for line in lines if line[2] == name and (dash or not line[1])), None)
+        if last is None:
             break
-        parts += [source[at : match.end()], source[match.end() : end].translate(_COSTLY)]
-        at = end
+        body = source[match.end() : last.start()].translate(_COSTLY)
+        parts += [source[at : match.end()], body.replace(name, "_" * len(name))]
+        at = last.start()
     return "".join(parts) + source[at:]
 
 
@@ -60,7 +67,8 @@ def parse(source: str, budget: Budget) -> "Node":
         raise Unparsed(f"it is longer than {limits.COMMAND_CHARS} characters")
     if "\0" in source:
         raise Unparsed("a NUL character")
-    masked = _without_documents(_MASKED.sub("_", source))
+    masked = _without_documents(_MASKED.sub(lambda found: "_" * len(found[0]), source))
+    masked = _PIPE_AFTER_DOCUMENT.sub(r"\1||", masked)
     pipes = masked.count("|")
     if pipes > limits.COMMAND_PIPES or masked.count("(") > limits.COMMAND_PARENTHESES:
         raise Unparsed("too many pipes or parentheses")

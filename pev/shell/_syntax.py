@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from pev.evidence.limits import COMMAND_NESTING
 from pev.shell._command import RESERVED, Command, Redirect
-from pev.shell._limits import COMMAND_NESTING
 from pev.shell._parser import Budget, parse
 from pev.shell._values import narrow
 from pev.shell._words import Unparsed, Word, literal, read_arithmetic, read_document, read_word
@@ -275,7 +275,7 @@ class _Walker:
                 raise Unparsed("a # that starts no comment")
             if self.block(rest):
                 raise Unparsed("words after the end of a command")
-            if rest[0].type == "pipeline":
+            if rest[0].type == "pipeline" or self.text(rest[0]) == "| ":
                 for later in self.found[mark:]:
                     later.inputs.append(command)
         return command

@@ -9,7 +9,7 @@ import msgspec
 
 from pev.shell._words import Word, literal
 
-TABLES = ("readers.toml", "writers.toml", "wrappers.toml", "git.toml")
+TABLES = ("readers.toml", "writers.toml", "wrappers.toml", "git.toml", "tools.toml")
 
 
 class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -9,8 +9,8 @@ import sys
 import pytest
 
 import pev
-from pev.adapters.claude_code.handling import handle
-from pev.adapters.claude_code.protocol import read_event
+from pev.adapters.claude_code._handling import handle
+from pev.adapters.claude_code._protocol import read_event
 
 
 @pytest.fixture(autouse=True)

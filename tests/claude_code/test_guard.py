@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from pev.adapters.claude_code import guard
+from pev.adapters.claude_code import _guard as guard
 from pev.settings import load
 from tests.support import last_run
 
@@ -158,6 +158,21 @@ def test_these_lines_are_left_to_policy(objection):
     message = "git commit -m \"$(cat <<'END'\nChange pev.json\nEND\n)\""
     odd = ["", "cd", "cp", "cp -t", "rm ''", "rm \0 \ud800", "./\ud800 x", "rm " + "x" * 5000]
     assert [line for line in [*PASSED, message, *odd] if objection("Bash", command=line)] == []
+
+
+def test_a_call_that_names_too_many_files_is_denied(objection, monkeypatch):
+    monkeypatch.setattr("pev.adapters.claude_code._places.HOOK_GUARD_PATHS", 50)
+    names = [f"f{n}" for n in range(51)]
+    for name in names:
+        open(name, "x").close()
+    for command in ("rm f*", "rm " + "{a,b,c}" * 8, f"rm {'x' * 20_000}", f"' {' '.join(names)}"):
+        assert "more than pev looks at" in objection("Bash", command=command)
+    assert "more than pev looks at" in objection("mcp__files__remove", paths=names)
+    assert objection("Bash", command="rm f1*; ls *") is None
+
+
+def test_variables_that_would_fill_any_memory_are_denied(objection):
+    assert "more than pev" in objection("Bash", command="a=x;" + "a=$a$a$a$a;" * 40 + "rm $a")
 
 
 def test_file_tools_are_kept_off_each_place(objection, home):

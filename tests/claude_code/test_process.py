@@ -10,7 +10,7 @@ import sys
 import pytest
 
 import pev
-from pev.adapters.claude_code.protocol import read_event
+from pev.adapters.claude_code._protocol import read_event
 
 
 def assert_blocks(done, cause):

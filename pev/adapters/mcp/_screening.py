@@ -6,9 +6,7 @@ from typing import Any
 
 from pev.adapters.mcp import _wire as wire
 from pev.adapters.mcp._wire import Message
-
-# What Python can only just parse, it may fail to write again.
-_NESTING = 500
+from pev.evidence.limits import MCP_NESTING
 
 
 class Unfit(Exception):
@@ -50,7 +48,7 @@ def screen(raw: bytes) -> Any:
     except (ValueError, RecursionError):
         raise Unfit("Send one JSON message on each line, in UTF-8.", wire.PARSE_ERROR) from None
     if isinstance(value, dict | list) and _is_too_deep(value):
-        raise Unfit(f"It is nested deeper than {_NESTING} levels. Send flatter data.")
+        raise Unfit(f"It is nested deeper than {MCP_NESTING} levels. Send flatter data.")
     repeating = set(map(id, reader.repeating))
     for message in value if isinstance(value, list) and value else [value]:
         if not isinstance(message, dict):
@@ -72,8 +70,9 @@ def screen(raw: bytes) -> Any:
 
 
 def _is_too_deep(value: Any) -> bool:
+    """What Python can only just parse, it may fail to write again."""
     level = [value]
-    for _ in range(_NESTING):
+    for _ in range(MCP_NESTING):
         holders = (item.values() if isinstance(item, dict) else item for item in level)
         level = [item for holder in holders for item in holder if isinstance(item, dict | list)]
         if not level:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from pev import Settings
+from pev.evidence.limits import HOOK_GUARD_PATHS
 
 _STORE = "part of pev's store"
 _KEY = "pev's signing key"
@@ -12,6 +13,11 @@ _KEY = "pev's signing key"
 _HOOKS = "a settings file of Claude Code, which can turn this hook off"
 _PROJECT_FILES = ("settings.json", "settings.local.json")
 _PATH_CHARS = 4096
+_CHARS_OF_ONE_PATH = 200
+
+
+class TooManyPaths(Exception):
+    """The call names more than the guard will look at."""
 
 
 def user_settings() -> Path:
@@ -32,6 +38,13 @@ class Places:
         self._what = {form: what for path, what in named.items() for form in _forms(path)}
         # For hard links, and for file systems that ignore case.
         self._files = {found: what for p, what in self._what.items() if (found := _identity(p))}
+        self._left = HOOK_GUARD_PATHS
+
+    def count(self, chars: int) -> None:
+        """Call it for each path that a call names, before asking. A long one counts as several."""
+        self._left -= 1 + chars // _CHARS_OF_ONE_PATH
+        if self._left < 0:
+            raise TooManyPaths
 
     def reading(self, path: str) -> Iterator[str]:
         if self._find(path) == _KEY:
@@ -48,25 +61,24 @@ class Places:
     def filling(self, folder: str, source: str) -> Iterator[str]:
         """For a command that puts the contents of `source` into `folder`."""
         for form in _forms(folder):
-            inside = [path for path in self._what if Path(path).is_relative_to(form)]
+            inside = [path for path in self._what if _is_within(path, form)]
             brought = [p for p in inside if os.path.lexists(Path(source, os.path.relpath(p, form)))]
             yield from self._above(folder, brought)
 
     def _above(self, folder: str, paths: Iterable[str]) -> Iterator[str]:
         forms = _forms(folder)
         for path in paths:
-            if any(map(Path(path).is_relative_to, forms)):
+            if any(_is_within(path, form) for form in forms):
                 yield f"The agent may not change {folder}, since {path} is {self._what[path]}."
 
     def _find(self, path: str) -> str | None:
         for form in _forms(path):
             if what := self._files.get(_identity(form) or (0, 0)):
                 return what
-            found = Path(form)
-            for place in (found, *found.parents):
-                if what := self._what.get(str(place)):
-                    return what
-            if found.parent.name.lower() == ".claude" and found.name.lower() in _PROJECT_FILES:
+            if around := [place for place in self._what if _is_within(form, place)]:
+                return self._what[max(around, key=len)]
+            folder, name = os.path.split(form.lower())
+            if os.path.basename(folder) == ".claude" and name in _PROJECT_FILES:
                 return _HOOKS
         return None
 
@@ -96,6 +108,10 @@ def _forms(path: str | Path) -> list[str]:
     link = os.path.normpath(os.path.join(os.path.realpath(folder), name))
     forms = (os.path.realpath(text), link, os.path.abspath(text))
     return list(dict.fromkeys(map(os.path.normcase, forms)))
+
+
+def _is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
 
 
 def _encodable(text: str) -> bool:

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from pev import Settings
-from pev.adapters.claude_code.protocol import EVENTS
-from pev.adapters.claude_code.settings_file import SettingsFile
+from pev.adapters.claude_code._protocol import EVENTS
+from pev.adapters.claude_code._settings_file import SettingsFile
 
 _MARGIN_SECONDS = 30
 _OURS = re.compile(r"""(?:^|[\s/\\'"])pev(?:\.exe)?['"]?\s(?:.*\s)?hook\s+claude-code(?:\s|$)""")
@@ -117,7 +117,7 @@ def _is_ours(file: SettingsFile, event: str, entry: _Object) -> bool:
 
 def _runs_only_pev(command: str) -> bool:
     from pev import shell
-    from pev.adapters.claude_code import pev_usage
+    from pev.adapters.claude_code import _pev_usage as pev_usage
 
     first, *others = shell.classify(command).segments or (None,)
     if first is None or others or first.assignments or first.redirects:

@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 
 import pev
-from pev.adapters.claude_code import after, before
-from pev.adapters.claude_code.protocol import Answer, Event
+from pev.adapters.claude_code import _after as after
+from pev.adapters.claude_code import _before as before
+from pev.adapters.claude_code._protocol import Answer, Event
 
 HOST = "claude-code"
 

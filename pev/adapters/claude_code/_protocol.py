@@ -6,6 +6,7 @@ from typing import Annotated, Any, BinaryIO, Literal, get_args
 import msgspec
 
 from pev import InvalidInput
+from pev.evidence.limits import HOOK_EVENT_BYTES
 
 EventName = Literal["PreToolUse", "PostToolUse", "PostToolUseFailure"]
 Answer = dict[str, Any]
@@ -13,7 +14,6 @@ Answer = dict[str, Any]
 EVENTS: tuple[EventName, ...] = get_args(EventName)
 
 _Text = Annotated[str, msgspec.Meta(min_length=1)]
-_EVENT_BYTES = 64 * 1024 * 1024
 
 # An error on one of these would refuse the user's prompt, or keep Claude Code from stopping.
 _NOT_OURS = (
@@ -42,9 +42,11 @@ class Event(msgspec.Struct, frozen=True):
 
 def read_event(stream: BinaryIO) -> Event | None:
     """None for an event that is not about running a tool."""
-    data = stream.read(_EVENT_BYTES + 1)
-    if len(data) > _EVENT_BYTES:
-        raise InvalidInput(f"The event is larger than {_EVENT_BYTES:,} bytes. Make smaller calls.")
+    data = stream.read(HOOK_EVENT_BYTES + 1)
+    if len(data) > HOOK_EVENT_BYTES:
+        raise InvalidInput(
+            f"The event is larger than {HOOK_EVENT_BYTES:,} bytes. Make smaller calls."
+        )
     try:
         # Not msgspec's parser, which refuses the lone surrogates that JavaScript can send.
         found = json.loads(data)

@@ -4,8 +4,8 @@ from contextlib import suppress
 from typing import Any
 
 import pev
-from pev.adapters.claude_code import tools
-from pev.adapters.claude_code.protocol import Answer, Event, feedback
+from pev.adapters.claude_code import _tools as tools
+from pev.adapters.claude_code._protocol import Answer, Event, feedback
 from pev.evidence import Item
 from pev.evidence.values import summarize
 

@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from pev import InvalidInput
-
-_FILE_BYTES = 16 * 1024 * 1024
+from pev.evidence.limits import HOOK_FILE_BYTES
 
 
 class SettingsFile:
@@ -57,7 +56,7 @@ class SettingsFile:
             status = self._target.stat()
         except FileNotFoundError:
             return None
-        if not stat.S_ISREG(status.st_mode) or status.st_size > _FILE_BYTES:
+        if not stat.S_ISREG(status.st_mode) or status.st_size > HOOK_FILE_BYTES:
             self.refuse("It is not a settings file. Name one such as .claude/settings.json")
         return self._target.read_bytes()
 

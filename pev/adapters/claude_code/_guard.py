@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from pev import Settings
-from pev.adapters.claude_code import tools
-from pev.adapters.claude_code.places import Places
+from pev.adapters.claude_code import _tools as tools
+from pev.adapters.claude_code._places import Places, TooManyPaths
+from pev.evidence.limits import HOOK_GUARD_PATHS
 
 _PATH_KEY = re.compile(r"path|file|dest|source|target|dir|folder|output|^(to|dst|src)$", re.I)
 _ADVICE = "Do not look for another way: ask the user to do it."
@@ -17,7 +18,13 @@ def objection(
     name: str, args: Mapping[str, Any], settings: Settings, protect: Iterable[str]
 ) -> str | None:
     """Why the agent may not make this call, from the present working directory."""
-    found = next(_objections(name, args, Places(settings, protect)), None)
+    try:
+        found = next(_objections(name, args, Places(settings, protect)), None)
+    except TooManyPaths:
+        return (
+            f"The call may name over {HOOK_GUARD_PATHS:,} files, which is more than pev looks at. "
+            "Name their folder, or make smaller calls."
+        )
     return found and f"{found} {_ADVICE}"
 
 
@@ -25,18 +32,26 @@ def _objections(name: str, args: Mapping[str, Any], places: Places) -> Iterator[
     if name in tools.WEB:
         return
     if name in tools.PASSIVE:
-        for path in _paths(args):
+        for path in _counted(args, places):
             yield from places.reading(path)
         return
     if name in tools.WRITERS:
         yield from places.writing(args[tools.WRITERS[name]])
         return
     if isinstance(command := args.get("command"), str):
-        from pev.adapters.claude_code import commands
+        from pev.adapters.claude_code import _commands as commands
 
         yield from commands.objections(command, places, is_bash=name != "PowerShell")
-    for path in _paths(args):
+    for path in _counted(args, places):
         yield from places.writing(path)
+
+
+def _counted(args: Mapping[str, Any], places: Places) -> list[str]:
+    found = []
+    for path in _paths(args):
+        places.count(len(path))
+        found.append(path)
+    return found
 
 
 def _paths(value: Any, key: str = "") -> Iterator[str]:

@@ -4,8 +4,8 @@ import os
 from typing import Any
 
 from pev import InvalidInput
-from pev.adapters.claude_code import edits
-from pev.adapters.claude_code.protocol import Event
+from pev.adapters.claude_code import _edits as edits
+from pev.adapters.claude_code._protocol import Event
 
 SHELLS = ("Bash", "Monitor", "PowerShell")
 WRITERS = {
@@ -67,7 +67,7 @@ def declaration(name: str, args: dict[str, Any]) -> dict[str, Any]:
 
 
 def _shell(name: str, command: Any) -> dict[str, Any]:
-    from pev.adapters.claude_code import commands
+    from pev.adapters.claude_code import _commands as commands
 
     if not isinstance(command, str):
         return {"category": "shell"}

@@ -8,9 +8,9 @@ from typing import Any
 
 from pev import verifiers
 from pev.evidence.files.diffs import redact_content
+from pev.evidence.limits import HOOK_FILE_BYTES
 from pev.evidence.redaction import redact
 
-_FILE_BYTES = 16 * 1024 * 1024
 _MOST_READINGS = 8
 _BOM = "\ufeff"
 _LINE_END_SPACE = re.compile(r"(?<![ \t])[ \t]++(?=\n|\Z)")
@@ -50,7 +50,7 @@ def _read(path: str) -> str | None:
     if not os.path.exists(path):
         return ""
     try:
-        if not os.path.isfile(path) or os.path.getsize(path) > _FILE_BYTES:
+        if not os.path.isfile(path) or os.path.getsize(path) > HOOK_FILE_BYTES:
             return None
         with open(path, encoding="utf-8", newline="") as file:
             return file.read()

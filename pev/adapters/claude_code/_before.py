@@ -9,8 +9,9 @@ import anyio
 from msgspec.structs import replace
 
 import pev
-from pev.adapters.claude_code import guard, tools
-from pev.adapters.claude_code.protocol import Answer, Event, decision
+from pev.adapters.claude_code import _guard as guard
+from pev.adapters.claude_code import _tools as tools
+from pev.adapters.claude_code._protocol import Answer, Event, decision
 from pev.settings.types import Rule
 
 PROMPT = "Claude Code's prompt"

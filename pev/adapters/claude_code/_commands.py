@@ -4,14 +4,14 @@ import glob
 import os
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from itertools import islice, pairwise
+from itertools import chain, pairwise
 from string import Template
 
 from pev import shell
-from pev.adapters.claude_code import pev_usage
-from pev.adapters.claude_code.places import Places
+from pev.adapters.claude_code import _pev_usage as pev_usage
+from pev.adapters.claude_code._places import Places
 from pev.shell import Classification, Segment
 
 _OWN_GATE = "The agent may look at pev's records, but not use pev to decide or change anything."
@@ -22,10 +22,10 @@ _GIT_LEAVES_FILES = ("add", "commit", "diff", "log", "show", "blame", "status")
 _INTERPRETER = re.compile(r"(python|pypy|node|ruby|perl|php|deno|bun|lua|[gm]?awk|sqlite)[\d.]*")
 _TOKEN = re.compile(r"[\w./~$*{}-]+")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
+_VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)", re.ASCII)
 _BRACES = re.compile(r"(?<!\$)\{([^{},]*+,[^{}]*+)\}")
 _HARMLESS_JOINS = re.compile(r"&&|[<>]&|&>")
 _MOST_FOLDERS = 16
-_MOST_MATCHES = 2000
 
 read = cache(shell.classify)
 
@@ -43,7 +43,7 @@ def only_consults_pev(line: Classification) -> bool:
 
 def objections(command: str, places: Places, *, is_bash: bool) -> Iterator[str]:
     line = read(command)
-    scope = _Scope(command)
+    scope = _Scope(command, places.count)
     opaque = not (line.parsed and is_bash)
     for segment in line.segments:
         yield from _of_segment(segment, scope, places)
@@ -56,7 +56,8 @@ def objections(command: str, places: Places, *, is_bash: bool) -> Iterator[str]:
 class _Scope:
     """The folders that the line may be in by now, and the variables that it has set."""
 
-    def __init__(self, command: str) -> None:
+    def __init__(self, command: str, count: Callable[[int], None]) -> None:
+        self._count = count
         self._folders = [os.getcwd()]
         self._variables = {**os.environ}
         # Only in a plain chain of && is a `cd` sure to have worked, and to last.
@@ -79,20 +80,26 @@ class _Scope:
                 self._enter(self.paths(attached or word), stay=True)
 
     def filled(self, word: str) -> str:
+        if "$" not in word:
+            return word
         variables = {**self._variables, "PWD": self._folders[0]}
-        return Template(word.replace("$(pwd)", "$PWD")).safe_substitute(variables)
+        word = word.replace("$(pwd)", "$PWD")
+        # Beforehand, since a few assignments such as `a=$a$a` can fill any memory.
+        self._count(sum(len(variables.get(name, "")) for name in _VARIABLE.findall(word)))
+        return Template(word).safe_substitute(variables)
 
     def paths(self, word: str, *, globs: bool = True) -> list[str]:
         """Every path that the word may stand for."""
         found = []
         if word and word.isprintable():
-            for spelling in islice(_unbraced(self.filled(word)), _MOST_MATCHES):
+            for spelling in _unbraced(self.filled(word)):
                 path = os.path.expanduser(spelling)
                 is_glob = globs and re.search(r"[*?[]", path)
                 for folder in self._folders:
                     matches = glob.iglob(path, root_dir=folder) if is_glob else ()
-                    for name in (path, *islice(matches, _MOST_MATCHES)):
+                    for name in chain([path], matches):
                         found.append(os.path.join(folder, name))
+                        self._count(len(found[-1]))
         return list(dict.fromkeys(found))
 
     def _enter(self, folders: list[str], *, stay: bool) -> None:
@@ -173,13 +180,15 @@ def _hides_its_targets(segment: Segment, scope: _Scope, command: str) -> bool:
 def _of_text(text: str, scope: _Scope, places: Places) -> Iterator[str]:
     """With no structure to go by, naming a thing counts as touching it."""
     tokens = _TOKEN.findall(text)
-    if pev_usage.is_passed_on(tokens) or pev_usage.is_called_in(text):
-        yield _OWN_GATE
+    named = []
     for token in dict.fromkeys(tokens):
         if re.search(r"\w", token):
             # What follows an unknown `$folder/` is taken to be here.
-            for path in scope.paths(re.sub(r"^\$\{?\w+\}?/", "", scope.filled(token))):
-                yield from places.writing(path)
+            named += scope.paths(re.sub(r"^\$\{?\w+\}?/", "", scope.filled(token)))
+    if pev_usage.is_passed_on(tokens) or pev_usage.is_called_in(text):
+        yield _OWN_GATE
+    for path in named:
+        yield from places.writing(path)
 
 
 def _operands(argv: Sequence[str]) -> list[str]:
