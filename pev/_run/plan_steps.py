@@ -18,8 +18,8 @@ _UNSURE = ("awaiting_approval", "executing", "verifying", "escalated")
 
 async def runs_of(desk: Desk, plan_id: str) -> list[Run]:
     """Every attempt at a step, in the order in which they were made, whatever the clock said."""
-    runs = [run async for run in every(desk.store, Run, Query({"plan_id": plan_id}))]
-    return sorted(reversed(runs), key=lambda run: (run.position or 0, run.attempt))
+    runs = every(desk.store, Run, Query({"plan_id": plan_id}, oldest_first=True))
+    return sorted([run async for run in runs], key=lambda run: (run.position or 0, run.attempt))
 
 
 async def latest(desk: Desk, plan_id: str) -> dict[int, Run]:

@@ -1,0 +1,1 @@
+"""Kills agents, the admin server and the approver, and holds the store to what really happened."""

@@ -1,0 +1,80 @@
+"""Lets a process be killed at a chosen boundary. The product has no hook for this."""
+
+import os
+import re
+import signal
+import sqlite3
+import threading
+from collections import Counter
+from typing import NamedTuple
+
+EFFECT = "effect"
+BACKGROUND = ("leases", "tree", "checkpoints")
+"""Commits that a timer makes, and no call."""
+
+_WRITE = re.compile(r"^(?:(CREATE) |(?:INSERT|DELETE)[A-Z ]* (?:INTO|FROM) (\w+))", re.MULTILINE)
+
+
+class Boundary(NamedTuple):
+    """The moment just before or after a process's `nth` effect, or commit of one kind.
+
+    A commit is named by its journal event or else by its table. `*` is any commit.
+    """
+
+    side: str
+    name: str
+    nth: int = 1
+
+
+class Fuse:
+    """Notes each boundary that this process passes, and kills the process at `fatal`."""
+
+    def __init__(self, book, who, life, fatal):
+        self._book, self._who, self._life, self._fatal = book, who, life, fatal
+        self._passed = Counter()
+        self._lock = threading.Lock()
+
+    def passing(self, side, names):
+        with self._lock:
+            for name in [*names, *["*"] * (names != [EFFECT])]:
+                self._passed[side, name] += 1
+                here = Boundary(side, name, self._passed[side, name])
+                if here == self._fatal:
+                    os.kill(os.getpid(), signal.SIGKILL)
+                if name != "*":
+                    self._book.note("passed", who=self._who, life=self._life, boundary=here)
+
+    def watch_commits(self):
+        """Wrap each SQLite connection that this process opens from now on."""
+        connect, fuse = sqlite3.connect, self
+
+        class Watching:
+            def execute(self, sql, *args):
+                if sql.strip().upper() != "COMMIT":
+                    return super().execute(sql, *args)
+                return self.commit()
+
+            def __exit__(self, failure, *rest):
+                if failure is None and self.in_transaction:
+                    self.commit()
+                self.written.clear()
+                return super().__exit__(failure, *rest)
+
+            def commit(self):
+                tables = [table.lower() for found in self.written for table in found if table]
+                self.written.clear()
+                names = [name for name in ("create", "turns", *BACKGROUND) if name in tables]
+                if count := tables.count("journal"):
+                    latest = "SELECT kind FROM journal ORDER BY seq DESC LIMIT ?"
+                    names = [kind for (kind,) in self.execute(latest, [count])]
+                fuse.passing("before", names)
+                super().commit()
+                fuse.passing("after", names)
+
+        def watched(*args, factory=sqlite3.Connection, **options):
+            db = connect(*args, factory=type("Watched", (Watching, factory), {}), **options)
+            written = db.written = []
+            db.set_trace_callback(lambda sql: written.extend(_WRITE.findall(sql[:400])))
+            return db
+
+        sqlite3.connect = watched

@@ -1,0 +1,134 @@
+"""The promises. Each check yields the ways in which one job has broken its promise."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import pev
+from pev.evidence import LedgerEntry
+from tests.faults.crash.book import Book
+from tests.faults.crash.workload import NEW, OLD, Job
+
+STUCK = "no run stuck"
+AUDIT = "the audit check passes"
+
+_ENTRIES = {
+    "approve": ("tool_approval", "approved"),
+    "reject": ("tool_approval", "rejected"),
+    "resolve": ("evidence_review", None),
+    "rollback": ("manual", "revoked"),
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    """A job as the book has it, and as the store has it once every lease and request has lapsed."""
+
+    job: Job
+    book: Book
+    runs: list[pev.Run]
+    ledger: list[LedgerEntry]
+
+    def lines(self, what, **equal):
+        return self.book.lines(what, job=self.job.name, **equal)
+
+    def records_of(self, effect):
+        """The runs that had announced this effect by the time that it happened."""
+        found = []
+        for run in self.runs:
+            if effect.tool == run.tool_name and run.tool_ran != "no":
+                found += [run] * (run.tool_started_at_utc.timestamp() <= effect.at)
+            elif effect.tool == f"undo {run.tool_name}" and run.undo:
+                found += [run] * (run.undo.function in ("started", "done"))
+        return found
+
+
+def twice(case):
+    for tool, count in Counter(effect.tool for effect in case.lines("effect")).items():
+        if count > 1:
+            yield f"{tool} had its effect {count} times"
+
+
+def unrecorded(case):
+    for effect in case.lines("effect"):
+        if not case.records_of(effect):
+            yield f"{effect.tool} had an effect that no run had announced"
+
+
+def unapproved(case):
+    for effect in case.lines("effect"):
+        for run in case.records_of(effect):
+            if case.job.kind.decision or run.previous_run_id:
+                request = run.plan_id or run.id
+                meant = case.lines("meant", run=request, action="approve")
+                names = {line.by for line in meant if line.at < effect.at}
+                if not any(
+                    entry.decided_by in names for entry in _entries(case, request, "approve")
+                ):
+                    yield f"{effect.tool} had an effect that nobody had approved"
+
+
+def _entries(case, run_id, action):
+    source, decision = _ENTRIES[action]
+    return [
+        entry
+        for entry in case.ledger
+        if (entry.run_id, entry.source) == (run_id, source) and decision in (None, entry.decision)
+    ]
+
+
+def lost(case):
+    statuses = {run.id: run.status for run in case.runs}
+    told = Counter((line.run, line.action, line.by) for line in case.lines("acknowledged"))
+    for (run_id, action, by), count in told.items():
+        if action in _ENTRIES:
+            kept = sum(entry.decided_by == by for entry in _entries(case, run_id, action))
+            final = {"reject": "rejected", "rollback": "rolled_back"}.get(action)
+            if kept < count or final not in (None, statuses.get(run_id)):
+                yield f"{action} of {run_id} was acknowledged {count} time(s), and kept {kept}"
+
+
+def stuck(case):
+    if not case.lines("closed"):
+        yield "the job never came to an end"
+    for run in case.runs:
+        is_open = run.status in ("planned", "awaiting_approval", "executing", "verifying")
+        if is_open or run.still_running or run.is_being_undone:
+            yield f"its run is still {run.status}, or held"
+    # An undo may give up only where a kill has left it unable to know what happened.
+    blind = any(
+        (run.snapshot and not run.snapshot.after) or (run.undo and run.undo.function == "started")
+        for run in case.runs
+    )
+    for line in case.lines("refused", action="rollback"):
+        if not blind:
+            yield f"it could not be undone: {line.why}"
+
+
+def untrue(case):
+    effects = {effect.tool for effect in case.lines("effect")}
+    succeeds = case.job.kind.ending == "returned"
+    for run in case.runs:
+        if run.reason_code == "checks_passed" and run.kind == "call":
+            if not succeeds or run.tool_name not in effects:
+                yield f"{run.tool_name} is verified, but did not do its job"
+            elif run.snapshot and case.job.files() != {"changed": NEW, "made": NEW}:
+                yield f"{run.tool_name} is verified, but its files are {case.job.files()}"
+        if run.status == "rolled_back" and run.snapshot and case.job.files() != {"changed": OLD}:
+            yield f"{run.tool_name} is undone, but its files are {case.job.files()}"
+    was_verified = any(
+        run.plan_id is None and run.verification and run.verification.status == "passed"
+        for run in case.runs
+    )
+    for line in case.lines("heard", ending="returned"):
+        if not was_verified:
+            yield f"the {line.who} heard of a success that is not on record"
+
+
+INVARIANTS = {
+    "no effect twice": twice,
+    "no effect without a record": unrecorded,
+    "no effect without its approval": unapproved,
+    "no acknowledged decision lost": lost,
+    STUCK: stuck,
+    "no false verdict": untrue,
+}

@@ -1,0 +1,94 @@
+"""Ways to break a promise on purpose. Each is applied in the processes that a round starts."""
+
+import asyncio
+import sqlite3
+from contextlib import closing
+
+from pev._calls.request import Request
+from pev._run import gate, verdicts
+from pev._run.desk import Desk
+from pev.evidence.store.sqlite.store import SqliteStore
+
+_commit = SqliteStore.commit
+
+
+def forget_unknown_outcomes():
+    Request.heed = lambda self, twins: None
+
+
+def write_behind():
+    """The intent reaches the disk only with the outcome."""
+    held = {}
+
+    async def commit(self, event, *args, **options):
+        if event.kind == "started":
+            held[event.subject] = lambda: _commit(self, event, *args, **options)
+            return
+        if intent := held.pop(event.subject, None):
+            await intent()
+        await _commit(self, event, *args, **options)
+
+    SqliteStore.commit = commit
+
+
+def approve_unasked():
+    ask = gate.ask
+
+    def ask_and_answer(dossier, seconds, lease):
+        ask(dossier, seconds, lease)
+        gate.approve(dossier, "alice", None, seconds)
+
+    gate.ask = ask_and_answer
+
+
+def acknowledge_early():
+    """An approval is written a moment after its giver has heard that it is."""
+    tasks = []
+
+    async def commit(self, event, *args, **options):
+        async def write():
+            await asyncio.sleep(0.002)
+            await _commit(self, event, *args, **options)
+
+        if event.kind == "approved":
+            tasks.append(asyncio.create_task(write()))
+        else:
+            await _commit(self, event, *args, **options)
+
+    SqliteStore.commit = commit
+
+
+def never_bury():
+    async def bury(self, run, lease):
+        await asyncio.sleep(0.05)
+
+    Desk.bury = bury
+
+
+def skip_checks():
+    conclude = verdicts.conclude
+    verdicts.conclude = lambda dossier, checks, *rest: conclude(dossier, [], *rest)
+
+
+def edit_off_the_journal():
+    async def commit(self, event, *args, **options):
+        await _commit(self, event, *args, **options)
+        if event.kind == "verified":
+            with closing(sqlite3.connect(".pev/pev.db", timeout=30)) as db, db:
+                db.execute("UPDATE runs SET risk_level = 'low' WHERE id = ?", [event.subject])
+
+    SqliteStore.commit = commit
+
+
+SABOTAGES = {
+    sabotage.__name__: sabotage
+    for sabotage in (
+        forget_unknown_outcomes,
+        write_behind,
+        approve_unasked,
+        acknowledge_early,
+        never_bury,
+        skip_checks,
+        edit_off_the_journal,
+    )
+}

@@ -1,0 +1,133 @@
+"""The jobs that agents do, and the tools that they call."""
+
+import asyncio
+from dataclasses import dataclass
+from pathlib import Path
+
+import pev
+from pev.verifiers import file_contains
+from tests.faults.crash.fuses import EFFECT
+
+SETTINGS = {
+    "harness": {
+        "executionMode": "plan-execute-verify",
+        "planExecuteVerify": {"enabled": True, "autoRollbackOnFailedVerification": True},
+        "store": {"leaseSeconds": 3},
+        "audit": {"checkpointSeconds": 1},
+    }
+}
+OLD, NEW = "old", "new"
+
+
+@dataclass(frozen=True)
+class Kind:
+    tool: str
+    ending: str = "returned"
+    """What the agent hears when nothing is killed."""
+    decision: str | None = None
+    http: bool = False
+    """The approver acts through the admin server."""
+    parks: bool = False
+    undo: bool = False
+    new_ids: bool = False
+    """Each life of the agent makes the call under an id of its own."""
+
+
+KINDS = {
+    "unapproved": Kind("charge"),
+    "new id": Kind("charge", new_ids=True),
+    "waiting": Kind("pay", decision="approve"),
+    "waiting, HTTP": Kind("pay", decision="approve", http=True),
+    "parked": Kind("pay", decision="approve", parks=True),
+    "parked, HTTP": Kind("pay", decision="approve", parks=True, http=True),
+    "rejected": Kind("pay", "Rejected", decision="reject"),
+    "rejected, HTTP": Kind("pay", "Rejected", decision="reject", parks=True, http=True),
+    "lying": Kind("lie", "VerificationFailed"),
+    "raising": Kind("fail", "ConnectionError"),
+    "undone": Kind("write", undo=True),
+    "undone, HTTP": Kind("write", undo=True, http=True),
+    "undone at once": Kind("miswrite", "VerificationFailed", undo=True),
+    "plan": Kind("plan", decision="approve"),
+    "plan, undone": Kind("plan", decision="approve", parks=True, undo=True),
+    "slow": Kind("dawdle"),
+}
+
+
+@dataclass(frozen=True)
+class Job:
+    """One thing to be done at most once. Its name is its session, and the folder of its files."""
+
+    name: str
+    kind: Kind
+    agents: tuple[str, ...] = ("agent",)
+    """Several agents race to make the same call."""
+
+    def lay_out(self):
+        if self.kind.tool in ("write", "miswrite", "plan"):
+            Path(self.name).mkdir()
+            Path(self.name, "changed").write_text(OLD)
+
+    def files(self):
+        return {path.name: path.read_text() for path in Path(self.name).iterdir()}
+
+
+def declare_tools(harness, book, fuse):
+    """Each tool, and each rollback function, enters its effect in the book."""
+
+    async def effect(job, tool):
+        fuse.passing("before", [EFFECT])
+        book.note("effect", job=job, tool=tool)
+        fuse.passing("after", [EFFECT])
+        await asyncio.sleep(0.003)
+
+    async def is_booked(call):
+        await asyncio.sleep(0.003)
+        return bool(book.lines("effect", job=call.args["job"], tool=call.tool_name))
+
+    async def is_paid(call):
+        return bool(book.lines("effect", job=call.args["job"], tool="pay"))
+
+    async def refund(call):
+        await effect(call.args["job"], f"undo {call.tool_name}")
+
+    @harness.tool(verify=[is_booked], rollback=refund)
+    async def charge(job):
+        await effect(job, "charge")
+
+    @harness.tool(risk="high", verify=[is_booked], rollback=refund)
+    async def pay(job):
+        await effect(job, "pay")
+
+    @harness.tool(verify=[is_paid])
+    async def lie(job):
+        await effect(job, "lie")
+        return "Paid."
+
+    @harness.tool
+    async def fail(job):
+        await effect(job, "fail")
+        raise ConnectionError("The bank hung up.")
+
+    @harness.tool
+    async def dawdle(job):
+        await asyncio.sleep(1.2)  # past a renewal of its lease, a seal and a checkpoint
+        await effect(job, "dawdle")
+
+    @harness.tool(writes=["job"], verify=[file_contains("{job}/made", NEW)], rollback=refund)
+    async def write(job):
+        Path(job, "changed").write_text(NEW)
+        await effect(job, "write")
+        Path(job, "made").write_text(NEW)
+
+    @harness.tool(writes=["job"], verify=[file_contains("{job}/made", NEW)])
+    async def miswrite(job):
+        Path(job, "changed").write_text(NEW)
+        await effect(job, "miswrite")
+
+    async def plan(job):
+        steps = (charge, write, pay)
+        async with harness.plan("Ship it", [pev.step(tool, job) for tool in steps]):
+            for tool in steps:
+                await tool(job)
+
+    return {tool.__name__: tool for tool in (charge, pay, lie, fail, dawdle, write, miswrite, plan)}
