@@ -29,8 +29,9 @@ class RelationalStore(ABC):
     async def _write(self, statements: Sequence[tuple[str, Row]]) -> None:
         """Run them in order, even if the caller is cancelled. Each may safely run twice."""
 
-    def _filter(self, column: str) -> str:
-        return f"AND record.{column} = :{column}"
+    @abstractmethod
+    async def _filters(self, columns: list[str], terms: Mapping[str, str], values: Row) -> str:
+        """The conditions of a page, one for each column. `terms` fill the braces of its query."""
 
     async def get(self, kind: type[S], id: str) -> S | None:
         rows = await self._read(self._sql["get"].format(table=TABLES[kind].name), id=id)
@@ -44,23 +45,24 @@ class RelationalStore(ABC):
         since = to_micros(query.since) if query.since else -_NEVER
         until = to_micros(query.until) if query.until else _NEVER
         filtered = [name for name in (*table.copied, *table.also_filtered) if name in query.equal]
-        sql = self._sql["page_by_tag" if "tag" in query.equal else "page"].format(
-            table=table.name,
-            filters=" ".join(map(self._filter, filtered)),
-            past=">" if rising else "<",
-            order="ASC" if rising else "DESC",
-        )
-        rows = await self._read(
-            sql,
+        terms = {
+            "table": table.name,
+            "past": ">" if rising else "<",
+            "order": "ASC" if rising else "DESC",
+        }
+        values = {
             **query.equal,
-            owner=table.name,
+            "owner": table.name,
             # The cursor narrows the range too, since SQLite seeks on just one bound of a column.
-            since=max(since, at) if rising else since,
-            until=until if rising else min(until, at),
-            at=at,
-            at_seq=at_seq,
-            limit=query.limit + 1,
-        )
+            "since": max(since, at) if rising else since,
+            "until": until if rising else min(until, at),
+            "at": at,
+            "at_seq": at_seq,
+            "limit": query.limit + 1,
+        }
+        sql = self._sql["page_by_tag" if "tag" in query.equal else "page"]
+        filters = await self._filters(filtered, terms, values)
+        rows = await self._read(sql.format(filters=filters, **terms), **values)
         page = Page(from_doc(doc, kind) for _, _, doc in rows[: query.limit])
         if len(rows) > query.limit:
             page.next_cursor = tables.to_cursor(*rows[query.limit - 1][:2])

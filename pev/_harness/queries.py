@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import datetime
+from functools import cache
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from pev.evidence import limits
@@ -38,6 +39,7 @@ def query(
     )
 
 
+@cache
 def _type_of(kind: type[Stored], name: str) -> Any:
     hint = get_type_hints(kind).get(name, str)
     return next((t for t in (hint, *get_args(hint)) if get_origin(t) is Literal), str)

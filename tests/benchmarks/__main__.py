@@ -1,8 +1,22 @@
-"""Runs each benchmark in a process of its own."""
+"""Runs the benchmarks that are named, or all of them, each in a process of its own."""
 
 import subprocess
 import sys
 
-for name in ("benchmarks.throughput", "benchmarks.large_file", "claude_code.speed"):
-    subprocess.run([sys.executable, "-m", f"tests.{name}"], check=True)
+ALL = (
+    "throughput",
+    "shares",
+    "overhead",
+    "waiting",
+    "hook",
+    "sealing",
+    "large_file",
+    "postgres",
+    "growth",
+)
+
+for name in sys.argv[1:] or ALL:
+    if name not in ALL:
+        sys.exit(f"There is no benchmark {name}. Choose from: {', '.join(ALL)}.")
+    subprocess.run([sys.executable, "-m", f"{__package__}.{name}"], check=True)
     print(flush=True)

@@ -3,21 +3,12 @@
 import asyncio
 import hashlib
 import os
-import resource
-import sys
-import tempfile
 import time
-from pathlib import Path
 
 import pev
-from tests.benchmarks.subjects import example_settings
+from tests.benchmarks.support import example_settings, kilobytes, scratch
 
 MEGABYTE = 1024 * 1024
-
-
-def peak_megabytes():
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / MEGABYTE
 
 
 def fill(path):
@@ -33,16 +24,15 @@ def digest(path):
 
 
 async def measure(folder):
-    settings = example_settings(folder)
-    settings["harness"]["snapshots"] = {"maxBytes": 2048 * MEGABYTE}
+    settings = example_settings(folder, snapshots={"maxBytes": 2048 * MEGABYTE})
     fill(path := folder / "large.bin")
     original = digest(path)
     async with pev.Harness(settings) as harness:
-        before, started = peak_megabytes(), time.perf_counter()
+        before, started = kilobytes("VmHWM") / 1024, time.perf_counter()
         await harness.execute("overwrite", {"path": path}, fill, writes="path")
         called = time.perf_counter()
         await harness.rollback((await harness.runs())[0].id)
-        added, undone = peak_megabytes() - before, time.perf_counter()
+        added, undone = kilobytes("VmHWM") / 1024 - before, time.perf_counter()
     assert digest(path) == original
     print(
         f"Overwriting a 1 GB file and undoing that added {added:.0f} MB to the peak memory "
@@ -51,5 +41,5 @@ async def measure(folder):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory(dir=".", prefix=".bench-") as folder:
-        asyncio.run(measure(Path(folder).absolute()))
+    with scratch() as folder:
+        asyncio.run(measure(folder))

@@ -6,23 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing
 from typing import TypedDict
 
-
-def example_settings(folder):
-    """The specification's example: every trigger on, bundles on, verification on."""
-    return {
-        "harness": {
-            "executionMode": "plan-execute-verify",
-            "planExecuteVerify": {"enabled": True},
-            "store": {"url": str(folder / "pev.db")},
-        }
-    }
+from tests.benchmarks.support import example_settings
 
 
 @asynccontextmanager
-async def pev_subject(folder):
+async def pev_subject(folder, **settings):
     import pev
 
-    harness = pev.Harness(example_settings(folder))
+    harness = pev.Harness(example_settings(folder, **settings))
     calls = 0
 
     @harness.tool

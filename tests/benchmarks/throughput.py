@@ -1,26 +1,27 @@
-"""Calls a second for each subject. They take turns, each in a new process on a new file."""
+"""Calls a second for each subject. They take turns, each in a new process on a new file.
+
+With the path of an image as its argument, it draws them too.
+"""
 
 import asyncio
 import itertools
 import statistics
-import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
 
 from tests.benchmarks.subjects import SUBJECTS
+from tests.benchmarks.support import apart, scratch
 
 CALLERS = (1, 64)
 PEERS = ("LangGraph", "DBOS")
-ROUNDS = 3
+ROUNDS = 5
 SECONDS = 2.0
 
 
-async def measure(subject, callers):
+async def rate(call, callers):
     numbers = itertools.count()
 
-    async def load(call, seconds):
+    async def load(seconds):
         started = time.perf_counter()
 
         async def caller():
@@ -33,19 +34,37 @@ async def measure(subject, callers):
         counts = await asyncio.gather(*(caller() for _ in range(callers)))
         return sum(counts) / (time.perf_counter() - started)
 
-    # Beside the project, since the system's temporary folder may be in memory.
-    with tempfile.TemporaryDirectory(dir=".", prefix=".bench-") as folder:
-        async with SUBJECTS[subject](Path(folder).absolute()) as call:
-            await load(call, 0.3)
-            return await load(call, SECONDS)
+    await load(0.3)
+    return await load(SECONDS)
 
 
-def main():
+async def measure(subject, callers):
+    with scratch() as folder:
+        async with SUBJECTS[subject](folder) as call:
+            return await rate(call, callers)
+
+
+def draw(rates, path):
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(8, 2.3), layout="constrained")
+    names = ["pev", *PEERS]
+    for axes, callers in zip(figure.subplots(1, 2, sharex=True), CALLERS, strict=True):
+        medians = [statistics.median(rates[name, callers]) for name in names]
+        axes.barh(names, medians, color=["#4c8bd4", *["#b5bcc6"] * len(PEERS)])
+        for name in names:
+            axes.plot(rates[name, callers], [name] * ROUNDS, "k.", markersize=4)
+        axes.set_title(f"{callers} caller{'s' * (callers > 1)}")
+        axes.set_xlabel("durable calls a second; a dot is one round")
+        axes.invert_yaxis()
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=130, metadata={"Software": None})
+
+
+def main(image=None):
     rates = {(subject, callers): [] for subject in SUBJECTS for callers in CALLERS}
     for _, callers, subject in itertools.product(range(ROUNDS), CALLERS, SUBJECTS):
-        command = [sys.executable, "-m", __spec__.name, subject, str(callers)]
-        output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-        rates[subject, callers].append(float(output.split()[-1]))
+        rates[subject, callers].append(apart(measure, subject, callers))
 
     print(f"Durable calls a second: median (range) of {ROUNDS} rounds of {SECONDS:g} s\n")
     print(f"{'':<22}{'1 caller':>26}{'64 callers':>26}")
@@ -59,10 +78,9 @@ def main():
     ratios = (median["pev", n] / max(median[peer, n] for peer in PEERS) for n in CALLERS)
     print(f"{'pev / the faster peer':<22}" + "".join(f"{ratio:>25.2f}x" for ratio in ratios))
     print("\nThe peers only checkpoint. pev also writes a contract and a bundle, and verifies.")
+    if image:
+        draw(rates, image)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) == 3:
-        print(asyncio.run(measure(sys.argv[1], int(sys.argv[2]))))
-    else:
-        main()
+    main(*sys.argv[1:])

@@ -28,5 +28,6 @@ SQLITE_ONLY = {
     "records/test_store.py::test_a_migration_keeps_the_records_and_is_all_or_nothing": _TWIN,
     "records/test_store.py::test_a_store_from_a_newer_version_is_refused_untouched": _TWIN,
     "records/test_store.py::test_commits_are_fsynced_to_a_private_wal_file": _FILE,
+    "records/test_store.py::test_two_filters_page_*": "PostgreSQL plans by its own statistics",
     "records/test_store.py::test_every_filter_pages_on_an_index": _TWIN,
 }

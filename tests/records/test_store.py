@@ -244,3 +244,23 @@ async def test_every_filter_pages_on_an_index(store, monkeypatch, oldest_first):
         ):
             await store.page(kind, Query({name: "x"}, cursor="1.1", oldest_first=oldest_first))
             assert f"{name}=?" in plans[-1] and "TEMP B-TREE" not in plans[-1], plans[-1]
+
+
+@pytest.mark.parametrize("oldest_first", [False, True])
+@pytest.mark.parametrize("rare", ["actor_id", "channel_id"])
+async def test_two_filters_page_on_the_index_of_the_rarer_value(
+    store, monkeypatch, rare, oldest_first
+):
+    common = {"actor_id": "x", "channel_id": "x"}
+    bundles = [Bundle(id=f"b{n}", revision=1, **{**common, rare: "xy"[n % 2]}) for n in range(2100)]
+    await put(store, *bundles)
+    read, plans = store._read, []
+
+    async def explained(sql, **parameters):
+        plans.append(str(await read(f"EXPLAIN QUERY PLAN {sql}", **parameters)))
+        return await read(sql, **parameters)
+
+    monkeypatch.setattr(store, "_read", explained)
+    for value, count in (("x", 100), ("absent", 0)):
+        page = await store.page(Bundle, Query({**common, rare: value}, oldest_first=oldest_first))
+        assert len(page) == count and f"{rare}=?" in plans[-1], plans[-1]

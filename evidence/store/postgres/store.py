@@ -75,9 +75,12 @@ class PostgresStore(RelationalStore):
     def now(self) -> datetime:
         return self._clock.now()
 
-    def _filter(self, column: str) -> str:
-        start = f" AND left(record.{column}, 200) = left(:{column}, 200)"
-        return super()._filter(column) + start * (column in _INDEXED_BY_START)
+    async def _filters(self, columns: list[str], terms: Mapping[str, str], values: Row) -> str:
+        return " ".join(
+            f"AND record.{name} = :{name}"
+            + f" AND left(record.{name}, 200) = left(:{name}, 200)" * (name in _INDEXED_BY_START)
+            for name in columns
+        )
 
     async def _read(self, sql: str, **parameters: Any) -> list[Any]:
         link = self.link

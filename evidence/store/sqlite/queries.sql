@@ -88,6 +88,13 @@ WHERE created BETWEEN :since AND :until AND (created, seq) {past} (:at, :at_seq)
 ORDER BY created {order}, seq {order}
 LIMIT :limit;
 
+-- name: reach
+-- How far along the list its first thousand matches reach. With fewer, there is no row.
+SELECT iif(1 {past} 0, created, -created) FROM {table}
+WHERE {name} = :{name} AND created BETWEEN :since AND :until
+ORDER BY created {order}
+LIMIT 1 OFFSET 1000;
+
 -- name: page_by_tag
 SELECT tags.created, tags.rowid, doc FROM tags CROSS JOIN {table} AS record USING (id)
 WHERE owner = :owner AND tag = :tag AND tags.created BETWEEN :since AND :until

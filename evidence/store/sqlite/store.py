@@ -1,5 +1,6 @@
 """The store interface on one SQLite file, which any number of processes may share."""
 
+import math
 import os
 import sqlite3
 from collections.abc import Mapping, Sequence
@@ -110,6 +111,16 @@ class SqliteStore(RelationalStore):
             await self._commits.ask(Write([*statements, *then], len(statements) * guarded))
         except _FAILURES as error:
             raise _failure(self._path, error) from error
+
+    async def _filters(self, columns: list[str], terms: Mapping[str, str], values: Row) -> str:
+        # SQLite cannot know which value is the rarest, and would walk any one of the indexes.
+        reach = dict.fromkeys(columns, math.inf)
+        for name in columns * (len(columns) > 1):
+            for (span,) in await self._read(QUERIES["reach"].format(name=name, **terms), **values):
+                reach[name] = span
+        rarest = max(reach, key=reach.__getitem__, default=None)
+        # A plus keeps a column's index out of use.
+        return " ".join(f"AND {'+' * (name != rarest)}record.{name} = :{name}" for name in columns)
 
     def now(self) -> datetime:
         return utc_now()

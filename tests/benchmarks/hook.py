@@ -1,7 +1,6 @@
 """What one event costs, against importing only the four packages that any run needs.
 
-Run it with `python -m tests.claude_code.speed [ROUNDS]`. The subjects take turns, since the
-machine's speed drifts.
+The subjects take turns, since the machine's speed drifts.
 """
 
 import json
@@ -25,6 +24,7 @@ def event(name, id, tool, **tool_input):
 def subjects(n):
     write = {"file_path": f"{n}.txt", "content": ""}
     yield "imports only", FLOOR, ""
+    yield "and using anyio", [*FLOOR[:-1], f"{FLOOR[-1]}; anyio.run(anyio.sleep, 0)"], ""
     yield "import pev", [sys.executable, "-c", "import pev"], ""
     yield "PreToolUse, Write", HOOK, event("PreToolUse", f"w{n}", "Write", **write)
     Path(write["file_path"]).touch()
@@ -32,7 +32,7 @@ def subjects(n):
     yield "PreToolUse, Bash", HOOK, event("PreToolUse", f"b{n}", "Bash", command="git status")
 
 
-def main(rounds):
+def main(rounds=20):
     seconds = {}
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
@@ -45,6 +45,7 @@ def main(rounds):
                 start = time.perf_counter()
                 subprocess.run(command, input=stdin, text=True, env=env, check=True)
                 seconds.setdefault(name, []).append(time.perf_counter() - start)
+    print(f"The Claude Code hook, a process for each event: medians of {rounds} rounds\n")
     floor = seconds["imports only"][1:]
     for name, (_, *times) in seconds.items():
         ratio = statistics.median(mine / its for mine, its in zip(times, floor, strict=True))
@@ -52,4 +53,4 @@ def main(rounds):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 20)
+    main()

@@ -1,0 +1,71 @@
+"""Where the time of one verified run goes."""
+
+import asyncio
+import gc
+import time
+from collections import Counter
+from unittest import mock
+
+from pev._run.machine import RunMachine
+from pev.evidence.store.sqlite.store import SqliteStore
+from tests.benchmarks.subjects import pev_subject
+from tests.benchmarks.support import apart, scratch
+
+RUNS = 3200
+COLLECTING = "collecting garbage"
+
+
+async def measure(callers):
+    spent = Counter()
+
+    def timed(owner, name, label):
+        """The CPU time of a method, less any collection that fell within it."""
+        method = getattr(owner, name)
+
+        def call(*args, **kwargs):
+            started = time.thread_time() - spent[COLLECTING]
+            try:
+                return method(*args, **kwargs)
+            finally:
+                spent[label] += time.thread_time() - spent[COLLECTING] - started
+
+        return mock.patch.object(owner, name, call)
+
+    def collecting(phase, _):
+        spent[COLLECTING] += time.thread_time() * (1 if phase == "stop" else -1)
+
+    async def caller(numbers):
+        for n in numbers:
+            await call(n)
+
+    with (
+        scratch() as folder,
+        timed(RunMachine, "__init__", "python-statemachine: the instance"),
+        timed(RunMachine, "send", "python-statemachine: three events"),
+        timed(SqliteStore, "_commit_all", "SQLite: two commits"),
+    ):
+        async with pev_subject(folder) as call:
+            await call(-1)
+            gc.callbacks.append(collecting)
+            spent.clear()
+            wall, cpu = time.perf_counter(), time.process_time()
+            await asyncio.gather(*(caller(range(n, RUNS, callers)) for n in range(callers)))
+            wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+            gc.callbacks.remove(collecting)
+            rest = {"the rest of pev, and asyncio": cpu - spent.total()}
+            return {**spent, **rest, "waiting for the disk or a thread": wall - cpu, "all": wall}
+
+
+def main():
+    alone, together = apart(measure, 1), apart(measure, 64)
+    print(f"{'Microseconds of a run':<38}{'1 caller':>14}{'64 callers':>14}")
+    for part in alone:
+        cells = (
+            f"{found[part] / RUNS * 1e6:,.0f} ({found[part] / found['all']:.0%})"
+            for found in (alone, together)
+        )
+        print(f"{part:<38}" + "".join(f"{cell:>14}" for cell in cells))
+
+
+if __name__ == "__main__":
+    main()
