@@ -69,8 +69,7 @@ LISTED_PROBLEMS = 100
 """The records that `pev audit check` names. It says if there are more."""
 
 SECRET_PROBES = 16
-"""Comparisons for each character of a text, in a call with many secrets. Past them, the rest of the
-text is masked."""
+"""Comparisons a character, in a call with many secrets. Past them, the remaining text is masked."""
 
 DIFFED_BYTES = MIB
 """A larger file gets no diff."""

@@ -1,15 +1,19 @@
 """Finds secrets in text, by the name that they go under, by their shape, or by their value.
 
-Every pattern starts on a literal or a word boundary and repeats possessively, so that redaction
-takes linear time. A pattern stops at shell operators and substitutions: an approver must see
-everything that a command would run.
+Redaction takes linear time: every pattern starts on a literal or a word boundary, repeats
+possessively, and cannot fail after an unbounded repeat that could hold its own start again. A
+pattern stops at shell operators and substitutions: an approver must see everything that a command
+would run.
 """
 
 import json
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
 from urllib.parse import quote, quote_plus
+
+from pev.evidence import limits
 
 MASK = "[REDACTED]"
 
@@ -61,11 +65,11 @@ _NAMES = (
     r"|(?<!page)(?<!page_)(?<!next_)token"
     r"|(?:api|access|private|secret|signing|encryption|account)[_-]?key)(?:_base|_value|_hash)?"
 )
-# Code, not a credential: a type, a constant, a variable, or (by the lookahead) a call.
+# Code, not a credential: a type, a constant, a variable, or (by the `call` group) a call.
 _LITERAL = r"(?i:none|null|nil|true|false|undefined|str|string|int|bool|bytes|any)\b"
 _BARE = (
     rf"""(?![$\[{{=-]|{_LITERAL})"""
-    r"""(?:[^\s"'`;&|<>()\[,\\$]|\$(?![({])|&(?=\w++(?![= ])))++(?![(\[])"""
+    r"""(?:[^\s"'`;&|<>()\[,\\$]|\$(?![({])|&(?=\w++(?![= ])))++(?P<call>(?=[(\[]))?"""
 )
 _QUOTED = r"""(?P<quote>\\?["'])(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\n\\])){1,1000}+)(?P=quote)"""
 _VALUE = rf"""(?:{_QUOTED}|\\?["']?(?P<secret>{_BARE}))"""
@@ -123,6 +127,7 @@ _PATTERNS: list[tuple[tuple[str, ...], str]] = [
 _CLUES = [(clue, index) for index, (clues, _) in enumerate(_PATTERNS) for clue in clues]
 _SUBSTITUTES = re.compile(r"\$[({]|`|^\$\w+$")
 _OPERATOR = re.compile(r"[;&|<>]")
+_WORD = re.compile(r"\w")
 _INDEXED_FROM = 64
 
 
@@ -134,6 +139,8 @@ def _substitute(index: int) -> Callable[[Callable[[re.Match[str]], str], str], s
 def _mask(match: re.Match[str]) -> str:
     groups = match.groupdict()
     group: str | int = next((name for name in ("secret", "quoted") if groups.get(name)), 0)
+    if groups.get("call") is not None:
+        return match[0]
     if group == "quoted" and not groups.get("key") and _may_run(match[group]):
         return match[0]
     start, end = match.span(group)
@@ -153,11 +160,9 @@ class Redactor:
         self._given = frozenset(secrets)
         spellings = {spelling for secret in self._given for spelling in _spellings(secret)} - {""}
         # Trying each of many secrets on each of many strings would take quadratic time.
-        self._indexed = {s for s in spellings if len(s) >= 4 and len(spellings) > _INDEXED_FROM}
-        self._lengths: dict[str, set[int]] = {}
-        for spelling in self._indexed:
-            self._lengths.setdefault(spelling[:4], set()).add(len(spelling))
-        self._secrets = sorted(spellings - self._indexed, key=len, reverse=True)
+        many = len(spellings) > _INDEXED_FROM
+        self._index = _Index(spellings) if many else None
+        self._secrets = [] if many else sorted(spellings, key=len, reverse=True)
 
     @property
     def knows_secrets(self) -> bool:
@@ -170,22 +175,12 @@ class Redactor:
         return self.mask_shapes(self.mask_values(text))
 
     def mask_values(self, text: str) -> str:
-        if self._indexed:
-            text = self._mask_indexed(text)
+        if self._index:
+            return self._index.mask(text)
         for secret in self._secrets:
             if secret in text:
                 text = MASK.join(_mask_value(secret, part) for part in text.split(MASK))
         return text
-
-    def _mask_indexed(self, text: str) -> str:
-        parts, kept_from = [], 0
-        for start in range(len(text) - 3):
-            if start >= kept_from and (lengths := self._lengths.get(text[start : start + 4])):
-                found = [size for size in lengths if text[start : start + size] in self._indexed]
-                if found:
-                    parts += [text[kept_from:start], MASK]
-                    kept_from = start + max(found)
-        return "".join(parts) + text[kept_from:]
 
     @staticmethod
     def mask_shapes(text: str) -> str:
@@ -200,6 +195,48 @@ class Withholder(Redactor):
 
     def mask_values(self, text: str) -> str:
         return MASK if text else text
+
+
+class _Index:
+    """Finds any of many secrets in one pass, by their first four characters and their lengths."""
+
+    def __init__(self, secrets: set[str]) -> None:
+        self._secrets = secrets
+        self._short_starts = {secret[0] for secret in secrets if len(secret) < 4}
+        lengths: dict[str, set[int]] = {}
+        for secret in secrets:
+            if len(secret) >= 4:
+                lengths.setdefault(secret[:4], set()).add(len(secret))
+        self._lengths = {start: sorted(sizes) for start, sizes in lengths.items()}
+
+    def mask(self, text: str) -> str:
+        parts, kept_from = [], 0
+        # Secrets that all begin alike, in a text of that beginning, would take quadratic time.
+        probes = limits.SECRET_PROBES * len(text) + 10_000
+        for start in range(len(text)):
+            if start < kept_from:
+                continue
+            found = 0
+            if sizes := self._lengths.get(text[start : start + 4]):
+                for size in reversed(sizes[: bisect_right(sizes, len(text) - start)]):
+                    probes -= 1 + size // 256
+                    if probes < 0 or text[start : start + size] in self._secrets:
+                        found = len(text) - start if probes < 0 else size
+                        break
+            if not found and text[start] in self._short_starts:
+                found = self._short_word(text, start)
+            if found:
+                parts += [text[kept_from:start], MASK]
+                kept_from = start + found
+        return "".join(parts) + text[kept_from:]
+
+    def _short_word(self, text: str, start: int) -> int:
+        if not (start and _WORD.match(text, start - 1)):
+            for size in (3, 2, 1):
+                end = start + size
+                if text[start:end] in self._secrets and not _WORD.match(text, end):
+                    return size
+        return 0
 
 
 def _mask_value(secret: str, text: str) -> str:

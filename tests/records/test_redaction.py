@@ -64,6 +64,7 @@ def test_credentials_are_found_by_their_shape(text):
         "TOKEN=$OTHER run",
         "TOKEN= ./wipe.sh",
         "token = shutil.rmtree('data')",
+        "token=secret=read(name)",
         "def login(password: str, token: Optional[str]=None)",
         "SET password = NULL",
         "rm -r sk-production-database",
@@ -223,3 +224,14 @@ async def test_a_secret_is_found_in_its_parts_and_in_the_rest_of_a_result(harnes
 def test_many_secrets_are_masked_as_few_are():
     secrets = [f"pw-{n}-{'x' * (n % 5)}" for n in range(500)]
     assert Redactor(secrets)("a pw-7-xx, pw-499-xxxx and pw-x") == f"a {MASK}, {MASK} and pw-x"
+
+
+def test_many_short_secrets_are_masked_only_as_whole_words():
+    pins = Redactor(map(str, range(500)))
+    assert pins("7, 499 and x12, 5000 or 42") == f"{MASK}, {MASK} and x12, 5000 or {MASK}"
+
+
+def test_text_that_is_too_costly_to_search_is_masked_whole():
+    alike = Redactor("a" * size + "b" for size in range(4, 500))
+    assert alike("start aaaaab end") == f"start {MASK} end"
+    assert alike("start " + "a" * 5000 + " aaaaab").endswith(f"a{MASK}")
