@@ -2,7 +2,7 @@
 
 import hmac
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
@@ -26,11 +26,15 @@ _IDENTITIES = frozenset(
 _VOCABULARY = frozenset(
     ["type", "kind", "status", "decision", "scope", "riskLevel", "resultStatus", "runStatus"]
 )
+# Arguments and results are JSON text, where a word may follow the letter of an escape like \n.
+_AFTER_ESCAPE = r"(?<=\\[nrt])"
 _PERSONAL = re.compile(
-    r"(?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)++"
-    r"|(?<![\w.])(?:\d{1,3}\.){3}\d{1,3}(?![\w.]\d)"
-    r"|(?<![\w:])\+\d[\d ()-]{7,18}\d|(?<![\w-])\(?\d{3}\)?[ .-]\d{3}[.-]\d{4}\b"
-    r"|(?:(?<=/home/)|(?<=/Users/)|(?<=\\Users\\))[\w.-]++"
+    rf"(?:(?<![\w.+-])(?!(?<=\\)[nrt])|{_AFTER_ESCAPE})[\w.+-]++@[\w-]++(?:\.[\w-]++)++"
+    rf"|(?:(?<![\w.])|{_AFTER_ESCAPE})(?:\d{{1,3}}\.){{3}}\d{{1,3}}(?![\w.]\d)"
+    rf"|(?:(?<![\w:])|{_AFTER_ESCAPE})(?:\+\d[\d ()-]{{7,40}}\d"
+    r"|(?P<ip6>[\da-fA-F]{4}(?::[\da-fA-F]{0,4}){2,7}(?<!:)(?!\w)))"
+    rf"|(?:(?<![\w-])|{_AFTER_ESCAPE})\(?\d{{3}}\)?[ .-]\d{{3}}[.-]\d{{4}}\b"
+    r"|(?P<home>/home/|/Users/|\\Users\\++)[\w.-]++"
 )
 
 
@@ -96,8 +100,15 @@ def ledger_line(entry: LedgerEntry) -> Line:
     return line | {"governanceLedgerEntry": msgspec.to_builtins(entry)}
 
 
-def anonymized(line: Line, salt: bytes) -> Line:
-    """Swap the line's ids and names for stable pseudonyms, in its text too.
+def names_in(run: Run) -> set[str]:
+    """The people and machines that the text of this run's records may name."""
+    who = (run.source_session_id, run.actor_id, run.channel_id, run.sender_id, run.decided_by)
+    hosts = (run.host, run.snapshot.host if run.snapshot else None)
+    return {name for name in (*who, *hosts) if name}
+
+
+def anonymized(line: Line, salt: bytes, names: Iterable[str] = ()) -> Line:
+    """Swap the line's ids and names, and these `names`, for stable pseudonyms, in its text too.
 
     E-mail and IP addresses, telephone numbers and home folders go the same way. Other personal
     data in free text cannot be recognised, and stays.
@@ -106,25 +117,42 @@ def anonymized(line: Line, salt: bytes) -> Line:
     def pseudonym(name: str) -> str:
         return f"anon_{hmac.digest(salt, b'anonymize' + name.encode(), 'sha256').hex()[:12]}"
 
-    names = sorted(set(_identities(line)), key=len, reverse=True)
-    known = re.compile("|".join(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])" for name in names))
+    plain = {*_identities(line), *names}
+    spellings = {_text([name])[2:-2]: name for name in plain} | {name: name for name in plain}
+    choices = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True))) or "(?!)"
+    known = re.compile(rf"(?:(?<![^\W_])|{_AFTER_ESCAPE})(?:{choices})(?![^\W_])")
 
-    def scrub(key: str, value: Any) -> Any:
+    def swap(match: re.Match[str]) -> str:
+        if match["ip6"] and "::" not in match[0] and match[0].count(":") < 7:
+            return match[0]
+        home = match["home"] or ""
+        return home + pseudonym(match[0][len(home) :])
+
+    def scrub_text(text: str) -> str:
+        return known.sub(lambda match: pseudonym(spellings[match[0]]), _PERSONAL.sub(swap, text))
+
+    def scrub(key: str, value: Any, is_ours: bool) -> Any:
         if isinstance(value, dict):
-            return {_PERSONAL.sub(swap, k): scrub(k, item) for k, item in value.items()}
+            ours = is_ours and not _is_mapping(key, value)
+            return {k if ours else scrub_text(k): scrub(k, v, ours) for k, v in value.items()}
         if isinstance(value, list):
-            return [scrub(key, item) for item in value]
-        if not isinstance(value, str) or key in _VOCABULARY or key.endswith("Utc"):
+            return [scrub(key, item, is_ours) for item in value]
+        if not isinstance(value, str):
             return value
         if key in _IDENTITIES:
             return pseudonym(value)
-        text = _PERSONAL.sub(swap, value)
-        return known.sub(swap, text) if names else text
+        if is_ours and (key in _VOCABULARY or key.endswith("Utc")):
+            return _PERSONAL.sub(swap, value)
+        return scrub_text(value)
 
-    def swap(match: re.Match[str]) -> str:
-        return pseudonym(match[0])
+    return {**scrub("", line, True), "anonymized": True}
 
-    return {**scrub("", line), "anonymized": True}
+
+def _is_mapping(key: str, value: dict[str, Any]) -> bool:
+    """Whether its keys are the user's own words, and not the fields of a record."""
+    if key == "metadata":  # an item's holds only text, and a whole record's has `properties`
+        return not isinstance(value.get("properties"), dict)
+    return key in ("properties", "args")
 
 
 def _identities(value: Any) -> Iterator[str]:
@@ -132,5 +160,5 @@ def _identities(value: Any) -> Iterator[str]:
     for key, item in items:
         if isinstance(item, dict | list):
             yield from _identities(item)
-        elif key in _IDENTITIES and key != "scopeKey" and item:
+        elif key in _IDENTITIES and key != "scopeKey" and item and isinstance(item, str):
             yield item

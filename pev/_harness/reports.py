@@ -1,11 +1,12 @@
 """What the harness can tell about many runs at once, and about itself."""
 
-import dataclasses
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any, Unpack
+
+from msgspec.structs import replace
 
 from pev._calls.classifying import classify
 from pev._calls.context import current
@@ -33,6 +34,14 @@ _SPANS = (60, 300, 900, 3600, 3 * 3600, 6 * 3600, 86400, 7 * 86400, 14 * 86400)
 _BANDS = (10, 60, 300, 900, 3600)
 
 
+async def _names_around(store: Store, run_id: str | None) -> set[str]:
+    """A run's text may name its host, or anyone who acted on it, with no field that says so."""
+    if run_id is None or (run := await store.get(Run, run_id)) is None:
+        return set()
+    entries = await store.journal(0, limits.PAGE_MAX, run_id)
+    return trajectory.names_in(run) | {entry.event.by for entry in entries if entry.event.by}
+
+
 class Reports(Lifecycle):
     _metrics: "Metrics | None" = None
 
@@ -50,30 +59,32 @@ class Reports(Lifecycle):
 
         def wanted(kind: type[Stored], column: str) -> Query:
             found = query(kind, {column: session_id}, from_utc, to_utc, limits.PAGE_DEFAULT, None)
-            return dataclasses.replace(found, oldest_first=True)
+            return replace(found, oldest_first=True)
 
-        async def lines(store: Store) -> AsyncIterator[trajectory.Line]:
-            turns: Counter[str | None] = Counter()
-            async for run in every(store, Run, wanted(Run, "source_session_id")):
-                for line in trajectory.run_lines(run, turns[run.source_session_id]):
-                    yield line
-                turns[run.source_session_id] += 1
-            if include_evidence:
-                async for bundle in every(store, Bundle, wanted(Bundle, "source_session_id")):
-                    yield trajectory.bundle_line(bundle)
-            if include_governance:
-                async for entry in every(store, LedgerEntry, wanted(LedgerEntry, "session_id")):
-                    yield trajectory.ledger_line(entry)
+        async def shown(store: Store, line: trajectory.Line, run_id: str | None) -> trajectory.Line:
+            if not anonymize:
+                return line
+            return trajectory.anonymized(line, store.salt, await _names_around(store, run_id))
 
         async with self._desk() as desk:
             await desk.sweep()
-            async for line in lines(desk.store):
-                yield trajectory.anonymized(line, desk.store.salt) if anonymize else line
+            store = desk.store
+            turns: Counter[str | None] = Counter()
+            async for run in every(store, Run, wanted(Run, "source_session_id")):
+                for line in trajectory.run_lines(run, turns[run.source_session_id]):
+                    yield await shown(store, line, run.id)
+                turns[run.source_session_id] += 1
+            if include_evidence:
+                async for bundle in every(store, Bundle, wanted(Bundle, "source_session_id")):
+                    yield await shown(store, trajectory.bundle_line(bundle), bundle.run_id)
+            if include_governance:
+                async for entry in every(store, LedgerEntry, wanted(LedgerEntry, "session_id")):
+                    yield await shown(store, trajectory.ledger_line(entry), entry.run_id)
 
     async def overview(self, hours: float = 24) -> Overview:
         """Outcomes over time, the tools that fail verification, and how long approvals wait."""
-        if not (isinstance(hours, int | float) and 0 < hours <= 366 * 24):
-            raise InvalidInput("hours: Give a positive number, up to a year's worth.")
+        if not (isinstance(hours, int | float) and 0 < hours <= limits.OVERVIEW_HOURS):
+            raise InvalidInput(f"hours: Give a positive number, up to {limits.OVERVIEW_HOURS:,}.")
         span = next(span for span in _SPANS if hours * 3600 / span <= 31)
         count = int(-(-hours * 3600 // span))
         async with self._desk() as desk:
