@@ -50,6 +50,8 @@ def parse_json(data: bytes) -> Any:
         ) from None
     for pattern in (_COMMENTS, _TRAILING_COMMAS):
         text = pattern.sub(_blank, text)
+    if not text.strip():
+        raise InvalidInput("Not valid JSON at line 1: It is empty. Give a JSON object.")
     try:
         return json.loads(text, object_pairs_hook=JsonObject)
     except json.JSONDecodeError as error:
@@ -74,6 +76,10 @@ def decode(value: Any, target: type[T], *, strict: bool = False, path: str = "")
     keys and nulls are dropped, unless `strict`, which refuses them.
     """
     spelled = _Speller(strict).spell(value, _type_info(target), path, 0)  # type: ignore[arg-type]
+    return _converted(spelled, target, path)
+
+
+def _converted(spelled: Any, target: type[T], path: str) -> T:
     try:
         return msgspec.convert(spelled, target)
     except msgspec.ValidationError as error:
@@ -109,6 +115,7 @@ def _child(path: str, key: str) -> str:
 class _Speller:
     def __init__(self, strict: bool) -> None:
         self.strict = strict
+        self.parts = 0
 
     def spell(self, value: Any, kind: types.Type, path: str, depth: int) -> Any:
         if depth > limits.NESTING:
@@ -153,6 +160,9 @@ class _Speller:
             yield key, item
 
     def _struct(self, value: Any, kind: types.StructType, path: str, depth: int) -> dict[str, Any]:
+        self.parts += 1
+        if self.parts > limits.INPUT_PARTS:  # `{}` is two bytes to send, and hundreds to store
+            raise TooLarge(f"The input holds more than {limits.INPUT_PARTS:,} objects. Split it.")
         fields = {field.encode_name.casefold(): field for field in kind.fields}
         spelled = {kind.tag_field: kind.tag} if kind.tag_field else {}
         for key, item in self._members(value, path, fold=True):
@@ -166,6 +176,8 @@ class _Speller:
                 item = self.spell(item, field.type, _child(path, field.encode_name), depth)
                 if item is not None:
                     spelled[field.encode_name] = item
+        if self.strict:  # here, since msgspec's own path leaves out the keys of a mapping
+            _converted(spelled, kind.cls, path)
         return spelled
 
 

@@ -180,6 +180,7 @@ def describe_request(run: Run, width: int | None, caller: str | None = None) -> 
         ("Risk", run.risk_level),
         ("Why ask", run.approval_reason),
         ("Asked by", asker(run)),
+        ("Runs in", place(run)),
         ("Caller", caller),
         ("Time left", None if left is None else span(left.total_seconds())),
     ]
@@ -210,6 +211,11 @@ def asker(run: Run) -> str | None:
         "sender": run.sender_id,
     }
     return ", ".join(f"{role} {_name(name)}" for role, name in who.items() if name) or None
+
+
+def place(run: Run) -> str | None:
+    """What a relative path or a command means depends on it."""
+    return " on ".join(filter(None, (run.directory, run.host))) or None
 
 
 def count(number: int, noun: str) -> str:

@@ -57,9 +57,10 @@ async def rollback(ask: Ask[UndoRequest]) -> RunChanged:
     """Undo a run or a plan. `run.undo` says what was done or, with `dryRun`, what would be."""
     dry = ask.body.dry_run
     run = await ask.harness.rollback(ask.id, by=ask.by, reason=ask.body.reason, dry_run=dry)
-    return RunChanged(
-        run=run, message="It can be undone. Nothing was changed." if dry else "Undone."
-    )
+    message = "It can be undone. Nothing was changed." if dry else "Undone."
+    if run.kind == "call" and run.undo and not (run.undo.steps or run.undo.function):
+        message += " There is nothing to put back."
+    return RunChanged(run=run, message=message)
 
 
 def _decider(ask: Ask[Decision] | Ask[Resolution]) -> dict[str, str | None]:

@@ -5,9 +5,7 @@ import time
 from collections import OrderedDict, deque
 from collections.abc import Callable
 
-FAILURES = 10
-WINDOW_SECONDS = 60
-ADDRESSES = 10_000
+from pev.evidence.limits import SIGN_IN_ADDRESSES, SIGN_IN_FAILURES, SIGN_IN_SECONDS
 
 
 class Throttle:
@@ -18,11 +16,11 @@ class Throttle:
     def fail(self, address: str) -> int:
         """Count a failure. Returns the seconds that the address must wait: 0 within the limit."""
         now = self._clock()
-        times = self._failures.setdefault(address, deque(maxlen=FAILURES))
+        times = self._failures.setdefault(address, deque(maxlen=SIGN_IN_FAILURES))
         self._failures.move_to_end(address)
-        if len(self._failures) > ADDRESSES:
+        if len(self._failures) > SIGN_IN_ADDRESSES:
             self._failures.popitem(last=False)
-        if len(times) == FAILURES and (wait := times[0] + WINDOW_SECONDS - now) > 0:
+        if len(times) == SIGN_IN_FAILURES and (wait := times[0] + SIGN_IN_SECONDS - now) > 0:
             return math.ceil(wait)
         times.append(now)
         return 0

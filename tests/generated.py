@@ -5,10 +5,12 @@ import json
 import re
 from pathlib import Path
 
+import click
 import msgspec
 from msgspec import inspect as types
 
 import pev
+from pev.cli import main
 from pev.evidence import limits
 from pev.settings.schema import json_schema
 from pev.settings.types import HarnessSettings
@@ -52,6 +54,17 @@ def limit_rows():
             values = ", ".join(f"{getattr(limits, name):,}" for name in names)
             yield ", ".join(f"`{name}`" for name in names), values, node.value.value
             names = []
+
+
+def commands(group=main, path="pev"):
+    context = click.Context(group)
+    for name in group.list_commands(context):
+        command = group.get_command(context, name)
+        is_group = isinstance(command, click.Group)
+        if not is_group or command.invoke_without_command:
+            yield f"{path} {name}", command
+        if is_group:
+            yield from commands(command, f"{path} {name}")
 
 
 def passages():

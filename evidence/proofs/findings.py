@@ -2,9 +2,8 @@
 
 from typing import Any
 
+from pev.evidence import limits
 from pev.evidence.proofs.reports import Problem
-
-SHOWN = 100
 
 
 class Findings:
@@ -17,7 +16,7 @@ class Findings:
     def add(self, record: Any, fault: str) -> None:
         name = _shown(str(record)[:300])
         if name not in self._faults:
-            if len(self._faults) < SHOWN:
+            if len(self._faults) < limits.LISTED_PROBLEMS:
                 self._faults[name] = _shown(fault[:1000])
             else:
                 self.overflowed = True

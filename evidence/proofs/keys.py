@@ -3,17 +3,17 @@
 import os
 import tempfile
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
-from pev.evidence.errors import InvalidInput
+from msgspec import Struct
+
+from pev.evidence.errors import InvalidInput, TooLarge
 from pev.evidence.files.blobs import sync_folder
 from pev.evidence.proofs.errors import CannotSign
-from pev.evidence.proofs.notes import NOTE_BYTES, PRIVATE, PrivateKey, PublicKey, text_of
+from pev.evidence.proofs.notes import PRIVATE, PrivateKey, PublicKey, read_text
 
 
-@dataclass(frozen=True, slots=True)
-class Keyring:
+class Keyring(Struct, frozen=True):
     signer: PrivateKey | None = None
     others: tuple[PublicKey, ...] = ()
 
@@ -48,12 +48,14 @@ def read_keyring(path: Path) -> Keyring | None:
     """None if there is no such file."""
     try:
         with path.open("rb") as file:
-            data, mode = file.read(NOTE_BYTES), os.fstat(file.fileno()).st_mode
+            text, mode = read_text(file), os.fstat(file.fileno()).st_mode
     except FileNotFoundError:
         return None
     except OSError as error:
         raise _unusable(path, error) from None
-    keyring = parse_keyring(text_of(data), str(path))
+    except TooLarge as error:
+        raise CannotSign(str(error)) from None
+    keyring = parse_keyring(text, str(path))
     if keyring.signer and os.name == "posix" and mode & 0o077:
         raise CannotSign(f"The signing key {path} is open to other users. Run chmod 600 on it.")
     return keyring

@@ -10,16 +10,18 @@ from base64 import b64decode, b64encode
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from hashlib import sha256
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, BinaryIO, Self
 
-from pev.evidence.errors import InvalidInput
+from msgspec import Struct
+
+from pev.evidence.errors import InvalidInput, TooLarge
+from pev.evidence.limits import NOTE_BYTES
 from pev.evidence.proofs.errors import NotProved
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 PRIVATE = "PRIVATE+KEY+"
-NOTE_BYTES = 1024 * 1024
 
 _ED25519 = b"\x01"
 _KEY = re.compile(r"([^\s+\x00-\x1f\ud800-\udfff]+)\+([0-9a-f]{8})\+(A[A-Za-z0-9+/]{43})")
@@ -41,8 +43,13 @@ def from_base64(text: str) -> bytes:
     return data if to_base64(data) == text else b""
 
 
-def text_of(data: bytes) -> str:
+def read_text(file: BinaryIO) -> str:
     """A saved key or note, whichever encoding and line ends it was saved with."""
+    if len(data := file.read(NOTE_BYTES + 1)) > NOTE_BYTES:
+        raise TooLarge(
+            f"{file.name} is larger than the limit of {NOTE_BYTES:,} bytes for keys or a "
+            "checkpoint. Check that it is the right file."
+        )
     text = data.decode(json.detect_encoding(data), errors="replace")
     return "".join(f"{line.rstrip()}\n" for line in text.strip().splitlines())
 
@@ -54,8 +61,7 @@ def _key_parts(text: str) -> tuple[str, str, bytes] | None:
     return match[1], match[2], key[1:]
 
 
-@dataclass(frozen=True, slots=True)
-class PublicKey:
+class PublicKey(Struct, frozen=True):
     """As text it is `name+id+key`, the form that other verifiers of notes take."""
 
     name: str
@@ -152,8 +158,7 @@ def open_note(note: str, keys: Iterable[PublicKey], what: str) -> tuple[str, Pub
     return text, signer
 
 
-@dataclass(frozen=True, slots=True)
-class Checkpoint:
+class Checkpoint(Struct, frozen=True):
     """The root of the first `size` events of the log that is named `origin`."""
 
     origin: str

@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import closing
-from dataclasses import replace
 from datetime import datetime, timedelta
 
 from anyio.to_thread import run_sync
+from msgspec.structs import replace
 
 from pev.evidence.errors import Conflict
 from pev.evidence.files.blobs import Blobs

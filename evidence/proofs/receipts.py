@@ -10,11 +10,11 @@ from typing import Any, Literal, NoReturn
 import msgspec
 
 from pev.evidence.journal import encode
+from pev.evidence.limits import RECEIPT_BYTES
 from pev.evidence.proofs.errors import NotProved
 
 FORMAT = "pev-receipt"
 VERSION = 1
-RECEIPT_BYTES = 256 * 1024 * 1024
 PRUNED = "pruned"
 """The kind of the one event that may write the records of several runs."""
 

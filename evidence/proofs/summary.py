@@ -37,6 +37,10 @@ class _Verification(_Fields, frozen=True):
     effect_checked: bool
 
 
+class _Undo(_Fields, frozen=True):
+    completed_at_utc: str | None = None
+
+
 class RunFacts(_Fields, frozen=True):
     id: str
     tool_name: str
@@ -53,6 +57,7 @@ class RunFacts(_Fields, frozen=True):
     prompt: str | None = None
     outcome: _Outcome | None = None
     verification: _Verification | None = None
+    undo: _Undo | None = None
     pruned_at_utc: str | None = None
 
 
@@ -85,7 +90,9 @@ def summarize(run_id: str, records: Records) -> list[str]:
         lines.append(f"Its goal: {run.goal}")
     if run.plan_id:
         lines.append(f"It is a step of the plan {run.plan_id}.")
-    lines += (("" if d.run_id == run.id else "The plan: ") + _decision(d) for d in decisions)
+    for entry in decisions:
+        whose = "" if entry.run_id == run.id else "The plan: "
+        lines.append(whose + _decision(entry, runs.get(entry.run_id or "")))
     if run.prompt is not None:
         lines.append(f"Approval was left to the host ({run.prompt}), and who gave it is not known.")
     elif not run.approved and all(entry.run_id != run.id for entry in decisions):
@@ -102,8 +109,12 @@ def summarize(run_id: str, records: Records) -> list[str]:
     return [*lines, f"Its status is {run.status}, as of {run.updated_at_utc}."]
 
 
-def _decision(entry: DecisionFacts) -> str:
+def _decision(entry: DecisionFacts, run: RunFacts | None) -> str:
     words = _DECISIONS.get((entry.decision, entry.source), "Marked {decision} by {by}")
+    # The ledger has one word for a cancellation and for an undo.
+    undone_at = run.undo.completed_at_utc if run and run.undo else None
+    if (entry.decision, entry.created_at_utc) == ("revoked", undone_at):
+        words = "Undone by {by}"
     line = f"{words.format(by=entry.decided_by, decision=entry.decision)} at {entry.created_at_utc}"
     if entry.revoked_at_utc:
         line += f", and revoked by {entry.revoked_by} at {entry.revoked_at_utc}"

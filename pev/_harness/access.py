@@ -18,8 +18,6 @@ from pev.evidence.records.access import Role, Token
 from pev.evidence.records.base import new_id
 from pev.evidence.store import Query, Store, every
 
-SESSION_LIFETIME = timedelta(hours=12)
-
 
 @dataclass(frozen=True, slots=True)
 class Session:
@@ -89,7 +87,7 @@ class Access(Lifecycle):
     async def open_session(self, token: Token) -> Session:
         secret = secrets.token_hex(32)
         async with self._desk() as desk:
-            expires = desk.store.now() + SESSION_LIFETIME
+            expires = desk.store.now() + timedelta(seconds=limits.SESSION_SECONDS)
             await desk.store.put_session(_hash(secret), token.id, expires)
         return Session(secret, token, expires)
 

@@ -12,6 +12,7 @@ from pev._harness.operating import decider
 from pev._harness.queries import check_id
 from pev._run.auditor import Auditor
 from pev.errors import SettingsError
+from pev.evidence import limits
 from pev.evidence.errors import InvalidInput, NotFound
 from pev.evidence.proofs.errors import CannotSign
 from pev.evidence.proofs.notes import Checkpoint, PublicKey
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from pev.evidence.proofs.reports import BackupReport, CheckReport, PruneReport
 
 _SAVED = "The saved checkpoint"
-_LONGEST = timedelta(days=36500)
+_LONGEST = timedelta(days=limits.DURATION_DAYS)
 
 
 def _unwatched(done: int, total: int) -> None:
@@ -104,7 +105,9 @@ class Auditing(Lifecycle):
         from pev.evidence.proofs.pruning import Pruner
 
         if not (isinstance(older_than, timedelta) and timedelta(0) <= older_than <= _LONGEST):
-            raise InvalidInput("older_than: Give a timedelta, from zero to 100 years.")
+            raise InvalidInput(
+                f"older_than: Give a timedelta, from zero to {_LONGEST.days:,} days."
+            )
         name = decider(by)
         async with self._desk() as desk:
             pruner = Pruner(desk.store, desk.targets.blobs, older_than, name, dry_run)

@@ -47,13 +47,14 @@ async def of_store(desk: Desk) -> list[Check]:
         _check("Store", damage, "failed", f"It can be read and written, and has {size:,} events."),
         _check(
             "Escalated runs",
-            [f"{count} wait for an operator. See `pev runs --status escalated`."] * bool(escalated),
+            [f"Waiting for an operator: {count}. See `pev runs --status escalated`."]
+            * bool(escalated),
             "warning",
             "None.",
         ),
         _check(
             "Webhooks",
-            [f"{waiting} wait to be sent, and {given_up} were given up. Check their receivers."]
+            [f"Waiting to be sent: {waiting}. Given up: {given_up}. Check their receivers."]
             * bool(waiting or given_up),
             "warning",
             "The outbox is empty.",

@@ -14,10 +14,11 @@ from pev.cli.exits import REFUSED
 from pev.cli.options import by_option, config_option, duration, json_option
 from pev.cli.output import moment, print_json, say, warn
 from pev.cli.running import with_harness
-from pev.evidence.proofs.notes import NOTE_BYTES, PRIVATE, PublicKey, text_of
-from pev.evidence.proofs.receipts import RECEIPT_BYTES
+from pev.evidence.limits import RECEIPT_BYTES
+from pev.evidence.proofs.notes import PRIVATE, PublicKey, read_text
 from pev.evidence.proofs.reports import CheckReport, PruneReport
 from pev.evidence.proofs.verifying import verify_receipt
+from pev.terminal import count
 
 _FILE = click.File("rb")
 _QUIET_BELOW = 10_000
@@ -28,7 +29,7 @@ def _public_keys(ctx: click.Context, _: click.Parameter, given: Sequence[str]) -
     for text in given:
         if os.path.exists(text):
             with open(text, "rb") as file:
-                text = text_of(file.read(NOTE_BYTES))
+                text = read_text(file)
         if PRIVATE in text:
             raise click.BadParameter("That is a private key. Give the line from `pev audit key`.")
         try:
@@ -39,10 +40,6 @@ def _public_keys(ctx: click.Context, _: click.Parameter, given: Sequence[str]) -
                 "Give the line from `pev audit key`."
             ) from None
     return keys
-
-
-def _note(file: BinaryIO) -> str:
-    return text_of(file.read(NOTE_BYTES))
 
 
 @contextmanager
@@ -65,10 +62,6 @@ def _progress(work: str) -> Iterator[Callable[[int, int], None]]:
     finally:
         if on_terminal:
             sys.stderr.write("\r\x1b[K")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 @click.group()
@@ -116,7 +109,7 @@ async def checkpoint(harness: Harness, output: BinaryIO) -> None:
 @with_harness
 async def receipt(harness: Harness, id: str, saved: BinaryIO | None) -> None:
     """Print a run's receipt, which can be verified with only the public key."""
-    note = None if saved is None else _note(saved)
+    note = None if saved is None else read_text(saved)
     sys.stdout.buffer.write(await harness.receipt(await harness.expand_id(id), checkpoint=note))
 
 
@@ -141,7 +134,7 @@ async def receipt(harness: Harness, id: str, saved: BinaryIO | None) -> None:
 @config_option
 def verify(file: BinaryIO, keys: list[PublicKey], saved: BinaryIO | None) -> None:
     """Verify a receipt, and say what it proves. This needs no store and no settings."""
-    note = None if saved is None else _note(saved)
+    note = None if saved is None else read_text(saved)
     proved = verify_receipt(file.read(RECEIPT_BYTES + 1), keys, note)
     log, covered = proved.checkpoint, f"{proved.anchored} of these {len(proved.events)} events"
     say(
@@ -184,7 +177,7 @@ async def check(
     """Recompute the log, and compare every record and snapshot with it."""
     with _progress("Events checked") as progress:
         report = await harness.audit(
-            checkpoints=map(_note, saved), keys=map(str, keys), progress=progress
+            checkpoints=map(read_text, saved), keys=map(str, keys), progress=progress
         )
     if as_json:
         print_json(report)
@@ -194,8 +187,8 @@ async def check(
 
 
 def _problems(report: CheckReport) -> Iterator[str]:
-    count = "More than " * report.more_problems + _count(len(report.problems), "problem")
-    yield f"FAILED. {count} in the log {report.origin}:"
+    found = "More than " * report.more_problems + count(len(report.problems), "problem")
+    yield f"FAILED. {found} in the log {report.origin}:"
     yield from (f"  {problem.record}: {problem.fault}" for problem in report.problems)
     yield "Keep this store as it is, find out who changed it, and restore it from a backup."
 
@@ -205,8 +198,8 @@ def _verdict(report: CheckReport) -> Iterator[str]:
         yield "Nothing was proved: the log is empty, as it would also be if it had been wiped."
     else:
         agree = (
-            f"{_count(report.events, 'event')}, {_count(report.records, 'record')} and "
-            f"{_count(report.snapshots, 'snapshot file')} agree."
+            f"{count(report.events, 'event')}, {count(report.records, 'record')} and "
+            f"{count(report.snapshots, 'snapshot file')} agree."
         )
         yield f"Passed. {agree}" if report.anchored else f"Consistent, but not anchored. {agree}"
         unsigned = report.events - report.signed
@@ -249,13 +242,13 @@ async def prune(
 
 def _pruned(report: PruneReport) -> Iterator[str]:
     yield (
-        f"{'Would prune' if report.dry_run else 'Pruned'} {_count(report.runs, 'run')} and "
-        f"{_count(report.snapshots, 'snapshot file')} ({_count(report.snapshot_bytes, 'byte')})."
+        f"{'Would prune' if report.dry_run else 'Pruned'} {count(report.runs, 'run')} and "
+        f"{count(report.snapshots, 'snapshot file')} ({count(report.snapshot_bytes, 'byte')})."
     )
     if report.held_back:
-        yield f"Kept {_count(report.held_back, 'old run')} that may still be needed."
+        yield f"Kept {count(report.held_back, 'old run')} that may still be needed."
     if report.recent_snapshots:
-        files = _count(report.recent_snapshots, "snapshot file")
+        files = count(report.recent_snapshots, "snapshot file")
         yield f"Kept {files} that a new run may be about to use. Prune again in an hour."
     if not (report.dry_run or report.scrubbed):
         yield (
@@ -275,8 +268,8 @@ async def backup(harness: Harness, folder: str, as_json: bool) -> int:
         print_json(report)
     else:
         say(
-            f"Copied {_count(report.events, 'event')} and "
-            f"{_count(report.snapshots, 'snapshot file')}. The private key is not among them.",
+            f"Copied {count(report.events, 'event')} and "
+            f"{count(report.snapshots, 'snapshot file')}. The private key is not among them.",
             f"To use the backup, set store.url to {report.store}",
         )
     for id in report.incomplete:

@@ -62,6 +62,9 @@ def _report(error: BaseException) -> int:
         case PevError():
             warn(f"Error: {error}")
             return MISUSED if isinstance(error, SettingsError | InvalidInput) else REFUSED
+        case MemoryError():
+            warn("Error: There is not enough memory for this input. Allow more, or give less.")
+            return REFUSED
         case OSError():
             warn(f"Error: {error.strerror or error}{f': {error.filename}' * bool(error.filename)}.")
             try:

@@ -1,6 +1,7 @@
 """`pev init`."""
 
 import json
+import os
 import shlex
 from pathlib import Path
 
@@ -30,7 +31,7 @@ def init() -> None:
     A file that is already there is never overwritten.
     """
     config = given("config")
-    path = Path(config or locate()).expanduser()
+    path = Path(os.path.expanduser(config or locate()))
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with path.open("x", encoding="utf-8") as file:

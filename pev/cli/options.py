@@ -8,6 +8,7 @@ from typing import Any, TypeVar, get_args
 
 import click
 
+from pev.evidence import limits
 from pev.evidence.records.base import RISKS
 from pev.evidence.records.runs import RunStatus
 
@@ -76,8 +77,8 @@ def duration(value: str) -> timedelta:
     if match is None:
         raise click.BadParameter(f"{value} is not a duration. Write it like 90s, 15m, 2h or 7d.")
     seconds = float(match[1]) * _SECONDS[match[2]]
-    if seconds > 100 * 365 * _SECONDS["d"]:
-        raise click.BadParameter(f"{value} is too long. Give at most 100 years.")
+    if seconds > limits.DURATION_DAYS * _SECONDS["d"]:
+        raise click.BadParameter(f"{value} is too long. Give at most {limits.DURATION_DAYS}d.")
     return timedelta(seconds=seconds)
 
 

@@ -41,7 +41,11 @@ async def rollback(
             run = await harness.rollback(id, by=by, reason=reason, dry_run=dry_run)
             if not as_json:
                 say(*_report(run))
-            print_change("run", run, f"{done} {run.id}.{unchanged}", as_json)
+            message = f"{done} {run.id}.{unchanged}"
+            if _is_empty(run):
+                marked = "would only be" if dry_run else "is only"
+                message = f"There is nothing to put back: {run.id} {marked} marked as rolled back."
+            print_change("run", run, message, as_json)
             return
         if id is not None or session is None:
             raise click.UsageError("Say what to undo: either an ID, or --session.")
@@ -54,7 +58,9 @@ async def rollback(
         raise
     left = sum(not _is_undone(run) for run in runs)
     stays = f" {count(left, 'run')} cannot be undone." if left else ""
-    message = f"{done} {count(len(runs) - left, 'run')}.{stays}{unchanged}"
+    empty = sum(map(_is_empty, runs))
+    bare = f" For {count(empty, 'run')} there is nothing to put back." if empty else ""
+    message = f"{done} {count(len(runs) - left, 'run')}.{bare}{stays}{unchanged}"
     if as_json:
         print_json({"success": True, "items": runs, "message": message, "error": None})
     else:
@@ -63,6 +69,12 @@ async def rollback(
 
 def _is_undone(run: Run) -> bool:
     return run.undo is not None and run.undo.status in ("planned", "completed")
+
+
+def _is_empty(run: Run) -> bool:
+    """A plan's record does not say whether its steps had rollback functions."""
+    undo = run.undo if run.kind == "call" and _is_undone(run) else None
+    return undo is not None and not (undo.steps or undo.function)
 
 
 def _report(run: Run) -> Iterator[str]:

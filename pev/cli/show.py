@@ -18,6 +18,7 @@ from pev.terminal import (
     fields,
     file_changes,
     hanging,
+    place,
     subject,
     value,
 )
@@ -68,7 +69,9 @@ def _summary(run: Run) -> list[Field]:
         ("Goal", run.goal),
         ("Risk", run.risk_level),
         ("Asked by", asker(run)),
+        ("Runs in", place(run)),
         ("Call id", run.call_id),
+        ("Trace", run.trace_id),
         ("Follows", run.previous_run_id),
         ("Why ask", run.approval_reason),
         ("Decided by", run.decided_by),

@@ -11,7 +11,7 @@ from pev.errors import SettingsError
 from pev.evidence import limits
 from pev.evidence.decoding import decode, members, nearest, parse_json
 from pev.evidence.errors import InvalidInput
-from pev.settings.types import HarnessSettings, Settings
+from pev.settings.types import HarnessSettings, Settings, check_system_text
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | Settings | None
 
@@ -49,7 +49,8 @@ def load(source: Source = None) -> Settings:
             return msgspec.structs.replace(checked, directory=checked.directory or os.getcwd())
         if isinstance(source, Mapping):
             return _settings(source, None)
-        file = (locate() if source is None else Path(source)).expanduser().absolute()
+        file = Path(os.path.expanduser(locate() if source is None else source)).absolute()
+        check_system_text(str(file), "The path of the settings")
         with file.open("rb") as stream:
             return _settings(parse_json(stream.read(limits.INPUT_BYTES + 1)), file)
     except FileNotFoundError:

@@ -272,6 +272,11 @@ class Settings(HarnessSettings, frozen=True, kw_only=True):
     def check_environment(self) -> None:
         """Raise now what would otherwise be found only when it is first needed."""
         self.store_location()
+        for key, path in (
+            ("snapshots.folder", self.snapshots.folder),
+            ("audit.key", self.audit.key),
+        ):
+            check_system_text(path or "", key)
         for index, webhook in enumerate(self.webhooks):
             webhook.target(f"webhooks[{index}]")
 
@@ -286,7 +291,9 @@ class Settings(HarnessSettings, frozen=True, kw_only=True):
             raise SettingsError(
                 "store.url: Give postgresql://USER@HOST/DATABASE, or a file's path."
             )
-        return self.path(url)
+        if not (path := self.path(check_system_text(url, "store.url"))).name:
+            raise SettingsError(f"store.url: {path} is a folder. Give the path of a file.")
+        return path
 
     @property
     def spans_hosts(self) -> bool:
@@ -316,6 +323,14 @@ def from_environment(value: str, key: str) -> str:
     """`value`, or the variable that it names as `env:NAME`."""
     if value[:4].casefold() != "env:":
         return value
-    if found := os.environ.get(value[4:]):
+    if found := os.environ.get(check_system_text(value[4:], key)):
         return found
-    raise SettingsError(f"{key}: The environment variable {value[4:]} is not set. Set it.")
+    raise SettingsError(f"{key}: The environment variable {value[4:][:200]} is not set. Set it.")
+
+
+def check_system_text(text: str, key: str) -> str:
+    """Return `text` if the system can take it as a path or as a variable's name."""
+    with suppress(UnicodeError):
+        if b"\0" not in os.fsencode(text):
+            return text
+    raise SettingsError(f"{key}: {text[-200:]!a} holds a character that no name can. Remove it.")

@@ -132,3 +132,21 @@ async def test_a_plan_is_shown_and_undone_as_a_whole(cli, harness, write):
     assert "b.txt" not in step
     await cli("rollback", id)
     assert (Path("a.txt").read_text(), Path("b.txt").exists()) == ("old\n", False)
+
+
+async def test_an_undo_that_puts_nothing_back_says_so(cli, harness):
+    with pev.context(session_id="s1"):
+        for text in ("one", "two"):
+            await harness.execute("idle", {"path": "a.txt", "text": text}, dict, writes="path")
+    id = (await last_run(harness)).id
+    assert "would only be marked" in (await cli("rollback", id, "--dry-run")).stdout
+    said = (await cli("rollback", id)).stdout
+    assert "There is nothing to put back" in said and "Undid" not in said
+    said = (await cli("rollback", "--session", "s1")).stdout
+    assert "For 1 run there is nothing to put back." in said
+
+
+async def test_the_approver_is_told_where_the_call_runs(cli, park):
+    run = await park("bash", {"command": "make clean"}, category="shell", command="command")
+    for args in (["pending"], ["show", run.id]):
+        assert f"Runs in     {Path.cwd()} on {run.host}" in (await cli(*args)).stdout

@@ -9,7 +9,7 @@ import pytest
 
 import pev
 from pev.evidence.journal import leaf_hash
-from pev.evidence.proofs import check_log, findings
+from pev.evidence.proofs import check_log
 from pev.evidence.proofs.errors import NotProved
 from pev.evidence.proofs.notes import PrivateKey
 from pev.evidence.store.tables import KINDS
@@ -215,7 +215,7 @@ async def test_a_bad_checkpoint_file_is_refused_in_words(story, cli):
 
 
 async def test_many_problems_are_cut_short_and_shown_as_text(story, cli, monkeypatch):
-    monkeypatch.setattr(findings, "SHOWN", 3)
+    monkeypatch.setattr("pev.evidence.limits.LISTED_PROBLEMS", 3)
     sql("UPDATE journal SET doc = '', subject = char(27) || '[2J'")
     shown = (await cli("audit", "check", status=1)).stdout
     assert "More than 3 problems" in shown and r"\x1b[2J" in shown

@@ -91,6 +91,16 @@ async def test_it_says_how_each_kind_of_run_ended(harness):
     assert grant.id in [entry["id"] for entry in ledger]
 
 
+async def test_it_tells_an_undo_from_a_cancellation(harness):
+    story = Story(harness)
+    undone = await story.plain("a.txt", writes="text")
+    await harness.rollback(undone.id, by="keeper")
+    cancelled = await harness.cancel((await story.ask({"n": 1})).id, by="keeper")
+    for run, words in ((undone, "Undone by keeper"), (cancelled, "Cancelled by keeper")):
+        summary = verified(await harness.receipt(run.id)).summary
+        assert [line for line in summary if "keeper" in line and line.startswith(words)]
+
+
 def changes(value, rng):
     """Every copy of `value` that differs from it in one place."""
     if isinstance(value, dict):

@@ -1,5 +1,6 @@
 import pytest
 
+from pev.evidence import limits
 from pev.server import _throttle
 from pev.server._routes import ROUTES
 from tests.server.support import RUNS
@@ -75,12 +76,12 @@ async def test_a_malformed_credential_is_401(stranger, header):
 
 async def test_failed_sign_ins_are_limited_but_lock_nobody_out(stranger, operator):
     wrong = {"Authorization": "Bearer wrong"}
-    for _ in range(_throttle.FAILURES // 2):
+    for _ in range(limits.SIGN_IN_FAILURES // 2):
         await stranger.post(SESSION, {"accountToken": "wrong"}, 401)
         await stranger.call("GET", RUNS, 401, headers=wrong)
     await stranger.post(SESSION, {"accountToken": "wrong"}, 429)
     await stranger.call("GET", RUNS, 429, headers=wrong)
-    assert 0 < int(stranger.response.headers["Retry-After"]) <= _throttle.WINDOW_SECONDS
+    assert 0 < int(stranger.response.headers["Retry-After"]) <= limits.SIGN_IN_SECONDS
     await operator.get(RUNS)
     await operator.use_cookie()
 
@@ -88,7 +89,7 @@ async def test_failed_sign_ins_are_limited_but_lock_nobody_out(stranger, operato
 def test_the_limit_is_for_one_address_and_passes():
     now = 0
     throttle = _throttle.Throttle(lambda: now)
-    assert not any(throttle.fail("a") for _ in range(_throttle.FAILURES))
+    assert not any(throttle.fail("a") for _ in range(limits.SIGN_IN_FAILURES))
     now = 45
     assert (throttle.fail("a"), throttle.fail("b")) == (15, 0)
     now = 60

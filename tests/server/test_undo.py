@@ -69,3 +69,16 @@ async def test_a_plans_detail_pairs_each_step_with_its_run(harness, viewer, writ
     assert [step["arguments"][0]["json"] for step in steps] == [f'"{name}"' for name in names]
     assert [step["run"] and step["run"]["status"] for step in steps] == ["verified", *[None] * 10]
     assert await viewer.ids(RUNS, planId=plan.run.id) == [steps[0]["run"]["id"]]
+
+
+async def test_only_an_undo_that_does_nothing_says_so(harness, operator):
+    @harness.tool(rollback=lambda call: None)
+    async def book():
+        pass
+
+    async with harness.plan("Book it", [pev.step(book)]) as plan:
+        await book()
+    assert (await operator.post(f"{RUNS}/{plan.run.id}/rollback"))["message"] == "Undone."
+    await harness.execute("idle", {"path": "a.txt"}, dict, writes="path")
+    reply = await operator.post(f"{RUNS}/{(await last_run(harness)).id}/rollback")
+    assert "nothing to put back" in reply["message"]

@@ -17,7 +17,7 @@ import {
   risk,
   whoFacts,
 } from "../parts/basics.js";
-import { caller, isUndecided, paths, standing, status } from "../parts/call.js";
+import { caller, isUndecided, paths, runsIn, standing, status } from "../parts/call.js";
 import { decisionForm } from "../parts/decision.js";
 import { cautions } from "../parts/files.js";
 import { partOf, work } from "../parts/plan.js";
@@ -131,6 +131,7 @@ function pane(detail, queue) {
         Caller: open && caller(detail.callerState),
         Time: open && [left(run.expiresAtUtc), muted(" · asked ", ago(run.startedAtUtc))],
         ...whoFacts(run),
+        "Runs in": detail.contract.plannedActions.some(isCommand) && runsIn(run),
         Plan: partOf(run),
         Repeats: link("runs", run.previousRunId),
         Reads: paths(readSet),
@@ -183,4 +184,9 @@ function step(by) {
   document.activeElement.blur();
   next.scrollIntoView({ block: "nearest" });
   location.hash = href("inbox", next.key);
+}
+
+/** Other calls name their files in full, under Reads and Writes. */
+function isCommand(action) {
+  return action.actionType?.toLowerCase() === "shell";
 }

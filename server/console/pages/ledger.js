@@ -21,6 +21,8 @@ import { grantTerms, revokeButton } from "../parts/grant-form.js";
 import { listing } from "../parts/listing.js";
 
 const title = (entry) => entry.actionSummary || entry.id;
+const decision = (entry) =>
+  badge(entry.decision, entry.runId && entry.decision === "revoked" ? "Cancelled or undone" : null);
 
 export async function ledgerPage(place) {
   return [
@@ -42,7 +44,7 @@ export async function ledgerPage(place) {
           h("p.muted", entry.decisionReason),
         ],
         Decision: (entry) =>
-          h("div.line", badge(entry.decision), entry.status === "revoked" && badge("revoked")),
+          h("div.line", decision(entry), entry.status === "revoked" && badge("revoked")),
         By: (entry) => [entry.decidedBy, entry.grantId && h("p.muted", "by a grant")],
         Tool: (entry) => code(entry.toolName),
         When: (entry) => ago(entry.createdAtUtc),
@@ -62,7 +64,7 @@ export async function entryPage({ id }) {
   return [
     heading(
       title(entry),
-      h("div.line", badge(entry.decision), risk(entry.riskLevel), code(entry.toolName)),
+      h("div.line", decision(entry), risk(entry.riskLevel), code(entry.toolName)),
       revocable && revokeButton(entry),
     ),
     h(

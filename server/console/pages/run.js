@@ -18,7 +18,7 @@ import {
   whoFacts,
   words,
 } from "../parts/basics.js";
-import { caller, isUndecided, standing, status } from "../parts/call.js";
+import { caller, isUndecided, runsIn, standing, status } from "../parts/call.js";
 import { decisionForm } from "../parts/decision.js";
 import { diagram } from "../parts/diagram.js";
 import { ask, attempt, field, reasonField, select } from "../parts/feedback.js";
@@ -181,10 +181,12 @@ function timeline(journal) {
 function about(run) {
   return facts({
     ...whoFacts(run),
+    "Runs in": runsIn(run),
     "Tool ran": words(run.toolRan),
     Took: run.outcome && duration(run.outcome.durationMs / 1000),
     Run: code(run.id),
     Call: code(run.callId),
+    Trace: code(run.traceId),
     Plan: partOf(run),
     Repeats: link("runs", run.previousRunId),
     Contract: link("contracts", run.harnessContractId),

@@ -41,6 +41,10 @@ const ENDINGS = {
 export const isUndecided = (run) => run.status === "awaiting_approval" && !run.approved;
 export const caller = (state) => [badge(state), " ", muted(CALLERS[state])];
 
+/** What a relative path or a command means depends on it. */
+export const runsIn = ({ directory, host }) =>
+  directory && [code(directory), host && muted(" on ", host)];
+
 export function status(run) {
   return badge(
     run.status,

@@ -24,8 +24,12 @@ const line = (...content) => h("div.line", content);
 const more = (...content) =>
   content.some(Boolean) && h("details", h("summary", "Details"), content);
 
+const URGENCY = { failed: 2, unknown: 1 };
+const urgency = (check) => URGENCY[check.status] ?? 0;
+
 export function checkList(checks) {
-  return rows(checks, (check) => [
+  const worstFirst = checks.toSorted((a, b) => urgency(b) - urgency(a));
+  return rows(worstFirst, (check) => [
     line(
       badge(check.status),
       h("strong", check.name || check.id),
@@ -46,7 +50,7 @@ export function contractParts(contract) {
     facts({
       Request: prose(contract.userRequestSummary),
       Approval: [
-        words(contract.approvalRequired),
+        contract.approvalRequired === "none" ? "Not needed" : words(contract.approvalRequired),
         contract.approvalReason && muted(" · ", contract.approvalReason),
       ],
     }),
