@@ -154,6 +154,8 @@ class _Walker:
                     node
                 ):
                     raise Unparsed("a # that starts no comment")
+            elif _is_misplaced(node, piped, self.source[end or start : start]):
+                raise Unparsed("a syntax error")
             elif kind in _STATEMENTS:
                 self.visit(node, redirects if node is nodes[-1] else ())
                 if piped:
@@ -318,7 +320,7 @@ class _Walker:
                 words = command.assignments if assigns else command.words
                 words.append(read_word(self, start, end))
             elif special.type == "subshell":
-                if [word.text for word in command.words] != ["time"]:
+                if self.source[tokens[0][0] : start].rstrip() != "time":
                     raise Unparsed("a syntax error")
                 self.visit(special)
             elif special.type == "variable_assignment":
@@ -352,6 +354,18 @@ class _Walker:
             raise Unparsed("where a here-document ends")
         stop = self.source.rfind("\n", 0, end) + 1
         return read_document(self, start, stop) if expands else literal(self.source[start:stop])
+
+
+def _is_misplaced(node: "Node", piped: bool, gap: str) -> bool:
+    """What the grammar takes in more places than bash does."""
+    kind, within = node.type, node.parent.type if node.parent else ""
+    if kind in (";;", ";"):
+        return within != "case_item" if kind == ";;" else within == "case_statement"
+    if "\n" in gap.replace("\\\n", ""):
+        listed = within == "for_statement" and node.is_named and not node.is_extra
+        if listed or (within == "case_item" and kind in (")", "|")):
+            return True
+    return piped and kind == "negated_command"
 
 
 def _always_runs(node: "Node") -> bool:

@@ -54,6 +54,8 @@ def test_each_command_is_a_segment_and_the_highest_risk_decides(joint):
         ("echo 'a\n\\$' - '<<E 2>&1 | b'", [["echo", "a\n\\$", "-", "<<E 2>&1 | b"]]),
         ("bash <<'E'\nrm x\nE", [["bash"], ["rm", "x"]]),
         ("ls |\n  wc # count\n# done", [["ls"], ["wc"]]),
+        ("for a in b \\\n c # d\ndo ls; done", [["ls"]]),
+        ("case $a in\n b | c)\n  ls\n  ;;\n *) ;;\nesac", [["ls"]]),
         ("a=(x $(pwd))", [[], ["pwd"]]),
         (
             "echo \"$(cat <<'E'\nit's (so)\nE\n)\"",

@@ -11,7 +11,7 @@ from string import Template
 
 from pev import shell
 from pev.adapters.claude_code import _pev_usage as pev_usage
-from pev.adapters.claude_code._places import Places
+from pev.adapters.claude_code._places import Places, at_home
 from pev.shell import Classification, Segment
 
 _OWN_GATE = "The agent may look at pev's records, but not use pev to decide or change anything."
@@ -93,7 +93,7 @@ class _Scope:
         found = []
         if word and word.isprintable():
             for spelling in _unbraced(self.filled(word)):
-                path = os.path.expanduser(spelling)
+                path = at_home(spelling)
                 is_glob = globs and re.search(r"[*?[]", path)
                 for folder in self._folders:
                     matches = glob.iglob(path, root_dir=folder) if is_glob else ()

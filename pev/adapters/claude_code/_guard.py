@@ -1,13 +1,12 @@
 """Keeps the agent's hands off what governs it. It reads only the call, and is no sandbox."""
 
-import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from pev import Settings
 from pev.adapters.claude_code import _tools as tools
-from pev.adapters.claude_code._places import Places, TooManyPaths
+from pev.adapters.claude_code._places import Places, TooManyPaths, at_home
 from pev.evidence.limits import HOOK_GUARD_PATHS
 
 _PATH_KEY = re.compile(r"path|file|dest|source|target|dir|folder|output|^(to|dst|src)$", re.I)
@@ -63,4 +62,4 @@ def _paths(value: Any, key: str = "") -> Iterator[str]:
         for item in value:
             yield from _paths(item, key)
     elif isinstance(value, str) and _PATH_KEY.search(key):
-        yield os.path.expanduser(value.removeprefix("file://"))
+        yield at_home(value.removeprefix("file://"))

@@ -122,4 +122,6 @@ def _runs_only_pev(command: str) -> bool:
     first, *others = shell.classify(command).segments or (None,)
     if first is None or others or first.assignments or first.redirects:
         return False
+    if first.text != command.strip():  # there is a comment, or it runs in the background
+        return False
     return pev_usage.arguments(first) is not None

@@ -25,6 +25,14 @@ def user_settings() -> Path:
     return Path(folder, "settings.json").expanduser()
 
 
+def at_home(path: str) -> str:
+    """With a leading ~ expanded, unless what follows it can be no user's name."""
+    try:
+        return os.path.expanduser(path)
+    except ValueError:
+        return path
+
+
 class Places:
     """Each method yields a sentence if the path is off limits. Links and `..` are followed."""
 

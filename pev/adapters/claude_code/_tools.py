@@ -1,10 +1,10 @@
 """What pev makes of each of Claude Code's tools."""
 
-import os
 from typing import Any
 
 from pev import InvalidInput
 from pev.adapters.claude_code import _edits as edits
+from pev.adapters.claude_code._places import at_home
 from pev.adapters.claude_code._protocol import Event
 
 SHELLS = ("Bash", "Monitor", "PowerShell")
@@ -45,7 +45,7 @@ def arguments(event: Event) -> dict[str, Any]:
     if key := WRITERS.get(name, ""):
         if not args[key] or "\0" in args[key]:
             raise InvalidInput(f"The {key} of {name} is not a path. Give one, and try again.")
-        args[key] = os.path.expanduser(args[key])
+        args[key] = at_home(args[key])
     if name in SHELLS or name in WRITERS:
         return {k: v for k, v in args.items() if not (k in _OFF_BY_DEFAULT and v is False)}
     return args

@@ -1,6 +1,7 @@
 """Reads a stream of server-sent events."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import AsyncIterable, AsyncIterator
 
 from pev.adapters.mcp._pipes import Bounded
@@ -22,10 +23,12 @@ class Events:
         data, kind, id = Bounded(self._limit), b"", self.last_id
         separator = b""
         lost: Oversized | None = None
+        mark = BOM_UTF8
         async for line in self._lines(chunks):
             if isinstance(line, Oversized):
                 lost = Oversized(line.head.partition(b":")[2], line.tail, self._limit)
                 continue
+            line, mark = line.removeprefix(mark), b""
             name, _, value = line.partition(b":")
             value = value.removeprefix(b" ")
             if not line:
