@@ -7,7 +7,7 @@ import statistics
 import subprocess
 import sys
 import time
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 
 import pev
 from tests.postgres.cluster import find_programs, running
@@ -15,7 +15,7 @@ from tests.postgres.cluster import find_programs, running
 PROCESSES = (1, 2, 4)
 CALLERS = 64
 ROUNDS = 3
-SECONDS = 4.0
+SECONDS = 2.0
 
 
 @asynccontextmanager
@@ -73,7 +73,7 @@ SUBJECTS = {
 
 
 async def work(subject, url, callers):
-    """Warm up, say so, wait for the word, and print the calls in the round and in all."""
+    """Warm up, then do a round for each line of input. Prints each one's count of calls."""
     numbers = itertools.count()
 
     async def load(call, seconds):
@@ -89,49 +89,64 @@ async def work(subject, url, callers):
         return sum(await asyncio.gather(*(caller() for _ in range(callers))))
 
     async with SUBJECTS[subject][0](url) as call:
-        await load(call, 0.5)
-        print("ready", flush=True)
-        await asyncio.to_thread(sys.stdin.readline)
-        print(await load(call, SECONDS), next(numbers), flush=True)
+        print(await load(call, 0.3), flush=True)
+        while await asyncio.to_thread(sys.stdin.readline):
+            print(await load(call, SECONDS), flush=True)
 
 
-def measure(cluster, subject, processes):
+@contextmanager
+def team(cluster, subject, processes):
+    """Start the subject's processes on a new database. Gives a function that times one round."""
     _, role, count = SUBJECTS[subject]
-    cluster.psql("DROP DATABASE IF EXISTS bench; CREATE DATABASE bench; CHECKPOINT")
-    url = cluster.url(database="bench")
+    database = f"bench_{list(SUBJECTS).index(subject)}_{processes}"
+    cluster.psql(f"CREATE DATABASE {database}")
+    url = cluster.url(database=database)
     if role == "agent":
         asyncio.run(pev.Harness({"harness": {"store": {"url": url}}}).assign_roles(agents=[role]))
-    own_url = cluster.url(database="bench", user=role)
+    own_url = cluster.url(database=database, user=role)
     command = [sys.executable, "-m", __spec__.name, subject, own_url, str(CALLERS // processes)]
-    workers = []
-    try:
-        for _ in range(processes):
-            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-            workers.append(subprocess.Popen(command, **pipes))
-            assert workers[-1].stdout.readline() == "ready\n"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    workers, counts = [], []
+
+    def collect(some):
+        counts.append(sum(int(worker.stdout.readline()) for worker in some))
+        return counts[-1]
+
+    def one_round():
         started = time.perf_counter()
         for worker in workers:
+            print(file=worker.stdin, flush=True)
+        return collect(workers) / (time.perf_counter() - started)
+
+    try:
+        workers.append(subprocess.Popen(command, **pipes))
+        collect(workers)  # it makes the tables
+        workers += [subprocess.Popen(command, **pipes) for _ in range(processes - 1)]
+        collect(workers[1:])
+        yield one_round
+        for worker in workers:
             worker.stdin.close()
-        counts = [[int(n) for n in worker.stdout.readline().split()] for worker in workers]
-        elapsed = time.perf_counter() - started
         assert [worker.wait() for worker in workers] == [0] * processes
+        assert int(cluster.psql(count, url)) == sum(counts)
     finally:
         for worker in workers:
             worker.kill()
-    assert int(cluster.psql(count, url)) == sum(total for _, total in counts)
-    return sum(done for done, _ in counts) / elapsed
 
 
 def main():
     if find_programs() is None:
-        sys.exit("PostgreSQL's server is not installed.")
+        print("The PostgreSQL benchmark was skipped: its server is not installed.")
+        return
     rates = {(subject, processes): [] for subject in SUBJECTS for processes in PROCESSES}
     # It is in the temporary folder. If that is in memory, set TMPDIR to a folder on a disk.
     with running(durable=True) as cluster:
         cluster.psql(f"CREATE ROLE agent LOGIN PASSWORD '{cluster.password}'")
         version = cluster.psql("SHOW server_version").split()[0]
-        for _, processes, subject in itertools.product(range(ROUNDS), PROCESSES, SUBJECTS):
-            rates[subject, processes].append(measure(cluster, subject, processes))
+        for processes in PROCESSES:
+            with ExitStack() as stack:
+                teams = {s: stack.enter_context(team(cluster, s, processes)) for s in SUBJECTS}
+                for _, subject in itertools.product(range(ROUNDS), SUBJECTS):
+                    rates[subject, processes].append(teams[subject]())
 
     print(
         f"Durable calls a second on PostgreSQL {version}, from {CALLERS} callers in all: "
