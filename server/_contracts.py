@@ -23,6 +23,6 @@ async def create_contract(ask: Ask[Contract]) -> ContractChanged:
 
 
 async def set_contract_status(ask: Ask[StatusChange]) -> ContractChanged:
-    """Relabel a contract that belongs to no run."""
+    """Relabel a contract. One that belongs to a run follows that run, and answers 409."""
     contract = await ask.harness.set_contract_status(ask.id, ask.body.status, by=ask.by)
     return ContractChanged(contract=contract, message=f"The contract is {contract.status}.")

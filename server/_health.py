@@ -9,7 +9,7 @@ from pev.server._route import Ask
 
 
 async def health(ask: Ask[None]) -> Health:
-    """The same as /health/ready."""
+    """The same as `/health/ready`."""
     return await ready(ask)
 
 
@@ -30,6 +30,6 @@ async def ready(ask: Ask[None]) -> Health:
 
 
 async def metrics(ask: Ask[None]) -> web.Response:
-    """Give the store's figures to Prometheus."""
+    """Give the store's figures, in Prometheus's text format."""
     text = await ask.harness.metrics()
     return web.Response(text=text, content_type="text/plain")

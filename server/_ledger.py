@@ -32,7 +32,7 @@ async def revoke(ask: Ask[Reason]) -> EntryChanged:
 
 
 async def list_grants(ask: Ask[None]) -> Listing[LedgerEntry]:
-    """List the grants in force."""
+    """List the grants in force; with `live=false`, ended ones too."""
     return Listing.of(await ask.harness.grants(**ask.filters))
 
 

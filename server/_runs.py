@@ -19,7 +19,7 @@ async def read_run(ask: Ask[None]) -> OneRun:
 
 
 async def read_receipt(ask: Ask[None]) -> web.Response:
-    """Issue a file that proves the run to anyone who has the public key."""
+    """Issue the signed file that `pev audit verify` checks offline."""
     return web.json_response(body=await ask.harness.receipt(ask.id))
 
 
@@ -48,13 +48,13 @@ async def verify(ask: Ask[None]) -> RunChanged:
 
 
 async def resolve(ask: Ask[Resolution]) -> RunChanged:
-    """Settle an escalated run."""
+    """Settle an escalated run. `outcome` is `verified` or `failed`."""
     run = await ask.harness.resolve(ask.id, ask.body.outcome, **_decider(ask))
     return RunChanged(run=run, message=f"Resolved as {run.status}.")
 
 
 async def rollback(ask: Ask[UndoRequest]) -> RunChanged:
-    """Undo a run or a plan. `run.undo` says what was done or, with `dryRun`, what would be."""
+    """Undo a run, or a plan's steps in reverse."""
     dry = ask.body.dry_run
     run = await ask.harness.rollback(ask.id, by=ask.by, reason=ask.body.reason, dry_run=dry)
     message = "It can be undone. Nothing was changed." if dry else "Undone."

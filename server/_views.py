@@ -91,7 +91,7 @@ async def read_inbox(ask: Ask[None]) -> Listing[Request]:
 
 
 async def read_run_detail(ask: Ask[None]) -> RunDetail:
-    """Read a run with its contract, bundle, decisions and events."""
+    """Read a run with its records, events, steps, caller's state and allowed actions."""
     harness = ask.harness
     run = await harness.run(ask.id)
     journal: list[JournalEntry] = []
@@ -124,7 +124,7 @@ async def read_machine(ask: Ask[None]) -> Machine:
 
 
 async def read_overview(ask: Ask[None]) -> Overview:
-    """Count outcomes over time, failures by tool, and how long approvals waited."""
+    """Count outcomes, failures by tool and approval waits over the last `hours` (24)."""
     return await ask.harness.overview(**ask.filters)
 
 

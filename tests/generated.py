@@ -1,6 +1,7 @@
 """The files and passages that are derived from the code. Run this module to rewrite them."""
 
 import ast
+import inspect
 import json
 import re
 from pathlib import Path
@@ -12,9 +13,15 @@ from msgspec import inspect as types
 import pev
 from pev.cli import main
 from pev.evidence import limits
+from pev.server._bodies import Optional
+from pev.server._routes import ROUTES
 from pev.settings.schema import json_schema
 from pev.settings.types import HarnessSettings
 from tests.support import ROOT
+
+COMMON_FLAGS = ("--config", "--app", "--by", "--json")
+FILTER_GROUPS = {"limit": "*paging*", "cursor": "*paging*"}
+FILTER_GROUPS |= {"createdFromUtc": "*dates*", "createdToUtc": "*dates*"}
 
 
 def table(header, rows):
@@ -52,7 +59,11 @@ def limit_rows():
             names.append(node.targets[0].id)
         elif isinstance(node, ast.Expr) and names:
             values = ", ".join(f"{getattr(limits, name):,}" for name in names)
-            yield ", ".join(f"`{name}`" for name in names), values, node.value.value
+            yield (
+                ", ".join(f"`{name}`" for name in names),
+                values,
+                " ".join(node.value.value.split()),
+            )
             names = []
 
 
@@ -67,6 +78,45 @@ def commands(group=main, path="pev"):
             yield from commands(command, f"{path} {name}")
 
 
+def command_rows():
+    for name, command in commands():
+        context = click.Context(command)
+        usage, flags, common = [name], [], []
+        for parameter in command.params:
+            flag, value = parameter.opts[0], parameter.make_metavar(context)
+            if isinstance(parameter, click.Argument):
+                usage.append(value)
+            elif flag in COMMON_FLAGS:
+                common += [f"`{flag}`"] * (flag != "--config")
+            else:
+                written = flag if parameter.is_flag else f"{flag} {value}"
+                usage += [written] * parameter.required
+                flags.append(f"`{written}` {parameter.help}")
+        flags += [", ".join(common)] * bool(common)
+        # Click marks an example with \b. It is left out, and so are the words that lead up to it.
+        prose = re.sub(r"[^.]*\x08.*", "", command.help, flags=re.DOTALL)
+        cells = f"`{' '.join(usage)}`", " ".join(prose.split()), "<br>".join(flags)
+        yield [cell.replace("|", "\\|") for cell in cells]
+
+
+def route_input(route):
+    if route.filters:
+        names = route.filters.__struct_encode_fields__
+        return ", ".join(dict.fromkeys(FILTER_GROUPS.get(name, f"`{name}`") for name in names))
+    if route.body is None:
+        return ""
+    if route.body.__module__ != Optional.__module__:
+        return f"one `{route.body.__name__}`"
+    fields = msgspec.structs.fields(route.body)
+    return f"`{{{', '.join(field.encode_name + '?' * (not field.required) for field in fields)}}}`"
+
+
+def route_rows():
+    for route in ROUTES:
+        about = " ".join(inspect.getdoc(route.handler).split())
+        yield f"`{route.method} {route.path}`", route.role or "none", route_input(route), about
+
+
 def passages():
     moves = [f"    {start} --> {end}: {event}" for start, event, end in pev.Harness.transitions()]
     return {
@@ -74,6 +124,8 @@ def passages():
             ["```mermaid", "stateDiagram-v2", "    [*] --> planned", *moves, "```"]
         ),
         "limits": table(["in `pev.evidence.limits`", "value", "meaning"], limit_rows()),
+        "commands": table(["command", "what it does", "flags"], command_rows()),
+        "routes": table(["route", "role", "filters or body", "what it does"], route_rows()),
         "settings": table(
             ["key", "default", "meaning"], setting_rows(types.type_info(HarnessSettings))
         ),

@@ -262,7 +262,7 @@ def _pruned(report: PruneReport) -> Iterator[str]:
 @json_option
 @with_harness
 async def backup(harness: Harness, folder: str, as_json: bool) -> int:
-    """Copy the store and its snapshots to a new folder, while agents go on writing."""
+    """Copy a SQLite store and its snapshots to a new folder, while agents go on writing."""
     report = await harness.backup(folder)
     if as_json:
         print_json(report)

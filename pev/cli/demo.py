@@ -42,7 +42,9 @@ _SCENE_SECONDS = 60
     type=click.Path(file_okay=False, path_type=Path),
     help="Work in this new or empty folder, and keep it.",
 )
-@click.option("--serve", is_flag=True, help="Then keep an agent at work, and serve the console.")
+@click.option(
+    "--serve", is_flag=True, help="Then keep agents at work, and print a link that signs in."
+)
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),

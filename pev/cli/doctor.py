@@ -19,7 +19,7 @@ from pev.terminal import count, hanging
 def doctor(as_json: bool) -> None:
     """Check the settings, the store, file modes and posture.
 
-    Exits 1 if a check fails. A warning is not a failure.
+    Exits 1 if a check fails, or the settings cannot be read. A warning is not a failure.
     """
     checks = asyncio.run(_diagnose())
     failed = [check for check in checks if check.status == "failed"]

@@ -25,7 +25,7 @@ port_option = click.option(
 @app_option
 @with_harness
 async def serve(harness: Harness, host: str | None, port: int | None) -> None:
-    """Serve the web console and the admin API."""
+    """Serve the web console and the admin API, until SIGINT or SIGTERM."""
     has_token = any(not token.revoked_at_utc for token in await harness.tokens())
 
     def announce(url: str) -> None:

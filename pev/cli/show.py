@@ -31,7 +31,10 @@ _TOOL_RAN = {"yes": "yes", "no": "no", "unknown": "it started; its outcome is no
 @json_option
 @with_harness
 async def show(harness: Harness, id: str, as_json: bool) -> None:
-    """Show a run: its plan, decision, outcome, checks and history."""
+    """Show a run: its plan, decision, outcome, diffs, checks and history.
+
+    For a plan, it shows each step's too.
+    """
     run = await harness.run(await harness.expand_id(id))
     contract = await harness.contract(run.harness_contract_id)
     bundle = await harness.bundle(run.evidence_bundle_id) if run.evidence_bundle_id else None

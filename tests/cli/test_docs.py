@@ -3,33 +3,18 @@
 import re
 import shlex
 
-import click
-
 import pev
-from pev.cli import main
+from tests.generated import commands
 from tests.support import ROOT
 
 PAGE = (ROOT / "docs" / "cli.md").read_text()
 
 
-def commands(group=main, path="pev"):
-    context = click.Context(group)
-    for name in group.list_commands(context):
-        command = group.get_command(context, name)
-        is_group = isinstance(command, click.Group)
-        if not is_group or command.invoke_without_command:
-            yield f"{path} {name}", command
-        if is_group:
-            yield from commands(command, f"{path} {name}")
-
-
-def test_the_table_lists_every_command_with_options_that_it_has():
-    rows = re.findall(r"^\| `(pev(?: [a-z][a-z-]*)+)(.*?)` \|", PAGE, re.MULTILINE)
-    real = dict(commands())
-    assert {name for name, _ in rows} == set(real)
-    for name, usage in rows:
-        options = {option for parameter in real[name].params for option in parameter.opts}
-        assert set(re.findall(r"--[a-z][a-z-]*", usage)) <= options, name
+def test_the_page_names_every_flag_of_every_command():
+    for name, command in commands():
+        [row] = re.findall(rf"^\| `{name}(?: [^a-z].*?)?` \|.*", PAGE, re.MULTILINE)
+        flags = {parameter.opts[0] for parameter in command.params} - {"--config"}
+        assert {flag for flag in flags if flag[0] == "-" and f"`{flag}" not in row} == set(), name
 
 
 async def test_the_examples_run(cli):
