@@ -71,3 +71,9 @@ def test_every_link_between_pages_leads_somewhere():
     ]
     assert links and [link for link in links if not link.exists()] == []
     assert set(ROOT.glob("docs/*.md")) <= set(links)
+
+
+def test_every_test_that_the_manual_names_exists():
+    named = set(re.findall(r"`(test_\w+)`", (ROOT / "docs/specification.md").read_text()))
+    source = "".join(path.read_text() for path in ROOT.glob("tests/**/test_*.py"))
+    assert named and named - set(re.findall(r"def (test_\w+)", source)) == set()

@@ -1,7 +1,7 @@
 """Verifies a receipt with nothing but public keys. The steps are those of docs/receipts.md."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -26,10 +26,14 @@ class Proved:
     key: PublicKey
 
 
-def verify_receipt(data: bytes, keys: Sequence[PublicKey], saved: str | None = None) -> Proved:
+def verify_receipt(
+    data: bytes, keys: str | Iterable[str | PublicKey], saved: str | None = None
+) -> Proved:
     """Raises `NotProved`. `saved` is an earlier checkpoint that the receipt's must extend."""
+    given = [keys] if isinstance(keys, str) else keys
+    trusted = [PublicKey.parse(key) if isinstance(key, str) else key for key in given]
     receipt = receipts.from_bytes(data)  # 1
-    checkpoint, key = Checkpoint.open(receipt.checkpoint, keys, "The receipt's checkpoint")  # 2
+    checkpoint, key = Checkpoint.open(receipt.checkpoint, trusted, "The receipt's checkpoint")  # 2
     try:
         events = _included_events(receipt, checkpoint)  # 3
         records = _pinned_records(receipt, events)  # 4
@@ -37,7 +41,7 @@ def verify_receipt(data: bytes, keys: Sequence[PublicKey], saved: str | None = N
         summary = summarize(receipt.run_id, receipt.records)
     except msgspec.ValidationError as error:
         raise NotProved(f"A record or an event is malformed: {str(error)[:300]}.") from None
-    saved_size = _check_consistency(receipt, checkpoint, keys, saved)  # 6
+    saved_size = _check_consistency(receipt, checkpoint, trusted, saved)  # 6
     text, _ = open_note(receipt.signature, [key], "The receipt's signature")  # 7
     if text != receipts.signed_text(receipt):
         raise NotProved("The receipt was changed after it was signed.")

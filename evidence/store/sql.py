@@ -1,6 +1,7 @@
 """Reads SQL from the files that stand beside a store's code."""
 
 import re
+from itertools import groupby
 from pathlib import Path
 
 
@@ -13,6 +14,7 @@ def named_queries(path: Path) -> dict[str, str]:
     }
 
 
-def migrations(folder: Path) -> list[Path]:
-    """The numbered migrations in order. A store's version is how many it has had."""
-    return sorted(folder.glob("[0-9]*.sql"))
+def migrations(folder: Path) -> list[str]:
+    """The scripts in order, each from the files of one number. A format is how many were run."""
+    numbered = groupby(sorted(folder.glob("[0-9]*.sql")), key=lambda path: path.name[:4])
+    return ["".join(path.read_text("utf-8") for path in paths) for _, paths in numbered]

@@ -1,14 +1,14 @@
 """Taking runs back."""
 
-from datetime import datetime
-
 from pev._harness.lifecycle import Lifecycle
 from pev._harness.operating import decider
 from pev._harness.queries import check_id
 from pev._run import plan_steps
+from pev._run.desk import Desk
 from pev._run.machine import Machine
 from pev._run.undoing import Order, undo_all
 from pev.errors import RollbackRefused
+from pev.evidence import limits
 from pev.evidence.intake import check_name, check_reason
 from pev.evidence.records.files import Undo
 from pev.evidence.records.runs import RUNNING, Run
@@ -61,11 +61,9 @@ class Undoing(Lifecycle):
             for run in runs:
                 _require_idle(run)
             # By when their tools ended: an early request may have been approved late.
-            calls = sorted(
-                (run for run in runs if run.kind == "call" and not run.read_only),
-                key=_ended,
-                reverse=True,
-            )
+            calls = [run for run in runs if run.kind == "call" and not run.read_only]
+            ended = {run.id: await _ended(desk, run) for run in calls}
+            calls.sort(key=lambda run: ended[run.id], reverse=True)
             undoable = [run for run in calls if _can_be_tried(run)]
             undone = {run.id: run for run in await undo_all(desk, undoable, order, dry_run=dry_run)}
             for plan in runs:
@@ -87,9 +85,12 @@ def _require_idle(run: Run) -> None:
         )
 
 
-def _ended(run: Run) -> datetime:
-    started = run.tool_started_at_utc or run.started_at_utc
-    return run.outcome.completed_at_utc if run.outcome else started
+async def _ended(desk: Desk, run: Run) -> int:
+    """Its place in the journal, which unlike a time stays in order when the clock is set back."""
+    entries = await desk.store.journal(0, limits.PAGE_MAX, run.id)
+    state = "verifying" if run.outcome else "executing"
+    places = [entry.seq for entry in entries if state in entry.event.states]
+    return places[0] if places else max((entry.seq for entry in entries), default=0)
 
 
 def _can_be_tried(run: Run) -> bool:

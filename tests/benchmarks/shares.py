@@ -16,7 +16,7 @@ COLLECTING = "collecting garbage"
 
 
 async def measure(callers):
-    spent = Counter()
+    spent, began = Counter(), 0.0
 
     def timed(owner, name, label):
         """The CPU time of a method, less any collection that fell within it."""
@@ -32,7 +32,10 @@ async def measure(callers):
         return mock.patch.object(owner, name, call)
 
     def collecting(phase, _):
-        spent[COLLECTING] += time.thread_time() * (1 if phase == "stop" else -1)
+        nonlocal began
+        if phase == "stop":
+            spent[COLLECTING] += time.thread_time() - began
+        began = time.thread_time()
 
     async def caller(numbers):
         for n in numbers:

@@ -86,8 +86,7 @@ async def _select(db: Connection, sql: str, /, **parameters: Any) -> list[Row]:
 def _blueprint() -> dict[tuple[str, str], str]:
     """What the migrations make, in the form in which `objects` reports it."""
     wanted = {}
-    for step in migrations(schema.MIGRATIONS):
-        script = step.read_text("utf-8")
+    for script in migrations(schema.MIGRATIONS):
         for name, body in re.findall(r"^CREATE TABLE (\w+) \((.*?)\);$", script, re.M | re.S):
             columns = re.findall(r"(\w+) (?:bigint|boolean|bytea|text|timestamptz|uuid)\b", body)
             wanted["table", name] = " ".join(columns)

@@ -71,7 +71,7 @@ async def _migrate(db: Connection, address: Address) -> None:
     if not version:
         await db.execute(QUERIES["create_format"])
     for step in steps[version or 0 :]:
-        await db.execute(step.read_text("utf-8"))
+        await db.execute(step)
     if not version:
         await fetch(db, QUERIES["add_salt"], salt=os.urandom(32))
     await fetch(db, QUERIES["set_version"], version=len(steps))

@@ -127,7 +127,7 @@ def _objects(db: sqlite3.Connection) -> dict[tuple[str, str], str]:
 def _faults(db: sqlite3.Connection) -> list[str]:
     with closing(sqlite3.connect(":memory:")) as fresh:
         for step in migrations(schema.MIGRATIONS):
-            fresh.executescript(step.read_text("utf-8"))
+            fresh.executescript(step)
         wanted = _objects(fresh)
     found = _objects(db)
     faults = [

@@ -124,7 +124,7 @@ def _migrate(db: sqlite3.Connection, path: Path) -> None:
     db.execute("BEGIN IMMEDIATE")
     steps = migrations(MIGRATIONS)
     for step in steps[_version(db, path) :]:
-        for statement in _statements(step.read_text("utf-8")):
+        for statement in _statements(step):
             db.execute(statement)
     db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     db.execute(f"PRAGMA user_version = {len(steps)}")

@@ -36,8 +36,9 @@ _ADVICE = {
 
 
 def _failure(path: Path, error: Exception) -> StoreError:
+    undecodable = str(error).startswith("Could not decode")  # the driver gives that no code
     advice = _ADVICE.get(
-        getattr(error, "sqlite_errorcode", 0) & 0xFF,
+        sqlite3.SQLITE_CORRUPT if undecodable else getattr(error, "sqlite_errorcode", 0) & 0xFF,
         "Check store.url, the free space, and this user's right to write the file and its folder.",
     )
     return StoreError(f"The store at {path} cannot be used: {error}. {advice}")

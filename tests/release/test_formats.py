@@ -1,0 +1,87 @@
+"""What was stored with a release opens, whole, in every later one."""
+
+import gzip
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from hashlib import sha256
+from pathlib import Path
+
+import msgspec
+import pytest
+
+import pev
+from pev.evidence.store.sql import migrations
+from tests.release.agent import ARGUMENTS, SETTINGS, WHO
+from tests.support import ROOT
+
+FORMATS = sorted(Path(__file__).parent.glob("format-*"))
+READERS = {"runs": "run", "contracts": "contract", "bundles": "bundle", "ledger": "ledger_entry"}
+RELEASED_MIGRATIONS = {"sqlite": ["4f9494553beef59e"], "postgres": ["e5da08719870afac"]}
+
+
+@pytest.fixture(params=FORMATS, ids=lambda path: path.name)
+def recorded(request):
+    folder = shutil.copytree(request.param, Path(".pev"))
+    (folder / "pev.db").write_bytes(gzip.decompress((folder / "pev.db.gz").read_bytes()))
+    return folder
+
+
+def holds(new, old):
+    """A later version may add keys."""
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == old
+
+
+async def test_every_record_comes_back_whole(recorded):
+    with closing(sqlite3.connect(recorded / "pev.db")) as db:
+        stored = {name: db.execute(f"SELECT id, doc FROM {name}").fetchall() for name in READERS}
+        events = [json.loads(doc) for (doc,) in db.execute("SELECT doc FROM journal ORDER BY seq")]
+        (pending,) = db.execute("SELECT id FROM runs WHERE status = 'awaiting_approval'").fetchone()
+    async with pev.Harness(SETTINGS) as harness:
+        for name, rows in stored.items():
+            assert {record.id for record in await getattr(harness, name)()} >= dict(rows).keys()
+            for id, doc in rows:
+                record = await getattr(harness, READERS[name])(id)
+                # The request has expired since.
+                if pending not in (id, getattr(record, "run_id", None)):
+                    assert holds(msgspec.to_builtins(record), json.loads(doc)), id
+        assert (await harness.run(pending)).arguments["to"] == "pending"
+        journal = [msgspec.to_builtins(entry.event) for entry in await harness.journal()]
+        assert holds(journal[: len(events)], events)
+        assert [token.name for token in await harness.tokens()] == ["reader"]
+        assert len(await harness.bundles(tag="manual")) == 1
+
+
+async def test_its_calls_are_not_run_again(recorded):
+    async with pev.Harness(SETTINGS) as harness:
+        with pev.context(call_id="values", wait=False, **WHO):
+            assert await harness.execute("values", ARGUMENTS, pytest.fail) == {"ok": "é"}
+        with pev.context(call_id="pruned", **WHO), pytest.raises(pev.AlreadyRan):
+            await harness.execute("note", {}, pytest.fail)
+        with pev.context(call_id="new", wait=False), pytest.raises(pev.ApprovalPending):
+            await harness.execute("order", {"n": 1}, pytest.fail)
+
+
+async def test_its_proofs_hold(recorded):
+    keys = (recorded / "pev.pub").read_text().split()
+    checkpoint = (recorded / "checkpoint.txt").read_text()
+    proved = pev.verify_receipt((recorded / "receipt.json").read_bytes(), keys)
+    assert "As agreed." in " ".join(proved.summary)
+    async with pev.Harness(SETTINGS) as harness:
+        assert (await harness.audit(checkpoints=[checkpoint])).ok
+        keys.append(await harness.rotate_key())
+        receipt = await harness.receipt(proved.run_id, checkpoint=checkpoint)
+    assert pev.verify_receipt(receipt, keys, checkpoint).events == proved.events
+
+
+@pytest.mark.parametrize("store", RELEASED_MIGRATIONS)
+def test_a_released_migration_never_changes(store):
+    scripts = migrations(ROOT / "evidence/store" / store / "migrations")
+    digests = [sha256(script.encode()).hexdigest()[:16] for script in scripts]
+    assert digests == RELEASED_MIGRATIONS[store], "change a schema only by adding a migration"
+    assert len(FORMATS) == len(scripts), "record the new format with tests.release.record"
