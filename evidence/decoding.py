@@ -55,8 +55,9 @@ def parse_json(data: bytes) -> Any:
     try:
         return json.loads(text, object_pairs_hook=JsonObject)
     except json.JSONDecodeError as error:
+        problem = re.sub(r"( starting)? at$", "", error.msg)
         raise InvalidInput(
-            f"Not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}."
+            f"Not valid JSON at line {error.lineno}, column {error.colno}: {problem}."
         ) from None
     except RecursionError:
         raise TooLarge(f"The JSON is nested deeper than {limits.NESTING} levels.") from None

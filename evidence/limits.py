@@ -65,6 +65,9 @@ RECEIPT_BYTES = 256 * MIB
 NOTE_BYTES = MIB
 """A saved checkpoint, or a file of keys."""
 
+NOTE_SIGNATURES = 100
+"""Signatures on one checkpoint, those of witnesses included."""
+
 LISTED_PROBLEMS = 100
 """The records that `pev audit check` names. It says if there are more."""
 

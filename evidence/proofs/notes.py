@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, BinaryIO, Self
 from msgspec import Struct
 
 from pev.evidence.errors import InvalidInput, TooLarge
-from pev.evidence.limits import NOTE_BYTES
+from pev.evidence.limits import NOTE_BYTES, NOTE_SIGNATURES
 from pev.evidence.proofs.errors import NotProved
 
 if TYPE_CHECKING:
@@ -125,6 +125,8 @@ class PrivateKey:
 
 def _split(note: str, what: str) -> tuple[str, list[tuple[str, bytes]]]:
     text, _, block = note.rpartition("\n\n")
+    if text and block.count("\n\u2014 ") >= NOTE_SIGNATURES:  # each one hashes the whole text
+        raise NotProved(f"{what} has more than {NOTE_SIGNATURES} signatures. Keep those you trust.")
     lines = [_SIGNATURE.fullmatch(line) for line in block[:-1].split("\n")]
     signatures = [(line[1], from_base64(line[2])) for line in lines if line]
     if (

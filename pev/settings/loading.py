@@ -97,7 +97,7 @@ def _sections(parent: Mapping[Any, Any], prefix: str) -> dict[str, tuple[str, An
     """The `harness` and `OpenClaw` members of an object, each with its path."""
     found: dict[str, tuple[str, Any]] = {}
     for key, value in members(parent):
-        path = f"{prefix}{ascii(key)[1:-1] if isinstance(key, str) else key}"
+        path = f"{prefix}{ascii(key[: limits.NAME_CHARS])[1:-1] if isinstance(key, str) else key}"
         name = next((name for name in _SECTIONS if name.casefold() == str(key).casefold()), None)
         if name is None:
             _refuse_stray(str(key), value, path)

@@ -17,9 +17,10 @@ from tests.proofs.support import faults
 from tests.server.support import serving
 
 FORMATS = {"date-time": st.sampled_from(["2026-01-31T09:30:00Z", *TIMES])}
+NOT_HTTP = bytes([*range(32), 127])
 HEADERS = st.dictionaries(
     st.sampled_from(["Last-Event-ID", "Cookie", "Content-Type", "Origin", "X-CSRF-Token"]),
-    texts.map(lambda text: text.encode(errors="surrogatepass").translate(None, bytes(range(32)))),
+    texts.map(lambda text: text.encode(errors="surrogatepass").translate(None, NOT_HTTP)),
     max_size=1,
 )
 

@@ -71,7 +71,7 @@ async def test_its_proofs_hold(recorded):
     keys = (recorded / "pev.pub").read_text().split()
     checkpoint = (recorded / "checkpoint.txt").read_text()
     proved = pev.verify_receipt((recorded / "receipt.json").read_bytes(), keys)
-    assert "As agreed." in " ".join(proved.summary)
+    assert "Approved by ops" in " ".join(proved.summary)
     async with pev.Harness(SETTINGS) as harness:
         assert (await harness.audit(checkpoints=[checkpoint])).ok
         keys.append(await harness.rotate_key())
