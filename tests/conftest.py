@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 from hypothesis import settings
+from hypothesis.internal.conjecture import providers
 
 import pev
 from tests.postgres.plugin import (  # noqa: F401
@@ -20,6 +21,9 @@ from tests.postgres.plugin import (  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+# Hypothesis also draws from the literals in whichever modules are loaded, so that a seeded test's
+# examples would depend on the tests that ran before it. It has no setting for that.
+providers._get_local_constants = lambda: providers._local_constants
 
 
 @pytest.fixture(autouse=True)

@@ -76,5 +76,8 @@ def _as_text(value: Any) -> str:
     if value is None:
         raise TemplateError("a placeholder's value is None")
     if isinstance(value, bool | dict | list | tuple):
-        return msgspec.json.encode(value).decode()
+        try:
+            return msgspec.json.encode(value).decode()
+        except (TypeError, ValueError, RecursionError):
+            raise TemplateError("a placeholder's value cannot be written as JSON") from None
     return str(value)

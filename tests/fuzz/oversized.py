@@ -120,7 +120,7 @@ async def _calls():
         Path("work/lines").write_text("".join(f"{n % 5}\n" for n in range(50_000)))
         await harness.execute("tool", {"path": "work"}, scribble, writes="path")
         changes = (await last_run(harness)).changes
-        assert len(changes) == limits.LISTED_FILES
+        assert len(changes) == limits.LISTED_FILES + 1 and "shortened" in changes[-1].summary
         assert [change.diff for change in changes if change.path.endswith("large")] == [None]
         assert sum(len(change.diff or "") for change in changes) < 1.1 * limits.DIFF_CHARS
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import UTC, timedelta, timezone
 
 import click
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -81,6 +82,12 @@ def test_a_template_is_filled_or_names_what_it_lacks(template, value):
         fill(template, Call(tool_name="tool", args={"a": value}))
     except TemplateError:
         assert placeholders(template)
+
+
+@pytest.mark.parametrize("value", [["\udcff"], {"k": object()}, {(1, 2): 3}])
+def test_a_value_that_json_cannot_hold_fills_no_template(value):
+    with pytest.raises(TemplateError, match="cannot be written as JSON"):
+        fill("{a}", Call(tool_name="tool", args={"a": value}))
 
 
 @examples(50)

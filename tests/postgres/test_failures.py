@@ -107,6 +107,8 @@ async def test_no_effect_is_repeated_and_no_decision_lost(
             await kill(0)
             await progress()
             saved = await owner.checkpoint()
+            for worker in workers:  # one that found the database away would rightly not start
+                assert await asyncio.to_thread(worker.stdout.readline) == "open\n"
             await asyncio.to_thread(own_cluster.stop)
             await asyncio.to_thread(own_cluster.start)
             await progress()

@@ -35,6 +35,7 @@ async def call(n):
 
 async def main():
     async with harness, asyncio.TaskGroup() as tasks:
+        print("open", flush=True)
         made, slots = 0, asyncio.Semaphore(12)
         while not Path("stop").exists() or made < int(Path("wanted").read_text()):
             if made < int(Path("wanted").read_text()):
