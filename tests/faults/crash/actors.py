@@ -140,4 +140,6 @@ class _Operator:
                 await getattr(self._harness, action)(run.id, by=line["by"], **body)
             except (pev.InvalidTransition, pev.Escalated) as error:
                 refusal = str(error)
+        if refusal and "being undone right now" in refusal:
+            return  # by a request that the server got from an earlier life of this process
         self._book.note("refused" if refusal else "acknowledged", **line, why=refusal)

@@ -99,8 +99,9 @@ def stuck(case):
         (run.snapshot and not run.snapshot.after) or (run.undo and run.undo.function == "started")
         for run in case.runs
     )
+    undone = {run.id for run in case.runs if run.status == "rolled_back"}
     for line in case.lines("refused", action="rollback"):
-        if not blind:
+        if not blind and line.run not in undone:
             yield f"it could not be undone: {line.why}"
 
 
