@@ -10,7 +10,7 @@ from tests.benchmarks.subjects import pev_subject
 from tests.benchmarks.support import scratch
 from tests.benchmarks.throughput import rate
 
-PAIRS = 8
+PAIRS = 16
 
 
 async def runs_a_second(sealing, callers):
