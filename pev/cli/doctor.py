@@ -1,10 +1,11 @@
 """`pev doctor`."""
 
 import asyncio
+from contextlib import AsyncExitStack, suppress
 
 import click
 
-from pev import Check, SettingsError
+from pev import Check, SettingsError, StoreError
 from pev.cli.exits import REFUSED
 from pev.cli.options import app_option, config_option, json_option
 from pev.cli.output import print_items, say, width
@@ -37,7 +38,10 @@ def doctor(as_json: bool) -> None:
 
 async def _diagnose() -> list[Check]:
     try:
-        # Not entered: that would raise for a broken store, which is a finding like any other.
-        return await load_harness().diagnose()
+        harness = load_harness()
+        async with AsyncExitStack() as stack:
+            with suppress(StoreError):  # a broken store is a finding like any other
+                await stack.enter_async_context(harness)
+            return await harness.diagnose()
     except SettingsError as error:
         return [Check(id="settings", name="Settings", status="failed", summary=str(error))]

@@ -82,6 +82,7 @@ def test_explain_knows_the_tools_of_an_app(configure):
 async def test_doctor_passes_with_warnings(cli, configure):
     configure(server={"host": "0.0.0.0"})
     checks = {check["id"]: check for check in parsed(await cli("doctor", "--json"))["items"]}
+    assert not Path(".pev/pev.db-wal").exists()  # it has closed the store
     assert (checks["store"]["status"], checks["posture"]["status"]) == ("passed", "warning")
 
 
