@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import threading
 import time
 from collections import Counter
 from unittest import mock
@@ -12,29 +13,28 @@ from tests.benchmarks.subjects import pev_subject
 from tests.benchmarks.support import apart, scratch
 
 RUNS = 3200
-COLLECTING = "collecting garbage"
 
 
 async def measure(callers):
-    spent, began = Counter(), 0.0
+    spent, collected, began = Counter(), Counter(), 0.0
 
     def timed(owner, name, label):
         """The CPU time of a method, less any collection that fell within it."""
         method = getattr(owner, name)
 
         def call(*args, **kwargs):
-            started = time.thread_time() - spent[COLLECTING]
+            started = time.thread_time() - collected[threading.get_ident()]
             try:
                 return method(*args, **kwargs)
             finally:
-                spent[label] += time.thread_time() - spent[COLLECTING] - started
+                spent[label] += time.thread_time() - collected[threading.get_ident()] - started
 
         return mock.patch.object(owner, name, call)
 
     def collecting(phase, _):
         nonlocal began
         if phase == "stop":
-            spent[COLLECTING] += time.thread_time() - began
+            collected[threading.get_ident()] += time.thread_time() - began
         began = time.thread_time()
 
     async def caller(numbers):
@@ -55,6 +55,7 @@ async def measure(callers):
             await asyncio.gather(*(caller(range(n, RUNS, callers)) for n in range(callers)))
             wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
             gc.callbacks.remove(collecting)
+            spent["collecting garbage"] = collected.total()
             rest = {"the rest of pev, and asyncio": cpu - spent.total()}
             return {**spent, **rest, "waiting for the disk or a thread": wall - cpu, "all": wall}
 

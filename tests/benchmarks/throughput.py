@@ -14,7 +14,7 @@ from tests.benchmarks.support import apart, scratch
 
 CALLERS = (1, 64)
 PEERS = ("LangGraph", "DBOS")
-ROUNDS = 5
+ROUNDS = 9
 SECONDS = 2.0
 
 
