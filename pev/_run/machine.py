@@ -38,6 +38,9 @@ class Position:
         self.state = state
         self.tool_started = tool_started
 
+    def __dir__(self) -> list[str]:
+        return []
+
 
 def _tool_started(model: Position) -> bool:
     return model.tool_started
@@ -77,6 +80,12 @@ class RunMachine(StateMachine):
     break_off_undo = escalated.from_(verified, failed, escalated) | cancelled.to(
         escalated, cond=_tool_started
     )
+
+    def __dir__(self) -> list[str]:
+        """For each instance, the library searches `dir` of it and of its model for callbacks such
+        as `on_enter_failed`. Neither has any, and the search costs a twentieth of a run.
+        """
+        return []
 
 
 def transitions() -> list[tuple[str, str, str]]:

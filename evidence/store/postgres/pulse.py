@@ -13,7 +13,8 @@ from pev.evidence.store.tables import from_micros
 BEAT_SECONDS = 1.0
 POLL_SECONDS = 1.0
 """While notifications come, this finds the events of a process that died before it sent one."""
-_GATHER_SECONDS = 0.02
+_GATHER_SECONDS = 0.05
+"""The first commit after a pause is numbered at once, and those that follow it this often."""
 
 
 def _ticks() -> int:
@@ -42,6 +43,7 @@ class Pulse:
         self._clock = clock
         self._listening = False
         self._unnumbered = False
+        self._numbered_at = 0.0
         self._numbering: asyncio.Task[None] | None = None
         self._news = 0
         self._quiet = (-1, 0, 0.0)
@@ -49,6 +51,7 @@ class Pulse:
 
     def mark(self) -> int:
         """Take this before reading the journal's size, and give both to `saw`."""
+        self._unnumbered, self._numbered_at = False, time.monotonic()  # reading it numbers them
         return self._news
 
     def saw(self, mark: int, size: int) -> None:
@@ -75,8 +78,10 @@ class Pulse:
 
     async def _number_soon(self) -> None:
         while self._unnumbered:
-            await asyncio.sleep(_GATHER_SECONDS)
-            self._unnumbered = False
+            if (pause := self._numbered_at + _GATHER_SECONDS - time.monotonic()) > 0:
+                await asyncio.sleep(pause)
+                continue
+            self.mark()
             with suppress(StoreError):  # the next reader of the journal numbers them
                 await self._link.run(lambda db: fetch(db, QUERIES["journal_size"]))
 

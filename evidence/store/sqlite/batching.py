@@ -8,7 +8,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Generic, TypeVar
 
-from pev.evidence.store.sqlite.connection import Connection, answer
+from pev.evidence.store.answers import answer
+from pev.evidence.store.sqlite.connection import Connection
 
 Q = TypeVar("Q")
 A = TypeVar("A")

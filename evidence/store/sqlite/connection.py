@@ -1,16 +1,15 @@
 """An aiosqlite connection that any event loop may use."""
 
 import asyncio
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
 import aiosqlite
 
+from pev.evidence.store.answers import answer
+
 T = TypeVar("T")
-Answer = tuple["asyncio.Future[Any]", Any]
-"""A future, and its result or exception."""
 
 
 class Connection(aiosqlite.Connection):
@@ -51,19 +50,3 @@ class Connection(aiosqlite.Connection):
             raise ValueError("Connection closed")
         # With no future: aiosqlite's thread would die if that one's loop had closed meanwhile.
         self._tx.put_nowait((None, work))
-
-
-def answer(answers: Iterable[Answer]) -> None:
-    """Settle the futures from any thread, waking each of their loops once."""
-    by_loop: dict[asyncio.AbstractEventLoop, list[Answer]] = {}
-    for one in answers:
-        by_loop.setdefault(one[0].get_loop(), []).append(one)
-    for loop, its in by_loop.items():
-        with suppress(RuntimeError):  # it has closed
-            loop.call_soon_threadsafe(_settle, its)
-
-
-def _settle(answers: list[Answer]) -> None:
-    for future, result in answers:
-        if not future.cancelled():
-            (future.set_exception if isinstance(result, Exception) else future.set_result)(result)
