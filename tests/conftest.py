@@ -1,3 +1,4 @@
+import asyncio
 import json
 import subprocess
 import sys
@@ -5,10 +6,12 @@ import textwrap
 from contextlib import AsyncExitStack
 
 import pytest
+from click.testing import CliRunner
 from hypothesis import settings
 from hypothesis.internal.conjecture import providers
 
 import pev
+from pev.cli import main
 from tests.postgres.plugin import (  # noqa: F401
     cluster,
     postgres_installed,
@@ -31,6 +34,21 @@ def _own_folder(tmp_path, monkeypatch):
     """Each test works in a folder of its own."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("PEV_CONFIG", raising=False)
+
+
+@pytest.fixture
+def cli():
+    """Run `pev` in this process, on a thread, and check its exit status."""
+
+    async def invoke(*args, status=0):
+        result = await asyncio.to_thread(
+            CliRunner().invoke, main, list(map(str, args)), catch_exceptions=False
+        )
+        assert result.exit_code == status, result.output
+        assert "fault in pev" not in result.stderr
+        return result
+
+    return invoke
 
 
 @pytest.fixture

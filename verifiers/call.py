@@ -17,6 +17,7 @@ _WHY = {
     "described": "is not JSON",
 }
 _QUOTED_CHARS = 200
+_ONE_LINE = str.maketrans({"\n": r"\n", "\r": r"\r", "\t": r"\t"})
 
 Changed = Callable[[str], bool | None]
 
@@ -89,7 +90,7 @@ def safe_word(call: Call, word: str) -> str:
 
 def quoted(call: Call, text: str, path: str = "") -> str:
     """A short excerpt. It is redacted first, since a cut could leave half of a secret."""
-    return f'"{summarize(safe_text(call, text, path), _QUOTED_CHARS)}"'
+    return f'"{summarize(safe_text(call, text, path), _QUOTED_CHARS).translate(_ONE_LINE)}"'
 
 
 class RecordedCall(Call):

@@ -1,5 +1,7 @@
 """Whatever a user, a model or a tool writes stays text, and none of it can hide."""
 
+from pathlib import Path
+
 import msgspec
 import pytest
 from playwright.async_api import expect
@@ -89,3 +91,11 @@ async def test_every_field_of_a_run_stays_text(harness, page):
     ):
         await visit(page, address)
         await assert_all_is_text(page)
+
+
+async def test_only_a_value_that_is_shown_whole_is_given_a_size(page, harness):
+    arguments = {"api_key": "a long dummy secret", "file": Path("a.txt"), "note": "hello"}
+    with pev.context(wait=False), pytest.raises(pev.ApprovalPending):
+        await harness.execute("tool", arguments, dict, risk="high")
+    heads = page.locator(".value-head")
+    await expect(heads).to_have_text(["api_keytext", "filepath", "notetext, 5 characters"])

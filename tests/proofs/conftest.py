@@ -1,26 +1,7 @@
-import asyncio
-
 import pytest
-from click.testing import CliRunner
 
 import pev
-from pev.cli import main
 from tests.proofs.support import Story
-
-
-@pytest.fixture
-def cli():
-    """Run `pev` in this process, on a thread, and check its exit status."""
-
-    async def invoke(*args, status=0):
-        result = await asyncio.to_thread(
-            CliRunner().invoke, main, list(map(str, args)), catch_exceptions=False
-        )
-        assert result.exit_code == status, result.output
-        assert "fault in pev" not in result.stderr
-        return result
-
-    return invoke
 
 
 @pytest.fixture

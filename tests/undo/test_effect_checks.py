@@ -261,3 +261,10 @@ async def test_a_check_in_a_posted_contract_is_not_taken_in(harness):
     step = {"check": {"check": "command_succeeds", "argv": ["true"]}}
     contract = await harness.create_contract({"verificationPlan": [step]})
     assert contract.verification_plan[0].check is None
+
+
+async def test_what_a_check_found_is_quoted_on_one_line(harness):
+    Path("prices.csv").write_bytes(b"sku\tprice\r\n")
+    with pytest.raises(pev.VerificationFailed) as caught:
+        await harness.execute("tool", {}, dict, verify=[file_contains("prices.csv", "tea\n")])
+    assert str(caught.value).endswith(r'to contain "tea\n", but found "sku\tprice\r\n".')

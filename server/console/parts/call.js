@@ -18,7 +18,6 @@ import {
 } from "./basics.js";
 
 const FORMS = {
-  path: "A path.",
   described: "Not JSON, so this describes the value.",
   redacted: "Secrets are masked here. The tool gets them whole.",
   preview: "Shortened: only the start of this value was recorded.",
@@ -64,13 +63,11 @@ function shownValue({ name, json, fidelity }) {
   const text = isText ? JSON.parse(json) : json;
   const lines = text.replace(/\n$/, "").split("\n").length;
   const size = [lines > 1 && count(lines, "line"), count([...text].length, "character")];
+  // The size of a masked or shortened text is not that of the value.
+  const about = fidelity ? [fidelity.form === "path" ? "path" : "text"] : ["text", ...size];
   return h(
     "div.value",
-    h(
-      "div.value-head",
-      code(name),
-      muted(isText ? ["text", ...size].filter(Boolean).join(", ") : "JSON"),
-    ),
+    h("div.value-head", code(name), muted(isText ? about.filter(Boolean).join(", ") : "JSON")),
     isText ? h("pre.marked", reveal(text, { lines: true })) : block(text),
     hasUnseen(text) &&
       h("p.caution", "Holds control or invisible characters, shown as highlighted codes."),
@@ -80,7 +77,8 @@ function shownValue({ name, json, fidelity }) {
 
 export function fidelityNote(fidelity) {
   const size = fidelity?.size && ` It has ${count(fidelity.size, "byte")}.`;
-  return fidelity && h("p.muted", FORMS[fidelity.form], size);
+  const note = FORMS[fidelity?.form];
+  return note && h("p.muted", note, size);
 }
 
 export function argumentList(values) {
