@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -51,6 +52,7 @@ async def test_a_commit_that_was_cut_off_happens_once_and_tells_the_truth(relay,
 
 
 async def test_a_commit_that_was_given_up_cannot_land_after_a_flush(relay, relayed, monkeypatch):
+    await subjects(relayed)  # leaves a connection idle: with no patience, none can be made
     monkeypatch.setattr(link, "PATIENCE_SECONDS", -1)
     relay.loses = "request"
     with pytest.raises(pev.StoreError):
@@ -273,3 +275,29 @@ async def test_if_the_store_fails_after_the_tool_the_error_says_that_it_ran(harn
 async def test_commits_are_flushed_whatever_the_role_would_do(open_at, store_url):
     store = await open_at(f"{store_url}&synchronous_commit=off")
     assert await store._read("SHOW synchronous_commit") == [("on",)]
+
+
+async def test_callers_that_are_ready_together_share_batches(relayed, monkeypatch):
+    batcher, sizes = relayed._writer._batcher, []
+    send = batcher._send
+    monkeypatch.setattr(batcher, "_send", lambda writes: sizes.append(len(writes)) or send(writes))
+
+    async def slow_put(number):
+        time.sleep(0.002)
+        await put(relayed, Bundle(id=f"b{number}", revision=1))
+
+    await asyncio.to_thread(asyncio.run, gathered(map(slow_put, range(10))))
+    assert sizes == [10]
+
+
+async def gathered(works):
+    await asyncio.gather(*works)
+
+
+async def test_a_closed_store_refuses_each_commit_and_lookup(relayed):
+    await relayed.close()
+    works = [put(relayed, Bundle(id=f"b{number}", revision=1)) for number in range(20)]
+    errors = await asyncio.gather(
+        *works, relayed.related_runs("k", "d", "p"), return_exceptions=True
+    )
+    assert {(type(e), "was closed" in str(e)) for e in errors} == {(pev.StoreError, True)}
