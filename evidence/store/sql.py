@@ -18,3 +18,8 @@ def migrations(folder: Path) -> list[str]:
     """The scripts in order, each from the files of one number. A format is how many were run."""
     numbered = groupby(sorted(folder.glob("[0-9]*.sql")), key=lambda path: path.name[:4])
     return ["".join(path.read_text("utf-8") for path in paths) for _, paths in numbered]
+
+
+def latest_format(folder: Path) -> int:
+    """How many `migrations` there are, without reading them."""
+    return len({path.name[:4] for path in folder.glob("[0-9]*.sql")})

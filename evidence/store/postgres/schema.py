@@ -8,7 +8,7 @@ import asyncpg
 from pev.evidence.errors import StoreError
 from pev.evidence.store.postgres.address import Address
 from pev.evidence.store.postgres.link import Connection, fetch
-from pev.evidence.store.sql import migrations, named_queries
+from pev.evidence.store.sql import latest_format, migrations, named_queries
 
 QUERIES = named_queries(Path(__file__).with_name("queries.sql"))
 MIGRATIONS = Path(__file__).with_name("migrations")
@@ -16,7 +16,7 @@ MIGRATIONS = Path(__file__).with_name("migrations")
 
 async def prepare(db: Connection, address: Address) -> None:
     """If this raises, drop the connection: that undoes the migration and frees its lock."""
-    if await _version(db, address) == len(migrations(MIGRATIONS)):
+    if await _version(db, address) == latest_format(MIGRATIONS):
         return
     # Outside the transaction, which must begin late enough to see what the last holder made.
     await fetch(db, QUERIES["lock_schema"], schema=address.schema)
@@ -54,7 +54,7 @@ async def _version(db: Connection, address: Address) -> int | None:
             "Name a new one in store.url, with ?schema=NAME."
         )
     ((version,),) = await fetch(db, QUERIES["version"])
-    if version > (known := len(migrations(MIGRATIONS))):
+    if version > (known := latest_format(MIGRATIONS)):
         raise StoreError(
             f"{address.shown} was written by a newer version of pev (format {version}; this one "
             f"knows {known}), and was left untouched. Upgrade pev to open it."

@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from pev.evidence.errors import StoreError
-from pev.evidence.store.sql import migrations, named_queries
+from pev.evidence.store.sql import latest_format, migrations, named_queries
 
 QUERIES = named_queries(Path(__file__).with_name("queries.sql"))
 MIGRATIONS = Path(__file__).with_name("migrations")
@@ -50,7 +50,7 @@ def connect_writer(path: Path) -> sqlite3.Connection:
         db.execute("PRAGMA synchronous = FULL")
         db.execute("PRAGMA secure_delete = ON")  # so that what is pruned is gone
         db.execute("PRAGMA temp_store = MEMORY")  # for the undo logs of savepoints
-        if version < len(migrations(MIGRATIONS)):
+        if version < latest_format(MIGRATIONS):
             _migrate(db, path)
         if [type(salt) for (salt,) in db.execute(QUERIES["salt"])] != [bytes]:
             raise StoreError(f"The salt of the store at {path} is lost. Restore it from a backup.")
@@ -96,7 +96,7 @@ def _version(db: sqlite3.Connection, path: Path) -> int:
             f"{path} is some other program's database, and was left untouched. "
             "Set store.url to a new file."
         )
-    if version > (known := len(migrations(MIGRATIONS))):
+    if version > (known := latest_format(MIGRATIONS)):
         raise StoreError(
             f"{path} was written by a newer version of pev (format {version}; this one knows "
             f"{known}), and was left untouched. Upgrade pev to open it."
