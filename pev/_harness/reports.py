@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, AsyncIterator
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -61,25 +61,27 @@ class Reports(Lifecycle):
             found = query(kind, {column: session_id}, from_utc, to_utc, limits.PAGE_DEFAULT, None)
             return replace(found, oldest_first=True)
 
-        async def shown(store: Store, line: trajectory.Line, run_id: str | None) -> trajectory.Line:
-            if not anonymize:
-                return line
-            return trajectory.anonymized(line, store.salt, await _names_around(store, run_id))
-
-        async with self._desk() as desk:
-            await desk.sweep()
-            store = desk.store
+        async def records(store: Store) -> AsyncIterator[tuple[str | None, list[trajectory.Line]]]:
+            """The lines of each record, after the id of its run."""
             turns: Counter[str | None] = Counter()
             async for run in every(store, Run, wanted(Run, "source_session_id")):
-                for line in trajectory.run_lines(run, turns[run.source_session_id]):
-                    yield await shown(store, line, run.id)
+                yield run.id, list(trajectory.run_lines(run, turns[run.source_session_id]))
                 turns[run.source_session_id] += 1
             if include_evidence:
                 async for bundle in every(store, Bundle, wanted(Bundle, "source_session_id")):
-                    yield await shown(store, trajectory.bundle_line(bundle), bundle.run_id)
+                    yield bundle.run_id, [trajectory.bundle_line(bundle)]
             if include_governance:
                 async for entry in every(store, LedgerEntry, wanted(LedgerEntry, "session_id")):
-                    yield await shown(store, trajectory.ledger_line(entry), entry.run_id)
+                    yield entry.run_id, [trajectory.ledger_line(entry)]
+
+        async with self._desk() as desk:
+            await desk.sweep()
+            async for run_id, lines in records(desk.store):
+                if anonymize:
+                    names = await _names_around(desk.store, run_id)
+                    lines = [trajectory.anonymized(line, desk.store.salt, names) for line in lines]
+                for line in lines:
+                    yield line
 
     async def overview(self, hours: float = 24) -> Overview:
         """Outcomes over time, the tools that fail verification, and how long approvals wait."""
