@@ -3,6 +3,7 @@
 from aiohttp import web
 
 from pev.evidence import Run
+from pev.evidence.records.runs import has_empty_undo
 from pev.server._bodies import Decision, Resolution, UndoRequest
 from pev.server._replies import Listing, OneRun, RunChanged
 from pev.server._route import Ask
@@ -58,7 +59,7 @@ async def rollback(ask: Ask[UndoRequest]) -> RunChanged:
     dry = ask.body.dry_run
     run = await ask.harness.rollback(ask.id, by=ask.by, reason=ask.body.reason, dry_run=dry)
     message = "It can be undone. Nothing was changed." if dry else "Undone."
-    if run.kind == "call" and run.undo and not (run.undo.steps or run.undo.function):
+    if has_empty_undo(run):
         message += " There is nothing to put back."
     return RunChanged(run=run, message=message)
 

@@ -199,3 +199,8 @@ class Run(Attributed, frozen=True, kw_only=True):
     @property
     def has_secrets(self) -> bool:
         return any(note.form == "redacted" for note in self.argument_fidelity.values())
+
+
+def has_empty_undo(run: Run) -> bool:
+    """Never true of a plan, whose record does not say whether its steps had rollback functions."""
+    return run.kind == "call" and run.undo is not None and not (run.undo.steps or run.undo.function)

@@ -9,6 +9,7 @@ from pev.cli.options import app_option, by_option, json_option
 from pev.cli.output import print_change, print_json, say, width
 from pev.cli.running import changes
 from pev.cli.show import describe_undo
+from pev.evidence.records.runs import has_empty_undo
 from pev.terminal import count
 
 
@@ -72,9 +73,7 @@ def _is_undone(run: Run) -> bool:
 
 
 def _is_empty(run: Run) -> bool:
-    """A plan's record does not say whether its steps had rollback functions."""
-    undo = run.undo if run.kind == "call" and _is_undone(run) else None
-    return undo is not None and not (undo.steps or undo.function)
+    return _is_undone(run) and has_empty_undo(run)
 
 
 def _report(run: Run) -> Iterator[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from pev import Settings
+from pev.evidence.files.manifests import is_within
 from pev.evidence.limits import HOOK_GUARD_PATHS
 
 _STORE = "part of pev's store"
@@ -69,21 +70,21 @@ class Places:
     def filling(self, folder: str, source: str) -> Iterator[str]:
         """For a command that puts the contents of `source` into `folder`."""
         for form in _forms(folder):
-            inside = [path for path in self._what if _is_within(path, form)]
+            inside = [path for path in self._what if is_within(path, form)]
             brought = [p for p in inside if os.path.lexists(Path(source, os.path.relpath(p, form)))]
             yield from self._above(folder, brought)
 
     def _above(self, folder: str, paths: Iterable[str]) -> Iterator[str]:
         forms = _forms(folder)
         for path in paths:
-            if any(_is_within(path, form) for form in forms):
+            if any(is_within(path, form) for form in forms):
                 yield f"The agent may not change {folder}, since {path} is {self._what[path]}."
 
     def _find(self, path: str) -> str | None:
         for form in _forms(path):
             if what := self._files.get(_identity(form) or (0, 0)):
                 return what
-            if around := [place for place in self._what if _is_within(form, place)]:
+            if around := [place for place in self._what if is_within(form, place)]:
                 return self._what[max(around, key=len)]
             folder, name = os.path.split(form.lower())
             if os.path.basename(folder) == ".claude" and name in _PROJECT_FILES:
@@ -116,10 +117,6 @@ def _forms(path: str | Path) -> list[str]:
     link = os.path.normpath(os.path.join(os.path.realpath(folder), name))
     forms = (os.path.realpath(text), link, os.path.abspath(text))
     return list(dict.fromkeys(map(os.path.normcase, forms)))
-
-
-def _is_within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
 
 
 def _encodable(text: str) -> bool:
