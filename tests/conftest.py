@@ -1,4 +1,3 @@
-import asyncio
 import json
 import subprocess
 import sys
@@ -6,12 +5,11 @@ import textwrap
 from contextlib import AsyncExitStack
 
 import pytest
-from click.testing import CliRunner
 from hypothesis import settings
 from hypothesis.internal.conjecture import providers
 
 import pev
-from pev.cli import main
+from tests import support
 from tests.postgres.plugin import (  # noqa: F401
     cluster,
     postgres_installed,
@@ -38,17 +36,7 @@ def _own_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def cli():
-    """Run `pev` in this process, on a thread, and check its exit status."""
-
-    async def invoke(*args, status=0):
-        result = await asyncio.to_thread(
-            CliRunner().invoke, main, list(map(str, args)), catch_exceptions=False
-        )
-        assert result.exit_code == status, result.output
-        assert "fault in pev" not in result.stderr
-        return result
-
-    return invoke
+    return support.cli
 
 
 @pytest.fixture

@@ -9,6 +9,9 @@ import time
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
+
+from pev.cli import main
 
 ROOT = Path(__file__).parent.parent
 
@@ -46,6 +49,20 @@ async def until(condition, seconds=30):
             return value
         assert time.monotonic() < deadline, "the condition never came true"
         await asyncio.sleep(0.02)
+
+
+async def cli(*args, status=0):
+    """Run `pev` in this process, on a thread, and check its exit status."""
+    result = await asyncio.to_thread(
+        CliRunner().invoke, main, list(map(str, args)), catch_exceptions=False
+    )
+    assert result.exit_code == status, result.output
+    assert "fault in pev" not in result.stderr
+    return result
+
+
+async def line(process):
+    return (await asyncio.to_thread(process.stdout.readline)).strip()
 
 
 async def run_in(harness, status, **filters):

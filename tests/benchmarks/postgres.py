@@ -10,6 +10,7 @@ import time
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 
 import pev
+from tests.benchmarks.subjects import dbos_at
 from tests.postgres.cluster import find_programs, running
 
 PROCESSES = (1, 2, 4)
@@ -36,27 +37,8 @@ async def pev_subject(url):
         yield call
 
 
-@asynccontextmanager
-async def dbos_subject(url):
-    from dbos import DBOS
-
-    config = {"name": "bench", "system_database_url": url, "log_level": "ERROR"}
-    DBOS(config={**config, "executor_id": str(os.getpid())})
-
-    @DBOS.step()
-    async def noop(n):
-        return n
-
-    @DBOS.workflow()
-    async def workflow(n):
-        return await noop(n)
-
-    async def call(n):
-        assert await workflow(n) == n
-
-    DBOS.launch()
-    yield call
-    await asyncio.to_thread(DBOS.destroy)
+def dbos_subject(url):
+    return dbos_at(url, executor_id=str(os.getpid()))
 
 
 # For each: its code, its database role, and how its database counts the calls that it completed.

@@ -88,14 +88,17 @@ async def langgraph_subject(folder):
         yield call
 
 
-@asynccontextmanager
-async def dbos_subject(folder):
-    from dbos import DBOS
-
+def dbos_subject(folder):
     with closing(sqlite3.connect(folder / "dbos.db")) as db:
         db.execute("PRAGMA journal_mode=WAL")
-    url = f"sqlite:///{folder / 'dbos.db'}"
-    DBOS(config={"name": "bench", "system_database_url": url, "log_level": "ERROR"})
+    return dbos_at(f"sqlite:///{folder / 'dbos.db'}")
+
+
+@asynccontextmanager
+async def dbos_at(url, **config):
+    from dbos import DBOS
+
+    DBOS(config={"name": "bench", "system_database_url": url, "log_level": "ERROR", **config})
 
     @DBOS.step()
     async def noop(n):

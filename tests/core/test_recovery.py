@@ -12,7 +12,7 @@ import anyio
 import pytest
 
 import pev
-from tests.support import last_run, run_in, until
+from tests.support import last_run, line, run_in, until
 
 AGENT = """
     import asyncio, os, sys, time, pev
@@ -50,10 +50,6 @@ AGENT = """
 
 def effects():
     return len(Path("effects").read_text()) if Path("effects").exists() else 0
-
-
-async def line(process):
-    return (await asyncio.to_thread(process.stdout.readline)).strip()
 
 
 def kill(process):

@@ -49,10 +49,6 @@ async def refusal(*args):
     return said
 
 
-async def line(process):
-    return (await asyncio.to_thread(process.stdout.readline)).strip()
-
-
 @contextmanager
 def no_file_past(size):
     """Within this, no file of this process can be written past `size` bytes."""

@@ -8,8 +8,8 @@ import aiohttp
 import pytest
 
 import pev
-from tests.faults.support import charge, effects, line
-from tests.support import ROOT, last_run, until
+from tests.faults.support import charge, effects
+from tests.support import ROOT, last_run, line, until
 
 FORKS = """
     import asyncio, json, os, signal, sys

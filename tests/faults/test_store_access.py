@@ -10,8 +10,8 @@ import pytest
 
 import pev
 from pev.evidence.store.sqlite import schema
-from tests.faults.support import charge, cli, effects, line, park, refusal
-from tests.support import ROOT, last_run, run_in
+from tests.faults.support import charge, cli, effects, park, refusal
+from tests.support import ROOT, last_run, line, run_in
 
 
 @contextmanager

@@ -10,8 +10,8 @@ import pytest
 
 import pev
 from pev.evidence.store.sqlite.store import SqliteStore
-from tests.faults.support import charge, cli, effects, line, park, refusal
-from tests.support import last_run, run_in, until
+from tests.faults.support import charge, cli, effects, park, refusal
+from tests.support import last_run, line, run_in, until
 
 DAY = timedelta(days=1)
 

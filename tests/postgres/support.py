@@ -1,10 +1,7 @@
 import asyncio
 from contextlib import asynccontextmanager, suppress
 
-from click.testing import CliRunner
-
 import pev
-from pev.cli import main
 from pev.evidence import Event
 
 
@@ -18,13 +15,6 @@ def harness_at(url, **keys):
 async def put(store, *records, **options):
     event = Event(kind="test", subject=records[0].id, at_utc=store.now())
     await store.commit(event, records, **options)
-
-
-async def cli(*args, status=0):
-    result = await asyncio.to_thread(CliRunner().invoke, main, args, catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    assert "fault in pev" not in result.stderr
-    return result
 
 
 class Relay:

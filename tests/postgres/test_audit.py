@@ -9,9 +9,9 @@ import pytest
 import pev
 from pev.evidence.store.tables import KINDS
 from tests.postgres.cluster import free_port
-from tests.postgres.support import cli, harness_at
+from tests.postgres.support import harness_at
 from tests.proofs.support import Story, faults
-from tests.support import last_run, until
+from tests.support import cli, last_run, until
 
 EDITS = {
     "text": "{0} = coalesce({0}, '') || ' '",

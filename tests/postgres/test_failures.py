@@ -12,9 +12,9 @@ import pytest
 
 from pev.cli.running import every
 from tests.postgres.cluster import running
-from tests.postgres.support import cli, harness_at
+from tests.postgres.support import harness_at
 from tests.server.support import RUNS, Client
-from tests.support import until
+from tests.support import cli, until
 
 WORKER = Path(__file__).with_name("worker.py")
 LEASE = {"leaseSeconds": 2}

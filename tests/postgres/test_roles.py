@@ -15,9 +15,9 @@ from pev.evidence import Event, LedgerEntry
 from pev.evidence.records.access import Token
 from pev.evidence.store import Forbidden
 from pev.evidence.store.tables import to_rows
-from tests.postgres.support import cli, harness_at
+from tests.postgres.support import harness_at
 from tests.proofs.support import Story
-from tests.support import last_run, run_in
+from tests.support import cli, last_run, run_in
 
 RULES = [{"tool": "tidy", "effect": "allow"}, {"tool": "wipe", "effect": "deny"}]
 
