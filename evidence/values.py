@@ -86,15 +86,30 @@ def record_result(value: Any, redactor: Redactor) -> tuple[Any, Fidelity | None]
     return shown, note
 
 
+class VarKeyword(msgspec.Struct, frozen=True):
+    """A function's `**` parameter, which collects each argument that has no parameter."""
+
+    name: str
+    other_parameters: frozenset[str]
+
+
 class Secrecy(msgspec.Struct, frozen=True):
     """What a tool's author says of its arguments, by name in any letter case."""
 
     secret: Collection[str] = ()
     not_secret: Collection[str] = ()
+    var_keyword: VarKeyword | None = None
 
     def says(self, name: str) -> bool | None:
+        """What is said of the argument itself, or else of the `**` parameter that collects it."""
+        said = self._names(name.removeprefix("**"))
+        if said is None and self.var_keyword and name not in self.var_keyword.other_parameters:
+            return self._names(self.var_keyword.name)
+        return said
+
+    def _names(self, name: str) -> bool | None:
         for names, answer in ((self.secret, True), (self.not_secret, False)):
-            if any(name.casefold() == other.casefold() for other in names):
+            if names and any(name.casefold() == other.casefold() for other in names):
                 return answer
         return None
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import pev
 from pev.evidence.redaction import MASK, Redactor, is_secret_name, redact
-from pev.evidence.values import record_text, record_value
+from pev.evidence.values import Secrecy, VarKeyword, record_text, record_value
 from tests.support import last_run, stored_bytes
 
 DUMMY = "Zq8dummy7value0123456789abcdefABCDEF"
@@ -235,3 +235,9 @@ def test_text_that_is_too_costly_to_search_is_masked_whole():
     alike = Redactor("a" * size + "b" for size in range(4, 500))
     assert alike("start aaaaab end") == f"start {MASK} end"
     assert alike("start " + "a" * 5000 + " aaaaab").endswith(f"a{MASK}")
+
+
+def test_what_is_said_of_a_var_keyword_parameter_holds_for_all_that_it_collects():
+    secrecy = Secrecy(["login"], ["user"], VarKeyword("login", frozenset(["host"])))
+    said = {name: secrecy.says(name) for name in ("host", "pin", "user", "**host", "login")}
+    assert said == {"host": None, "pin": True, "user": False, "**host": True, "login": True}
