@@ -21,6 +21,7 @@ __all__ = [
     "file_absent",
     "file_changed",
     "file_contains",
+    "file_equals",
     "file_exists",
     "file_has_digest",
     "http_responds",
@@ -47,8 +48,13 @@ def file_changed(path: _Path) -> CheckFunction:
 
 
 def file_contains(path: _Path, text: str) -> CheckFunction:
-    """The file at `path` holds `text`, as UTF-8."""
+    """`text` is somewhere in the file at `path`, as UTF-8."""
     return files.FileContains(template(path), text)
+
+
+def file_equals(path: _Path, text: str) -> CheckFunction:
+    """The file at `path` holds `text`, as UTF-8, and nothing else."""
+    return files.FileEquals(template(path), text)
 
 
 def file_has_digest(path: _Path, sha256: str | Sequence[str]) -> CheckFunction:

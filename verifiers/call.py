@@ -90,7 +90,12 @@ def safe_word(call: Call, word: str) -> str:
 
 def quoted(call: Call, text: str, path: str = "") -> str:
     """A short excerpt. It is redacted first, since a cut could leave half of a secret."""
-    return f'"{summarize(safe_text(call, text, path), _QUOTED_CHARS).translate(_ONE_LINE)}"'
+    return one_line(summarize(safe_text(call, text, path), _QUOTED_CHARS))
+
+
+def one_line(text: str) -> str:
+    """Text that is already redacted, in quotes and with its line breaks spelled out."""
+    return f'"{text.translate(_ONE_LINE)}"'
 
 
 class RecordedCall(Call):

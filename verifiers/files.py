@@ -8,12 +8,15 @@ from msgspec.structs import replace
 
 from pev.evidence.files.blobs import chunks_of
 from pev.evidence.records.bundles import Check
-from pev.verifiers.call import Call, quoted, safe_word
+from pev.verifiers.call import Call, one_line, quoted, safe_text, safe_word
 from pev.verifiers.callbacks import call_back
 from pev.verifiers.effect import EffectCheck, under, verdict
 from pev.verifiers.templates import fill, fill_path
 
 _EXCERPT_BYTES = 64 * 1024
+_CONTEXT_CHARS = 30
+_ALIKE_CHARS = 100
+"""Texts that share a longer start would look the same if each were quoted from its beginning."""
 
 
 class _FileCheck(EffectCheck, frozen=True):
@@ -65,30 +68,46 @@ class FileChanged(_FileCheck, frozen=True, tag="file_changed"):
 
 
 class FileContains(_FileCheck, frozen=True, tag="file_contains"):
-    """The file at `path` holds `text`, as UTF-8."""
+    """`text` is somewhere in the file at `path`, as UTF-8."""
 
     text: str
 
     def _judge(self, path: str, call: Call) -> Check:
         text = fill(self.text, call)
         expected = f"{path} to contain {quoted(call, text, path)}"
-        if not _is_there(path, follow=True):
-            return verdict(False, expected, "that the file is missing")
-        if not os.path.isfile(path):
-            return verdict(False, expected, "that it is not a file")
-        spellings = {text, text.replace("\n", os.linesep)}
-        needles = [spelling.encode(errors="surrogateescape") for spelling in spellings]
+        if lack := _lack_of_file(path):
+            return verdict(False, expected, lack)
+        needles = _spellings(text)
         overlap = max(map(len, needles))
-        start = window = b""
+        window = b""
         for chunk in chunks_of(os.path.realpath(path)):
-            start = start or chunk[:_EXCERPT_BYTES]
             window = window[-overlap:] + chunk
             if any(needle in window for needle in needles):
                 return verdict(True, expected, "")
-        # Where a secret should be, there is likely an older one.
-        is_secret = safe_word(call, text) != text
-        found = "other content" if is_secret else quoted(call, start.decode(errors="replace"), path)
+        start = _start_of(path, overlap + _EXCERPT_BYTES).decode(errors="replace")
+        if len(text) > _ALIKE_CHARS and start.startswith(text[:_ALIKE_CHARS]):
+            found = _difference(call, path, text, start)
+        else:
+            found = "other content" if _is_secret(call, text) else quoted(call, start, path)
         return verdict(not text, expected, found)
+
+
+class FileEquals(_FileCheck, frozen=True, tag="file_equals"):
+    """The file at `path` holds `text`, as UTF-8, and nothing else."""
+
+    text: str
+
+    def _judge(self, path: str, call: Call) -> Check:
+        text = fill(self.text, call)
+        expected = f"{path} to hold exactly {quoted(call, text, path)}"
+        if lack := _lack_of_file(path):
+            return verdict(False, expected, lack)
+        spellings = _spellings(text)
+        start = _start_of(path, max(map(len, spellings)) + _EXCERPT_BYTES)
+        if start in spellings:
+            return verdict(True, expected, "")
+        found = _difference(call, path, text, start.decode(errors="replace"))
+        return verdict(False, expected, found)
 
 
 class FileHasDigest(_FileCheck, frozen=True, tag="file_has_digest"):
@@ -100,12 +119,63 @@ class FileHasDigest(_FileCheck, frozen=True, tag="file_has_digest"):
         given = (self.sha256,) if isinstance(self.sha256, str) else self.sha256
         wanted = [fill(digest, call).lower() for digest in given]
         expected = f"{path} to hold exactly what was asked for"
-        if not _is_there(path, follow=True):
-            return verdict(False, expected, "that the file is missing")
-        if not os.path.isfile(path):
-            return verdict(False, expected, "that it is not a file")
+        if lack := _lack_of_file(path):
+            return verdict(False, expected, lack)
         hasher = hashlib.sha256()
         for chunk in chunks_of(os.path.realpath(path)):
             hasher.update(chunk)
         found = f"other content, of {os.path.getsize(path):,} bytes"
         return verdict(hasher.hexdigest() in wanted, expected, found)
+
+
+def _lack_of_file(path: str) -> str | None:
+    if not _is_there(path, follow=True):
+        return "that the file is missing"
+    return None if os.path.isfile(path) else "that it is not a file"
+
+
+def _spellings(text: str) -> set[bytes]:
+    """The text as a file holds it, if written in binary mode or in this system's text mode."""
+    return {
+        spelling.encode(errors="surrogateescape")
+        for spelling in (text, text.replace("\n", os.linesep))
+    }
+
+
+def _start_of(path: str, size: int) -> bytes:
+    start = bytearray()
+    for chunk in chunks_of(os.path.realpath(path)):
+        start += chunk
+        if len(start) >= size:
+            break
+    return bytes(start[:size])
+
+
+def _is_secret(call: Call, text: str) -> bool:
+    """If so the file is not quoted: it is likely to hold an older secret, or a part of this one."""
+    return safe_word(call, text) != text
+
+
+def _difference(call: Call, path: str, wanted: str, found: str) -> str:
+    """Where `found` first departs from `wanted`, with an excerpt of each."""
+    line = wanted.count("\n", 0, _shared(wanted, found)) + 1
+    # Each side is redacted whole, since an excerpt could start in the middle of a secret.
+    wanted_shown, found_shown = safe_text(call, wanted, path), safe_text(call, found, path)
+    if wanted_shown == found_shown or _is_secret(call, wanted):
+        return f"other content from line {line:,} on"
+    at = _shared(wanted_shown, found_shown)
+
+    def excerpt(text: str) -> str:
+        start, end = max(0, at - _CONTEXT_CHARS), at + 2 * _CONTEXT_CHARS
+        return one_line("..." * (start > 0) + text[start:end] + "..." * (end < len(text)))
+
+    how = "differs on"
+    if at in (len(found_shown), len(wanted_shown)):
+        how = "ends early, on" if at == len(found_shown) else "goes on too long, from"
+    return f"{excerpt(found_shown)} in place of {excerpt(wanted_shown)}: it {how} line {line:,}"
+
+
+def _shared(one: str, other: str) -> int:
+    """How many characters the two start with in common."""
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))

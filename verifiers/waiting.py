@@ -16,7 +16,14 @@ from pev.verifiers.call import Call, Unavailable
 from pev.verifiers.callbacks import call_back, name_of
 from pev.verifiers.command import CommandSucceeds
 from pev.verifiers.effect import EffectCheck
-from pev.verifiers.files import FileAbsent, FileChanged, FileContains, FileExists, FileHasDigest
+from pev.verifiers.files import (
+    FileAbsent,
+    FileChanged,
+    FileContains,
+    FileEquals,
+    FileExists,
+    FileHasDigest,
+)
 from pev.verifiers.http import HttpResponds
 from pev.verifiers.result import ResultIs
 from pev.verifiers.sqlite import SqliteReturns
@@ -27,6 +34,7 @@ _Immediate = (
     | FileAbsent
     | FileChanged
     | FileContains
+    | FileEquals
     | FileHasDigest
     | CommandSucceeds
     | HttpResponds

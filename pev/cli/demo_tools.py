@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pev
-from pev.verifiers import file_absent, file_contains
+from pev.verifiers import file_absent, file_contains, file_equals
 
 ORDERS = Path("orders.txt")
 
@@ -20,7 +20,7 @@ class Tools:
             success_criteria="{path} holds the text",
             writes=["path"],
             content="text",
-            verify=[file_contains("{path}", "{text}")],
+            verify=[file_equals("{path}", "{text}")],
         )
         async def write_file(path: str, text: str) -> str:
             Path(path).write_text(text)
@@ -41,7 +41,7 @@ class Tools:
             goal="Save the report as {path}",
             success_criteria="{path} holds the report",
             writes=["path"],
-            verify=[file_contains("{path}", "{text}")],
+            verify=[file_equals("{path}", "{text}")],
         )
         async def save_report(path: str, text: str) -> str:
             return f"Saved {path}"

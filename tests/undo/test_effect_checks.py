@@ -19,6 +19,7 @@ from pev.verifiers import (
     file_absent,
     file_changed,
     file_contains,
+    file_equals,
     file_exists,
     file_has_digest,
     http_responds,
@@ -74,6 +75,53 @@ async def test_file_checks(harness, check, status, said):
     os.mkfifo("pipe")
     found = await outcome(harness, check, {"text": "{other}", "other": "boom"})
     assert found.status == status and said in found.summary
+
+
+LONG = "".join(f"line {number}\n" for number in range(150))
+
+
+@pytest.mark.parametrize(
+    ("held", "text", "status", "said"),
+    [
+        ("é\n", "é\n", "passed", "to hold exactly"),
+        ("", "", "passed", "to hold exactly"),
+        ("a\nb\n", "a\n", "failed", r'"a\nb\n" in place of "a\n": it goes on too long'),
+        ("old", "", "failed", "goes on too long"),
+        ("a\r\n", "a\n", "failed", r'"a\r\n" in place of "a\n": it differs on line 1'),
+        (LONG[:-9], LONG, "failed", r'148\nline 149\n": it ends early, on line 150'),
+        (LONG.replace("e 99", "e 9"), LONG, "failed", "differs on line 100"),
+        (b"\xff", "\ufffd", "failed", "other content from line 1"),
+        (None, "", "failed", "missing"),
+    ],
+    ids=range(9),
+)
+async def test_file_equals(harness, held, text, status, said):
+    if held is not None:
+        put("f", held)
+    found = await outcome(harness, file_equals("f", "{text}"), {"text": text})
+    assert found.status == status and said in found.summary
+    again = await harness.verify((await last_run(harness)).id)
+    assert again.verification.checks[-1].status == status
+
+
+async def test_a_long_text_that_a_file_nearly_contains_is_shown_where_it_differs(harness):
+    put("f", LONG[:-9])
+    found = await outcome(harness, file_contains("f", "{text}"), {"text": LONG})
+    assert "ends early, on line 150" in found.summary
+
+
+async def test_the_place_of_a_difference_gives_no_secret_away(harness, tmp_path):
+    put("f", "pin zx9911-old")
+    found = await outcome(
+        harness, file_equals("f", "pin {pin}"), {"pin": "zx9911-new"}, secret="pin"
+    )
+    assert found.status == "failed" and "line 1" in found.summary
+    put("g", f"password='{'qv77' * 30}' a")
+    found = await outcome(
+        harness, file_equals("g", "{text}"), {"text": f"password='{'qv77' * 30}' b"}
+    )
+    assert found.status == "failed"
+    assert b"zx9911" not in stored_bytes(tmp_path) and b"qv77" not in stored_bytes(tmp_path)
 
 
 @pytest.mark.parametrize(("text", "status"), [("new", "passed"), ("old", "failed")])
