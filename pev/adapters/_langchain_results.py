@@ -19,7 +19,7 @@ from pev.adapters._body import ToolError
 from pev.adapters._values import jsonable, pack, pack_plain, unpack
 
 
-class Witness:
+class ResultCapture:
     """Sees a tool's result before it is turned into text, and its error before it is handled."""
 
     def __init__(self, tool: BaseTool) -> None:

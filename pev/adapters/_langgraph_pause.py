@@ -17,14 +17,14 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt, interrupt
 
 import pev
-from pev.adapters._gate import Gate, Parked, ToolCall, is_request
+from pev.adapters._governor import Governor, Parked, ToolCall, is_request
 
 _lock = threading.Lock()
 _in_flight: dict[int, set[asyncio.Event]] = {}
 
 
 @asynccontextmanager
-async def outlasting_siblings(config: RunnableConfig) -> AsyncIterator[None]:
+async def wait_for_siblings(config: RunnableConfig) -> AsyncIterator[None]:
     """Hold an interrupt back until the node's other calls have ended or paused too.
 
     An async ToolNode pauses at its first interrupt and abandons the rest, which would lose their
@@ -48,11 +48,13 @@ async def outlasting_siblings(config: RunnableConfig) -> AsyncIterator[None]:
             del _in_flight[key]
 
 
-async def take_answer(gate: Gate, call: ToolCall, config: RunnableConfig) -> pev.Decision | None:
+async def take_answer(
+    governor: Governor, call: ToolCall, config: RunnableConfig
+) -> pev.Decision | None:
     pad = _scratchpad(config)
     if pad is None or (not pad.resume and pad.get_null_resume(False) is None):
         return None
-    runs = await gate.runs(call)
+    runs = await governor.runs(call)
     if not runs:
         return None
     ids = [run.id for run in runs]

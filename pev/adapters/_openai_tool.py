@@ -18,7 +18,8 @@ from agents.util._approvals import evaluate_function_tool_approval
 
 import pev
 from pev.adapters._body import Ran, TimedOut, ToolError, ToolPaused
-from pev.adapters._gate import Gate, Parked, Replayed, Told, ToolCall
+from pev.adapters._governor import Governor, Parked, Replayed, ToolCall
+from pev.adapters._replies import Reply
 from pev.adapters._values import as_validated, by_model
 
 BY = "openai-agents"
@@ -29,9 +30,9 @@ _errors: ContextVar[list[Exception] | None] = ContextVar("pev.openai_errors", de
 
 
 class GovernedTool:
-    def __init__(self, tool: FunctionTool, gate: Gate, batch_size: BatchSize) -> None:
+    def __init__(self, tool: FunctionTool, governor: Governor, batch_size: BatchSize) -> None:
         self._tool = tool
-        self._gate = gate
+        self._governor = governor
         self._batch_size = batch_size
         self._function = getattr(tool, "__wrapped__", None)
 
@@ -39,7 +40,7 @@ class GovernedTool:
         governed = copy.copy(self._tool)
         governed.on_invoke_tool = self._on_invoke
         governed.timeout_seconds = None  # it would count the wait for approval
-        if callable(governed.needs_approval) or not self._gate.wait:
+        if callable(governed.needs_approval) or not self._governor.wait:
             governed.needs_approval = self._needs_approval
         if server := self._tool._mcp_server_ref and self._tool._mcp_server_ref():
             _ErrorFlag.install(server)
@@ -50,7 +51,7 @@ class GovernedTool:
 
     def _call(self, context: RunContextWrapper[Any], arguments: str, id: str) -> ToolCall:
         # needs_approval is not shown the run's config, and must name the same session.
-        config = getattr(context, "run_config", None) if self._gate.wait else None
+        config = getattr(context, "run_config", None) if self._governor.wait else None
         return ToolCall(
             self._tool.qualified_name,
             self._function,
@@ -75,10 +76,10 @@ class GovernedTool:
         arguments = json.dumps(params)
         # The SDK's own evaluation, which also asks when validation would change the arguments.
         own = await evaluate_function_tool_approval(self._tool, context, arguments, id)
-        if not self._gate.wait:
+        if not self._governor.wait:
             # If the store is failing, the call goes on to _on_invoke, which refuses it.
             with suppress(pev.PevError):
-                if await self._gate.request(self._call(context, arguments, id)):
+                if await self._governor.request(self._call(context, arguments, id)):
                     return True
         return own.outcome != "invoke"
 
@@ -86,17 +87,17 @@ class GovernedTool:
         async def invoke(_: Mapping[str, Any]) -> Ran:
             return await self._run(context, arguments)
 
-        gate, id = self._gate, context.tool_call_id
-        approved = not gate.wait and context.is_tool_approved(self._tool.qualified_name, id)
+        governor, id = self._governor, context.tool_call_id
+        approved = not governor.wait and context.is_tool_approved(self._tool.qualified_name, id)
         answer = pev.Decision(True, BY) if approved else None
-        match await gate.run(self._call(context, arguments, id), invoke, answer):
+        match await governor.run(self._call(context, arguments, id), invoke, answer):
             case Ran() as ran:
                 return ran.deliver()
             case Replayed(recorded):
                 return recorded
-            case Parked() | Told() as told:
+            case Parked() | Reply() as reply:
                 _exempt_from_schema(context)
-                return told.text
+                return reply.text
 
     async def _run(self, context: ToolContext[Any], arguments: str) -> Ran:
         tool, errors = self._tool, list[Exception]()

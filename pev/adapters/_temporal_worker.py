@@ -36,13 +36,15 @@ def activities(harness: pev.Harness, *tools: Callable[..., Any]) -> list[Activit
         raise TypeError(f"Give a pev.Harness first, not {type(harness).__name__}.")
     if not tools:
         raise TypeError("Give the tools too: activities(harness, first_tool, second_tool).")
-    served: dict[str, _Served] = {}
+    served: dict[str, _ToolActivities] = {}
     for tool in tools:
-        one = _Served(harness, tool)
+        one = _ToolActivities(harness, tool)
         if served.setdefault(tool.__name__, one) is not one:
             raise ValueError(f"Two tools' functions are named {tool.__name__}. Rename one.")
 
-    def step(name: str, method: Callable[[_Served, dict[str, Any]], Awaitable[Any]]) -> Activity:
+    def step(
+        name: str, method: Callable[[_ToolActivities, dict[str, Any]], Awaitable[Any]]
+    ) -> Activity:
         @activity.defn(name=name)
         async def run(*given: Any) -> Any:
             message = _message(given)
@@ -61,14 +63,14 @@ def activities(harness: pev.Harness, *tools: Callable[..., Any]) -> list[Activit
         return run
 
     return [
-        *(step(name, _Served.call) for name in served),
-        step(APPROVAL, _Served.require_decision),
-        step(WITHDRAW, _Served.withdraw),
+        *(step(name, _ToolActivities.call) for name in served),
+        step(APPROVAL, _ToolActivities.require_decision),
+        step(WITHDRAW, _ToolActivities.withdraw),
         _origin,
     ]
 
 
-class _Served:
+class _ToolActivities:
     def __init__(self, harness: pev.Harness, tool: Callable[..., Any]) -> None:
         self._signature = signature_of(tool)
         if self._signature.parameters.keys() != inspect.signature(tool).parameters.keys():

@@ -16,12 +16,13 @@ with needs_extra("adk"):
     from google.adk.tools.tool_context import ToolContext
 
 from pev.adapters._body import Ran, ToolError, ToolPaused
-from pev.adapters._gate import Gate, Parked, Replayed, Told, ToolCall
+from pev.adapters._governor import Governor, Parked, Replayed, ToolCall
+from pev.adapters._replies import Reply
 from pev.adapters._values import as_validated
 
 __all__ = ["PevPlugin"]
 
-_calls: WeakKeyDictionary[ToolContext, tuple[BaseTool, Gate]] = WeakKeyDictionary()
+_calls: WeakKeyDictionary[ToolContext, tuple[BaseTool, Governor]] = WeakKeyDictionary()
 _inside_tool = ContextVar("pev.adk_inside_tool", default=False)
 
 
@@ -33,19 +34,19 @@ class PevPlugin(BasePlugin):
 
     def __init__(self, harness: pev.Harness, *, wait: bool = True) -> None:
         super().__init__(name="pev")
-        self._gate = Gate(harness, wait)
+        self._governor = Governor(harness, wait)
 
     async def before_tool_callback(
         self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: ToolContext
     ) -> None:
         # Callbacks that come after this one can rewrite the arguments, answer in the tool's
         # place or hide its error. Only run_async sees the call as it is made.
-        if self._gate.enabled:
-            _Seam.install(tool)
-            _calls[tool_context] = (tool, self._gate)
+        if self._governor.enabled:
+            _RunAsyncWrapper.install(tool)
+            _calls[tool_context] = (tool, self._governor)
 
 
-class _Seam:
+class _RunAsyncWrapper:
     """Stands in for one tool's `run_async`. It passes on any call that no plugin announced."""
 
     def __init__(self, tool: BaseTool, own: Any) -> None:
@@ -75,7 +76,7 @@ class _Seam:
             return await self._own(args=args, tool_context=context)
         return await type(self._tool).run_async(self._tool, args=args, tool_context=context)
 
-    async def _govern(self, gate: Gate, args: dict[str, Any], context: ToolContext) -> Any:
+    async def _govern(self, governor: Governor, args: dict[str, Any], context: ToolContext) -> Any:
         async def invoke(_: Mapping[str, Any]) -> Ran:
             token = _inside_tool.set(True)
             try:
@@ -98,7 +99,7 @@ class _Seam:
             # ADK shows the host one request for each call, and none from inside an AgentTool.
             can_pause=context.tool_confirmation is None and not _inside_tool.get(),
         )
-        match await gate.run(call, invoke, None if gate.wait else _answer(context)):
+        match await governor.run(call, invoke, None if governor.wait else _answer(context)):
             case Ran() as ran:
                 return ran.deliver()
             case Replayed(recorded):
@@ -108,8 +109,8 @@ class _Seam:
                 context.request_confirmation(hint=hint.strip(), payload=parked.request)
                 context.actions.skip_summarization = True
                 return {"error": f"The call is pending approval as run {parked.run.id}."}
-            case Told() as told:
-                return {"result" if told.succeeded else "error": told.text}
+            case Reply() as reply:
+                return {"result" if reply.kind == "succeeded" else "error": reply.text}
 
 
 def _arguments(tool: BaseTool, args: dict[str, Any]) -> Mapping[str, Any]:

@@ -17,9 +17,10 @@ with needs_extra("langchain"):
     from pydantic import BaseModel
 
 from pev.adapters._body import Invoke, Ran, ToolPaused
-from pev.adapters._gate import Gate, Parked, Replayed, Told, ToolCall
-from pev.adapters._langchain_results import Witness, replay
-from pev.adapters._langgraph_pause import outlasting_siblings, pause, take_answer
+from pev.adapters._governor import Governor, Parked, Replayed, ToolCall
+from pev.adapters._langchain_results import ResultCapture, replay
+from pev.adapters._langgraph_pause import pause, take_answer, wait_for_siblings
+from pev.adapters._replies import Reply
 from pev.adapters._values import as_validated, by_model
 
 __all__ = ["PevMiddleware", "tool_node"]
@@ -33,12 +34,12 @@ class PevMiddleware(AgentMiddleware[Any, Any, Any]):
 
     def __init__(self, harness: pev.Harness, *, wait: bool = True) -> None:
         super().__init__()
-        self._gate = Gate(harness, wait)
+        self._governor = Governor(harness, wait)
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]
     ) -> Any:
-        if not self._gate.enabled or request.tool is None:
+        if not self._governor.enabled or request.tool is None:
             return handler(request)
         entry = _Entry(request, request.tool)
 
@@ -49,12 +50,12 @@ class PevMiddleware(AgentMiddleware[Any, Any, Any]):
                 return entry.left(signal)
 
         _require_no_loop()
-        return asyncio.run(entry.govern(self._gate, invoke))
+        return asyncio.run(entry.govern(self._governor, invoke))
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]
     ) -> Any:
-        if not self._gate.enabled or request.tool is None:
+        if not self._governor.enabled or request.tool is None:
             return await handler(request)
         entry = _Entry(request, request.tool)
 
@@ -64,8 +65,8 @@ class PevMiddleware(AgentMiddleware[Any, Any, Any]):
             except GraphBubbleUp as signal:
                 return entry.left(signal)
 
-        async with outlasting_siblings(request.runtime.config):
-            return await entry.govern(self._gate, invoke)
+        async with wait_for_siblings(request.runtime.config):
+            return await entry.govern(self._governor, invoke)
 
 
 def tool_node(
@@ -89,16 +90,16 @@ class _Entry:
     """One entry of a call into the middleware."""
 
     def __init__(self, request: ToolCallRequest, tool: BaseTool) -> None:
-        self._witness = Witness(tool)
+        self._capture = ResultCapture(tool)
         self._reply: Any = None
         # The original lives in the graph's state, where it could change during the wait.
         self._call = copy.deepcopy(request.tool_call)
-        self.request = request.override(tool_call=self._call, tool=self._witness.tool)
+        self.request = request.override(tool_call=self._call, tool=self._capture.tool)
 
     def returned(self, reply: Any) -> Ran:
         self._reply = reply
-        failure = self._witness.failure(reply, self._call["id"])
-        return Ran(reply, result=self._witness.result(reply), error=failure)
+        failure = self._capture.failure(reply, self._call["id"])
+        return Ran(reply, result=self._capture.result(reply), error=failure)
 
     def left(self, signal: GraphBubbleUp) -> Ran:
         if isinstance(signal, ParentCommand):  # a jump, not a pause: the tool is done
@@ -106,8 +107,8 @@ class _Entry:
             return Ran(raises=signal, result=self._reply)
         return Ran(raises=signal, error=ToolPaused())
 
-    async def govern(self, gate: Gate, invoke: Invoke) -> Any:
-        tool, config = self._witness.tool, self.request.runtime.config
+    async def govern(self, governor: Governor, invoke: Invoke) -> Any:
+        tool, config = self._capture.tool, self.request.runtime.config
         thread = config.get("configurable", {}).get("thread_id")
         call = ToolCall(
             tool.name,
@@ -117,20 +118,22 @@ class _Entry:
             self._call["id"],
             _batch_size(self.request.state, self._call["id"]),
         )
-        answer = None if gate.wait else await take_answer(gate, call, config)
-        match await gate.run(call, invoke, answer, lambda _: self._witness.to_json(self._reply)):
+        answer = None if governor.wait else await take_answer(governor, call, config)
+        match await governor.run(
+            call, invoke, answer, lambda _: self._capture.to_json(self._reply)
+        ):
             case Ran() as ran:
                 return ran.deliver()
             case Replayed(recorded):
                 return replay(recorded, self._call)
             case Parked() as parked:
                 pause(parked, call, config)
-            case Told() as told:
+            case Reply() as reply:
                 return ToolMessage(
-                    told.text,
+                    reply.text,
                     name=self._call["name"],
                     tool_call_id=call.id,
-                    status="success" if told.succeeded else "error",
+                    status="success" if reply.kind == "succeeded" else "error",
                 )
 
 

@@ -13,8 +13,9 @@ with needs_extra("openai-agents"):
     from agents._tool_identity import get_function_tool_lookup_key_for_tool
     from agents._tool_invocation import tool_invocation_approval_scope
 
-from pev.adapters._gate import Gate, is_cleared, log
+from pev.adapters._governor import Governor, is_cleared
 from pev.adapters._openai_tool import BY, GovernedTool
+from pev.adapters._replies import log
 
 __all__ = ["govern"]
 
@@ -37,15 +38,15 @@ def govern(agent: AgentT, harness: pev.Harness, *, wait: bool = True) -> AgentT:
     """
     if not isinstance(agent, Agent):
         raise TypeError(f"Give an agents.Agent first, not {type(agent).__name__}.")
-    gate = Gate(harness, wait)
-    if gate.enabled:
-        _Governor(gate).adopt(agent)
+    governor = Governor(harness, wait)
+    if governor.enabled:
+        _Installer(governor).adopt(agent)
     return agent
 
 
-class _Governor:
-    def __init__(self, gate: Gate) -> None:
-        self._gate = gate
+class _Installer:
+    def __init__(self, governor: Governor) -> None:
+        self._governor = governor
 
     def adopt(self, agent: Agent[Any]) -> None:
         """A subclass, as `clone()` would drop an attribute; in place, as others hold the agent."""
@@ -68,8 +69,8 @@ class _Governor:
         self._equip(agent, agent.tools)
 
     def _equip(self, agent: Agent[Any], tools: list[Tool]) -> None:
-        if not isinstance(agent.hooks, _Counter):
-            agent.hooks = _Counter(agent.hooks)
+        if not isinstance(agent.hooks, _Hooks):
+            agent.hooks = _Hooks(agent.hooks)
         for other in _reachable(agent, tools):
             if not hasattr(other, "_pev_base"):
                 self.adopt(other)
@@ -82,8 +83,8 @@ class _Governor:
         copies: list[Tool] = []
         for tool in tools:
             if isinstance(tool, FunctionTool):
-                governed = GovernedTool(tool, self._gate, _batch_size)
-                if not self._gate.wait:
+                governed = GovernedTool(tool, self._governor, _batch_size)
+                if not self._governor.wait:
                     await self._reconcile(agent, tool, governed, context)
                 tool = governed.copy()
             copies.append(tool)
@@ -104,10 +105,10 @@ class _Governor:
             if status is False:
                 reason = context.get_rejection_message(tool.name, id, existing_pending=item)
                 answer = pev.Decision(False, BY, reason)
-            if told := await self._gate.refusal(call, answer):
-                _decide(context, id, item, told.text)
+            if reply := await self._governor.refusal(call, answer):
+                _decide(context, id, item, reply.text)
             elif not status and tool.needs_approval is False:
-                runs = await self._gate.runs(call)
+                runs = await self._governor.runs(call)
                 if runs and runs[0].approval_required and is_cleared(runs[0]):
                     _decide(context, id, item, None)
 
@@ -165,13 +166,13 @@ def _batch_size(context: RunContextWrapper[Any], call_id: str) -> int:
 
 
 def _forward(name: str) -> Any:
-    async def hook(self: "_Counter", *args: Any, **kwargs: Any) -> None:
+    async def hook(self: "_Hooks", *args: Any, **kwargs: Any) -> None:
         await getattr(self.own, name)(*args, **kwargs)
 
     return hook
 
 
-class _Counter(AgentHooks[Any]):
+class _Hooks(AgentHooks[Any]):
     """Counts the calls in each response, and passes everything on to the agent's own hooks."""
 
     def __init__(self, own: AgentHooks[Any] | None) -> None:
@@ -193,5 +194,5 @@ class _Counter(AgentHooks[Any]):
 
 
 for _name in vars(agents.lifecycle.AgentHooksBase):
-    if _name.startswith("on_") and _name not in vars(_Counter):
-        setattr(_Counter, _name, _forward(_name))
+    if _name.startswith("on_") and _name not in vars(_Hooks):
+        setattr(_Hooks, _name, _forward(_name))

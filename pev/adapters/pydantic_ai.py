@@ -26,7 +26,8 @@ with needs_extra("pydantic-ai"):
     from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 
 from pev.adapters._body import Ran, TimedOut, ToolError, ToolPaused
-from pev.adapters._gate import Gate, Parked, Replayed, Told, ToolCall, is_cleared
+from pev.adapters._governor import Governor, Parked, Replayed, ToolCall, is_cleared
+from pev.adapters._replies import Reply
 from pev.adapters._values import pack, pack_plain, unpack
 
 __all__ = ["PevCapability"]
@@ -42,7 +43,7 @@ class PevCapability(AbstractCapability[Any]):
     """
 
     def __init__(self, harness: pev.Harness, *, wait: bool = True) -> None:
-        self._gate = Gate(harness, wait)
+        self._governor = Governor(harness, wait)
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -53,7 +54,7 @@ class PevCapability(AbstractCapability[Any]):
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any] | None:
         # Not wrap_tool_execute: other capabilities rewrite arguments and hide errors inside that.
-        return _Governed(toolset, self._gate) if self._gate.enabled else None
+        return _Governed(toolset, self._governor) if self._governor.enabled else None
 
     async def before_node_run(
         self, ctx: RunContext[Any], *, node: "AgentNode[Any]"
@@ -66,9 +67,9 @@ class PevCapability(AbstractCapability[Any]):
             if isinstance(denial := node.tool_call_results.get(id), ToolDenied):
                 call = await _call_named(ctx, part.tool_name, id)
                 by = (node.tool_call_answered_by or {}).get(id)
-                if told := await self._gate.refusal(call, _no(denial.message, by)):
-                    node.tool_call_results[id] = ToolDenied(told.text)
-                elif (runs := await self._gate.runs(call)) and _overrules(runs[0]):
+                if reply := await self._governor.refusal(call, _no(denial.message, by)):
+                    node.tool_call_results[id] = ToolDenied(reply.text)
+                elif (runs := await self._governor.runs(call)) and _overrules(runs[0]):
                     node.tool_call_results[id] = ToolApproved()
         return node
 
@@ -80,17 +81,17 @@ class PevCapability(AbstractCapability[Any]):
             if isinstance(part, ToolReturnPart) and part.outcome == "denied":
                 call = await _call_named(ctx, part.tool_name, part.tool_call_id)
                 with suppress(pev.StoreError):  # the denial stands, and the request will expire
-                    await self._gate.refusal(call, _no(str(part.content), part.answered_by))
+                    await self._governor.refusal(call, _no(str(part.content), part.answered_by))
         return request_context
 
     @property
     def _parks(self) -> bool:
-        return self._gate.enabled and not self._gate.wait
+        return self._governor.enabled and not self._governor.wait
 
 
 @dataclass
 class _Governed(WrapperToolset[Any]):
-    gate: Gate
+    governor: Governor
 
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
@@ -119,9 +120,9 @@ class _Governed(WrapperToolset[Any]):
             _batch_size(ctx),
         )
         answer = None
-        if ctx.tool_call_approved and not self.gate.wait:
+        if ctx.tool_call_approved and not self.governor.wait:
             answer = pev.Decision(True, getattr(ctx, "_answered_by", None) or _BY)
-        match await self.gate.run(call, invoke, answer, lambda _: _to_json(replies[0])):
+        match await self.governor.run(call, invoke, answer, lambda _: _to_json(replies[0])):
             case Ran() as ran:
                 return ran.deliver()
             case Replayed(recorded):
@@ -129,11 +130,11 @@ class _Governed(WrapperToolset[Any]):
                 return ToolReturn(**value) if kind == "ToolReturn" else value
             case Parked() as parked:
                 raise ApprovalRequired(parked.request)
-            case Told(text, denied=True):
+            case Reply(text, "refused"):
                 return ToolDenied(text)
-            case Told(text, succeeded=True):
+            case Reply(text, "succeeded"):
                 return text
-            case Told(text):
+            case Reply(text):
                 raise ToolFailed(text)
 
 

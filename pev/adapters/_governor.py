@@ -1,6 +1,5 @@
 """What every framework's adapter does with a tool call, between its seam and the harness."""
 
-import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -8,9 +7,8 @@ from typing import Any
 
 import pev
 from pev.adapters._body import Body, Invoke, Ran, TimedOut, ToolPaused
+from pev.adapters._replies import Reply, reply_to
 from pev.adapters._values import jsonable
-
-log = logging.getLogger("pev")
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,13 +23,13 @@ class ToolCall:
     can_pause: bool = True
     """If not, a call that would park waits: nobody would ever come back for it."""
 
-    def leg_id(self, leg: int) -> str:
+    def entry_id(self, entry: int) -> str:
         """A tool that pauses its agent is entered again, and each entry is a run of its own."""
-        return f"{self.id}#{leg}" if self.id and leg > 1 else self.id or ""
+        return f"{self.id}#{entry}" if self.id and entry > 1 else self.id or ""
 
-    def has_leg(self, id: str) -> bool:
-        first, _, leg = id.rpartition("#")
-        return id == self.id or (first == self.id and leg.isdigit())
+    def has_entry(self, id: str) -> bool:
+        first, _, entry = id.rpartition("#")
+        return id == self.id or (first == self.id and entry.isdigit())
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,24 +58,7 @@ class Parked:
         }
 
 
-@dataclass(frozen=True, slots=True)
-class Told:
-    """A sentence that the model gets in place of a result."""
-
-    text: str
-    denied: bool = False
-    succeeded: bool = False
-
-    @classmethod
-    def of(cls, error: pev.RunError) -> "Told":
-        return cls(
-            str(error),
-            denied=isinstance(error, pev.Rejected),
-            succeeded=isinstance(error, pev.AlreadyRan) and error.run.status == "verified",
-        )
-
-
-Ending = Ran | Replayed | Parked | Told
+Ending = Ran | Replayed | Parked | Reply
 
 
 def is_request(run: pev.Run) -> bool:
@@ -90,7 +71,7 @@ def is_cleared(run: pev.Run) -> bool:
     return run.tool_ran != "no" or (run.approved and run.status == "awaiting_approval")
 
 
-class Gate:
+class Governor:
     def __init__(self, harness: pev.Harness, wait: bool) -> None:
         if not isinstance(harness, pev.Harness):
             raise TypeError(f"Give a pev.Harness, not {type(harness).__name__}.")
@@ -100,7 +81,7 @@ class Gate:
         self.wait = wait
         self.enabled = harness.settings.enabled
 
-    def __deepcopy__(self, memo: Any) -> "Gate":
+    def __deepcopy__(self, memo: Any) -> "Governor":
         return self  # frameworks copy their agents, and a harness owns a thread and a store
 
     async def run(
@@ -114,8 +95,8 @@ class Gate:
         body = Body(invoke)
         try:
             if answer is not None and not answer.approved:
-                if told := await self.refusal(call, answer):
-                    return told
+                if reply := await self.refusal(call, answer):
+                    return reply
                 answer = None
             recorded = await self._execute(call, body, answer, to_json)
         except (Exception, TimedOut) as error:
@@ -127,7 +108,7 @@ class Gate:
         with self._context(call, 1):
             return await self.harness.request(self._name(call), call.args) is not None
 
-    async def refusal(self, call: ToolCall, answer: pev.Decision | None) -> Told | None:
+    async def refusal(self, call: ToolCall, answer: pev.Decision | None) -> Reply | None:
         """Enter a "no", unless someone decided first. Returns why the call is off, if it is."""
         runs = await self.runs(call)
         if not runs or not is_request(runs[0]):
@@ -139,7 +120,7 @@ class Gate:
         if is_cleared(run) or run.status == "awaiting_approval":
             return None
         objection = self.harness.objection(run)
-        return None if objection is None else Told.of(objection)
+        return None if objection is None else reply_to(objection)
 
     async def runs(self, call: ToolCall) -> list[pev.Run]:
         """The runs under this call's id, whatever their arguments, newest first."""
@@ -153,7 +134,7 @@ class Gate:
                 found += (
                     run
                     for run in page
-                    if run.source_session_id == session_id and call.has_leg(run.call_id or "")
+                    if run.source_session_id == session_id and call.has_entry(run.call_id or "")
                 )
                 if (cursor := page.next_cursor) is None:
                     break
@@ -167,17 +148,17 @@ class Gate:
         to_json: Callable[[Any], Any],
     ) -> Any:
         earlier = await self.runs(call) if approval else []
-        leg, wait = 1, self.wait
+        entry, wait = 1, self.wait
         while True:
             try:
-                with self._context(call, leg), pev.context(wait=wait):
+                with self._context(call, entry), pev.context(wait=wait):
                     return await self.harness.execute(
                         self._name(call), call.args, body.function, to_json=to_json
                     )
             except pev.AlreadyRan as repeat:
                 if body.ran or not ToolPaused.ended(repeat.run):
                     raise
-                leg += 1
+                entry += 1
             except pev.ApprovalPending as pending:
                 if body.ran or wait:
                     raise
@@ -196,10 +177,10 @@ class Gate:
         return (call.function and self.harness.name_of(call.function)) or call.name
 
     @contextmanager
-    def _context(self, call: ToolCall, leg: int) -> Iterator[str | None]:
+    def _context(self, call: ToolCall, entry: int) -> Iterator[str | None]:
         with pev.context(
             session_id=call.session_id,
-            call_id=call.leg_id(leg),
+            call_id=call.entry_id(entry),
             tool_call_count=max(call.batch_size, 1),
         ) as context:
             yield context.session_id
@@ -221,13 +202,8 @@ def _answers(request: pev.Run, earlier: list[pev.Run]) -> bool:
 def _ending(error: BaseException, ran: Ran | None) -> Ending:
     if isinstance(error, pev.ApprovalPending) and ran is None:
         return Parked(error.run, str(error))
-    if isinstance(error, pev.RunError):  # the call's own, or that of a call inside its tool
-        return Told.of(error)
-    if ran is not None and error is ran.error:
+    if ran is not None and error is ran.error and not isinstance(error, pev.RunError):
         return ran
-    if isinstance(error, pev.PevError):
-        log.error("pev could not govern a tool call: %s", error)
-        if ran is not None or getattr(error, "tool_ran", False):
-            return Told("The tool ran, but its outcome could not be recorded. Do not repeat it.")
-        return Told("The call did not run, because the gate that guards it failed.", denied=True)
+    if isinstance(error, pev.PevError):  # the call's own, or that of a call inside its tool
+        return reply_to(error, tool_ran=ran is not None)
     raise error
