@@ -1,7 +1,9 @@
 import asyncio
 import base64
 import json
+import time
 from contextlib import suppress
+from email.utils import formatdate
 
 import pytest
 from aiohttp import web
@@ -9,6 +11,7 @@ from aiohttp.test_utils import TestServer
 from standardwebhooks import Webhook
 
 import pev
+from pev.evidence.network import proxy_for
 from tests.core.test_policy import fate
 from tests.support import last_run, stored_bytes, until
 
@@ -18,13 +21,15 @@ SECRET = "whsec_" + base64.b64encode(b"a key that is only for tests").decode()
 class Receiver:
     def __init__(self):
         self.posts, self.answers, self.redirected = [], [], False
+        self.times, self.headers = [], {"Location": "/elsewhere"}
 
     async def hook(self, request):
         self.posts.append((await request.read(), dict(request.headers)))
+        self.times.append(time.time())
         answer = self.answers.pop(0) if self.answers else 204
         if answer == "hang":
             await asyncio.Event().wait()
-        return web.Response(status=answer, headers={"Location": "/elsewhere"})
+        return web.Response(status=answer, headers=self.headers)
 
     async def elsewhere(self, request):
         self.redirected = True
@@ -136,16 +141,118 @@ async def test_a_process_that_parks_and_exits_still_announces_it(configure, rece
     assert (await receiver.got(1))[0]["type"] == "approval.requested"
 
 
-async def test_slack_gets_a_message_in_which_text_stays_text(open_harness, receiver):
-    harness = await open_harness(webhooks=[{"url": receiver.settings["url"], "format": "slack"}])
-    await fate(harness, "deploy", {"to": "<!channel>\n\u202e"}, risk="high", goal="Ship {to}")
-    await until(lambda: receiver.posts)
-    title, goal, _, link = json.loads(receiver.posts[0][0])["text"].split("\n")
-    assert (title, goal) == (
-        "*deploy needs approval* (high risk)",
-        "Ship &lt;!channel&gt;\\n\\u202e",
+async def outbox_says(harness, text):
+    return any(c.id == "webhooks" and text in c.summary for c in await harness.diagnose())
+
+
+@pytest.mark.parametrize(
+    ("status", "retry_after", "pause"),
+    [(429, "2", 2), (503, "a date", 2), (502, None, 1), (429, "soon", 1)],
+)
+async def test_an_overloaded_receiver_gets_nothing_for_a_while_and_then_everything(
+    open_harness, receiver, status, retry_after, pause
+):
+    harness = await open_harness(webhooks=[receiver.settings])
+    receiver.answers = [status]
+    start = time.time()
+    if retry_after:
+        date = formatdate(start + pause + 1, usegmt=True)
+        receiver.headers["Retry-After"] = date if retry_after == "a date" else retry_after
+    for number in range(5):
+        await fate(harness, "pay", {"number": number}, risk="high")
+    events = await receiver.got(6)
+    assert len({event["data"]["runId"] for event in events}) == 5
+    assert receiver.times[1] >= (start if retry_after == "a date" else receiver.times[0]) + pause
+
+
+async def test_a_receiver_that_is_gone_gets_nothing_more(open_harness, receiver, caplog):
+    receiver.answers = [410]
+    harness = await open_harness(webhooks=[receiver.settings])
+    for number in range(3):
+        await fate(harness, "pay", {"number": number}, risk="high")
+    await until(lambda: outbox_says(harness, "Given up: 3"))
+    await fate(harness, "later", {}, risk="high")
+    await until(lambda: outbox_says(harness, "Given up: 4"))
+    assert len(receiver.posts) == 1
+    assert caplog.text.count("410 Gone") == 1 and receiver.settings["url"] not in caplog.text
+
+
+@pytest.fixture
+def proxies(monkeypatch):
+    def set_variables(**variables):
+        for name in ("http_proxy", "https_proxy", "no_proxy"):
+            monkeypatch.delenv(name, raising=False)
+            monkeypatch.setenv(name.upper(), variables.get(name, ""))
+
+    return set_variables
+
+
+async def test_a_webhook_goes_through_the_proxy(open_harness, receiver, proxies):
+    proxies(http_proxy=receiver.settings["url"].removesuffix("/hook").replace("//", "//me:pw@"))
+    harness = await open_harness(webhooks=[{"url": "http://ops.invalid/hook", "secret": SECRET}])
+    await fate(harness, "pay", {}, risk="high")
+    await receiver.got(1)
+    headers = receiver.posts[0][1]
+    assert (headers["Host"], headers["Proxy-Authorization"]) == ("ops.invalid", "Basic bWU6cHc=")
+
+
+@pytest.mark.parametrize(
+    ("url", "proxy"),
+    [
+        ("https://ops.example/a", "http://secure.invalid:3128"),
+        ("HTTP://ops.example/a", "http://plain.invalid"),
+        ("https://me:pw@a.inner.example:8443/", None),
+        ("https://notinner.example/", "http://secure.invalid:3128"),
+        ("https://localhost.example/", "http://secure.invalid:3128"),
+        ("https://LOCALHOST:1/", None),
+        ("http://app.localhost/", None),
+        ("http://127.0.0.2:1/", None),
+        ("http://[::1]:1/", None),
+    ],
+)
+def test_the_proxy_for_a_url(proxies, url, proxy):
+    proxies(
+        http_proxy="http://plain.invalid",
+        https_proxy="secure.invalid:3128",
+        no_proxy="other.example, .inner.example",
     )
-    assert (await last_run(harness)).id in link
+    assert proxy_for(url) == proxy
+
+
+async def slack_message(open_harness, receiver, name, args, **options):
+    harness = await open_harness(webhooks=[{"url": receiver.settings["url"], "format": "slack"}])
+    await fate(harness, name, args, risk="high", **options)
+    await until(lambda: receiver.posts)
+    return json.loads(receiver.posts[0][0]), await last_run(harness)
+
+
+async def test_slack_is_told_who_asks_for_what_and_why_and_fetches_nothing(open_harness, receiver):
+    args = {"to": "<!channel>\n\u202e *a* :x:", "password": "hunter22"}
+    with pev.context(session_id="s1", actor_id="ada"):
+        body, run = await slack_message(open_harness, receiver, "deploy", args, goal="Ship {to}")
+    *facts, link = (block["text"] for block in body["blocks"])
+    assert all((fact["type"], fact["emoji"]) == ("plain_text", False) for fact in facts)
+    title, who, what, arguments, why = (fact["text"] for fact in facts)
+    assert title == "deploy needs approval (high risk)"
+    assert who.startswith("Who: actor ada, session s1")
+    assert what == "What: Ship &lt;!channel&gt;\\n\\u202e *a* :x:"
+    assert "to=&lt;!channel&gt;" in arguments and "password=" in arguments
+    assert why == f"Why: {run.approval_reason}"
+    assert link["text"].endswith(f"/#/runs/{run.id}|Review the request>")
+    assert body["text"].split("\n") == [title, who, what, arguments, why, link["text"]]
+    assert (body["unfurl_links"], body["unfurl_media"]) == (False, False)
+    assert "hunter22" not in str(body)
+
+
+@pytest.mark.parametrize("char", ["&", "\U0001f600"])
+async def test_a_slack_message_keeps_to_slacks_limits(open_harness, receiver, char):
+    args = {**{f"text{n}": char * 9000 for n in range(30)}, "path": "a.txt"}
+    with pev.context(session_id=char * 400, actor_id=char * 400, sender_id=char * 400):
+        body, _ = await slack_message(open_harness, receiver, char * 200, args, goal=char * 500)
+    header, *sections = (len(b["text"]["text"].encode("utf-16-le")) // 2 for b in body["blocks"])
+    assert header <= 150 and max(sections) <= 3000 and len(body["text"]) <= 4000
+    assert "Arguments: path=a.txt" in body["text"] and "needs approval" in body["text"]
+    assert "&" not in body["text"].replace("&amp;", "")
 
 
 @pytest.mark.parametrize(
