@@ -5,6 +5,7 @@ import re
 from typing import Any
 from urllib.parse import quote
 
+from pev.evidence.proxies import proxy_for
 from pev.evidence.records.bundles import Check
 from pev.verifiers.call import Call, quoted
 from pev.verifiers.effect import EffectCheck, verdict
@@ -41,7 +42,7 @@ class HttpResponds(EffectCheck, frozen=True, tag="http_responds"):
         headers = {name: fill(value, call) for name, value in self.headers.items()}
         body = bytearray()
         async with (
-            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()) as session,
+            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(), proxy=proxy_for(url)) as session,
             session.get(URL(url, encoded=True), headers=headers, allow_redirects=False) as reply,
         ):
             async for chunk in reply.content.iter_any():
