@@ -10,7 +10,7 @@ from pev.evidence.decoding import decode
 from pev.evidence.errors import InvalidInput, TooLarge
 from pev.evidence.records.base import Record, Stored, new_id
 from pev.evidence.records.contracts import Resource
-from pev.evidence.redaction import MASK, is_secret_name, redact
+from pev.evidence.redaction import MASK, holds_secret, redact
 from pev.evidence.values import encodable
 
 R = TypeVar("R", bound=Record)
@@ -74,7 +74,7 @@ def _cleaned(value: Any) -> Any:
             return [_cleaned(item) for item in value]
         case dict():
             return {
-                _cleaned(key): MASK if is_secret_name(key) else _cleaned(item)
+                _cleaned(key): MASK if holds_secret(key, item) else _cleaned(item)
                 for key, item in value.items()
             }
         case Record():

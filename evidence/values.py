@@ -1,11 +1,11 @@
 """Turns arguments, results and errors into what may be stored: redacted, bounded JSON."""
 
+import hmac
 import math
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from datetime import date, time
 from enum import Enum
-from hashlib import sha256
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -14,7 +14,7 @@ import msgspec
 from pev.evidence import limits
 from pev.evidence.models import fields_of, is_wrapped_secret
 from pev.evidence.records.runs import Fidelity, Form
-from pev.evidence.redaction import MASK, Redactor, is_secret_name, redact
+from pev.evidence.redaction import MASK, Redactor, holds_secret, password_positions, redact
 
 _SEQUENCES = (list, tuple, set, frozenset)
 _LOOKAHEAD = 4096
@@ -57,9 +57,12 @@ def summarize(recorded: Any, limit: int = limits.SUMMARY_CHARS) -> str:
 
 
 def record_value(
-    value: Any, redactor: Redactor = redact, limit: int = limits.VALUE_BYTES
+    value: Any, redactor: Redactor = redact, limit: int = limits.VALUE_BYTES, salt: bytes = b""
 ) -> tuple[Any, Fidelity | None]:
-    """The JSON to store for `value`, and how it differs from the true value, if it does."""
+    """The JSON to store for `value`, and how it differs from the true value, if it does.
+
+    A preview gets a digest only with the store's `salt`: a plain one would confirm a guess.
+    """
     if value is None:
         return None, None
     renderer = _Renderer(redactor, limit)
@@ -71,18 +74,19 @@ def record_value(
         whole = _bytes_of(value)
         text = shown if isinstance(shown, str) else msgspec.json.encode(shown).decode()
         preview = _shortened(text[: limits.PREVIEW_CHARS], f"{len(whole):,} bytes")
-        return preview, Fidelity(form="preview", size=len(whole), sha256=sha256(whole).hexdigest())
+        digest = hmac.digest(salt + b"preview", whole, "sha256").hex() if salt else None
+        return preview, Fidelity(form="preview", size=len(whole), sha256=digest)
     if renderer.form == "described" and isinstance(value, Path) and shown == str(value):
         return shown, Fidelity(form="path")
     return shown, Fidelity(form=renderer.form) if renderer.form else None
 
 
-def record_result(value: Any, redactor: Redactor) -> tuple[Any, Fidelity | None]:
+def record_result(value: Any, redactor: Redactor, salt: bytes = b"") -> tuple[Any, Fidelity | None]:
     """As `record_value`, but a secret that the value names is masked in the rest of it too."""
-    shown, note = record_value(value, redactor)
+    shown, note = record_value(value, redactor, salt=salt)
     if note is not None and note.form == "redacted":
         with suppress(RecursionError):
-            return record_value(value, redactor.knowing(_guessed_secrets(None, value)))
+            return record_value(value, redactor.knowing(_guessed_secrets(None, value)), salt=salt)
     return shown, note
 
 
@@ -115,7 +119,11 @@ class Secrecy(msgspec.Struct, frozen=True):
 
 
 def record_arguments(
-    arguments: Mapping[str, Any], secrecy: Secrecy, redactor: Redactor, limit: int
+    arguments: Mapping[str, Any],
+    secrecy: Secrecy,
+    redactor: Redactor,
+    limit: int,
+    salt: bytes = b"",
 ) -> tuple[dict[str, Any], dict[str, Fidelity]]:
     """The JSON to store for a call's arguments, and a note on each that is not exact."""
     shown: dict[str, Any] = {}
@@ -127,7 +135,7 @@ def record_arguments(
         if (said and value is not None) or (said is None and _hidden(name, value)):
             shown[key], note = MASK, Fidelity(form="redacted")
         else:
-            shown[key], note = record_value(value, redactor, limit)
+            shown[key], note = record_value(value, redactor, limit, salt)
         if note is not None:
             notes[key] = note
     return shown, notes
@@ -195,8 +203,18 @@ def _children(value: Any, name: Any = None) -> list[tuple[Any, Any]]:
     items = list(value)
     if name is _IN_LIST and len(items) == 2:  # one of a list of (name, value) pairs
         return [(None, items[0]), (items[0], items[1])]
-    flags = (item if isinstance(item, str) and item[:2] == "--" else _IN_LIST for item in items)
-    return list(zip([_IN_LIST, *flags], items, strict=False))
+    return list(zip(_names_in_list(items), items, strict=False))
+
+
+def _names_in_list(items: list[Any]) -> list[Any]:
+    """A list may be a command, in which a word goes under the flag before it."""
+    dashes = [item[:2] if isinstance(item, str) and item[:1] == "-" else "" for item in items]
+    names = [_IN_LIST]
+    names += (item if dash == "--" else _IN_LIST for item, dash in zip(items, dashes, strict=True))
+    if any(dashes) and all(isinstance(item, str) for item in items):
+        for position in password_positions(items):
+            names[position] = "password"
+    return names
 
 
 def _hidden(name: Any, value: Any) -> bool:
@@ -204,7 +222,7 @@ def _hidden(name: Any, value: Any) -> bool:
         return False
     if isinstance(name, bytes):
         name = name.decode(errors="replace")
-    return (isinstance(name, str) and is_secret_name(name)) or is_wrapped_secret(value)
+    return (isinstance(name, str) and holds_secret(name, value)) or is_wrapped_secret(value)
 
 
 class _Renderer:

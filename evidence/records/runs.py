@@ -66,7 +66,8 @@ class Fidelity(Record, frozen=True, kw_only=True):
     """How a recorded value differs from the true one. An exact value has no such note.
 
     A `path` is a `pathlib.Path` written as text. A `described` value is not JSON, a `redacted`
-    one has gaps, and a `preview` is the start of a large one, whose size and SHA-256 are given.
+    one has gaps, and a `preview` is the start of a large one. It has the whole value's size, and
+    in `sha256` an HMAC of it, keyed for the store.
     """
 
     form: Form

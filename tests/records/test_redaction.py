@@ -1,5 +1,7 @@
 import hashlib
 import logging
+from pathlib import Path
+from random import Random
 
 import msgspec
 import pydantic
@@ -10,6 +12,7 @@ from hypothesis import strategies as st
 import pev
 from pev.evidence.redaction import MASK, Redactor, is_secret_name, redact
 from pev.evidence.values import Secrecy, VarKeyword, record_text, record_value
+from tests.records.tokens import FORMS, is_masked
 from tests.support import last_run, stored_bytes
 
 DUMMY = "Zq8dummy7value0123456789abcdefABCDEF"
@@ -94,6 +97,174 @@ def test_a_mask_does_not_hide_what_a_command_would_run(command):
     assert "rm -r scratch" in redact(command)
 
 
+def cases(text):
+    """One to a line, in which ⏎ is a line break."""
+    return [line.strip().replace("⏎", "\n") for line in text.strip().splitlines()]
+
+
+ASSIGNMENTS = r"""
+    RAILS_MASTER_KEY=§ rails c
+    TS_AUTHKEY=§ SSH_KEY=§ JWT=§ PASS=§ API_KEYS=§ CONNECTION_STRING=§
+    STRIPE_KEY=§ openai_key = "§"
+    Ocp-Apim-Subscription-Key: §
+    API key: §
+    API_KEY: str = "§"
+    token: Optional[str] = '§'
+    const password: string | null = "§";
+    let password: &str = "§";
+    var password string = "§"
+    char password[] = "§";
+    os.environ["API_KEY"] = "§"
+    password := "§"
+    PASSWORD ?= §
+    password = b"§"
+    password          = '''§'''
+    'password' => '§',
+    connect(password=§, user=name)
+    if password == "§":
+    define('DB_PASSWORD', '§');
+    os.getenv("API_KEY", "§")
+    SecretStr("§")
+    ENV DB_PASSWORD §
+    machine a.invalid login ann password §
+    aws configure set aws_secret_access_key §
+    CREATE USER ann PASSWORD '§'; CREATE USER bob IDENTIFIED BY '§';
+    <add key="Password" value="§" />
+    - name: DB_PASSWORD⏎  value: §
+    db:⏎  password: |⏎    §⏎⏎    §⏎  user: ann
+    - token: >-⏎    §⏎- next
+    "Authorization": "Bearer §"
+    https://§@a.invalid/a.git
+    //a.invalid/:_authToken=§
+    İİİ password=§ İ
+    sshpass -p § ssh -p 22 host
+    sshpass -p'§' scp a b:
+    docker login -u ann -p § a.invalid && docker run -p 80:80 app
+    docker exec db /usr/bin/mysql -uroot -p§ shop
+    redis-cli -h cache \⏎ -a "§" ping
+    sqlcmd -S db -P §
+    openssl rsa -passin pass:§
+    keytool -storepass § -list
+"""
+# People choose passwords that look like the names of variables.
+CHOSEN = r"""
+    PASSWORD=§ ./run
+    host=db password=§ user=ann
+    Server=db;Pwd=§;Port=1
+    db:⏎  password: §⏎  user: ann
+    [db]⏎password = §⏎
+    login --password §
+    connect(password="§")
+    redis-cli -a §
+"""
+
+
+@pytest.mark.parametrize(
+    ("form", "secret"),
+    [(form, "Zq8" + "Xv3Lm9Tp2") for form in cases(ASSIGNMENTS)]
+    + [
+        (form, word) for form in cases(CHOSEN) for word in ("letmein", "hunter2", "S3cr3t!", "4711")
+    ],
+)
+def test_the_literal_is_masked_and_nothing_else(form, secret):
+    masked = form.replace("§", MASK)
+    assert redact(form.replace("§", secret)) == masked == redact(masked)
+
+
+CODE = r"""
+    connect(password=settings.db_password)
+    password=request.args.pw
+    connect(host, password=typed, user=name)
+    connect(⏎    password=typed,⏎    token=token2⏎)
+    dict(PASSWORD=config.PASSWORD)
+    self.token = token⏎self.password=typed
+    password = args.password or default
+    password = new_password
+    ⏎    password = typed⏎
+    const token = await fetchToken();
+    { password: typed, token: user?.token, secret: other }
+    password = user->password; token = Token::EMPTY;
+    password: SecretStr⏎token: Option<String>⏎auth: AuthBase
+    token: str = DEFAULT
+    password = os.environ["PASSWORD"]
+    url = "?password=" + typed + "&user=" + name
+    typed = input("Password: ") or input("Again: ")
+    headers = {"Authorization": f"Bearer {token}", "Cookie": f"sid={sid}"}
+    headers = {"Authorization": "Bearer " + token}
+    f"postgres://{user}:{password}@db/#token={token}"
+    credentials = "%s:%s" % pair
+    password: ${{ secrets.DB_PASSWORD }}⏎token: "{{ vault_token }}"
+    {"password": "${DB_PASSWORD}", "api_key": "<your key>", "token": ""}
+    UPDATE users SET password = :typed WHERE token = ?
+    fields = ["password", "username"]
+    {"pass": 12, "fail": 0}
+    PASS: test_login⏎pass=3 fail=0
+    PWD=/home/ann/app GOOGLE_APPLICATION_CREDENTIALS=/etc/app/key.json SSH_KEY=~/.ssh/id_rsa
+    SORT_KEY=name MENU_KEY=F10 cache_key=9f86d081884c7d65 key=9f86d081884c7d65
+    request_key=123e4567-e89b-12d3-a456-426614174000
+    cat: /etc/passwd: Permission denied⏎src/token.py:12: x
+    Invalid token: expired
+    git diff fix_auth 9f86d081884c7d659a2feaa0c55ad015a3bf4f1b
+    ansible-playbook --ask-pass site.yml
+    docker run -p 80:80 --name mysql -p3306:3306 app
+    docker login --password-stdin -u ann; mkdir -p out
+    sshpass -e ssh -p 22 host
+    sshpass -p "$PASSWORD" ssh host
+    mysql -p shop; find /var/lib/mysql -print
+    npm_config_registry hf_hub_download sk-learn-v2-tutorial-notebook ssh://deploy2@host
+"""
+
+
+@pytest.mark.parametrize("text", cases(CODE))
+def test_code_is_never_masked(text):
+    assert redact(text) == text
+
+
+@pytest.mark.parametrize("name", ["sshKey", "X-Auth", "totp", "db.passphrase", "refresh_tokens"])
+def test_a_name_counts_alike_as_a_key_and_in_text(name):
+    assert record_value({name: DUMMY})[0] == {name: MASK}
+    assert redact(f"{name}={DUMMY}") == f"{name}={MASK}"
+
+
+def test_the_value_decides_under_a_name_of_two_meanings():
+    plain = {"pass": 12, "PWD": "/tmp/x8k2m9q1", "ssh_key": "~/.ssh/id", "menu_key": "F10"}
+    assert record_value(plain) == (plain, None)
+    assert record_value({"pass": ["test_a"]})[1] is None
+    secret = {"pass": "letmein", "pwd": "letmein", "ssh_key": f"/{DUMMY}", "stripe_key": DUMMY}
+    secret |= {"password": "/letmein", "cvv": 123, "db_pass": 123456}
+    assert record_value(secret)[0] == dict.fromkeys(secret, MASK)
+
+
+def test_a_command_as_a_list_of_words():
+    shown, _ = record_value(["sshpass", "-p", "two words", "ssh", "-p", "22", "host"])
+    assert shown == ["sshpass", "-p", MASK, "ssh", "-p", "22", "host"]
+
+
+def test_most_tokens_that_say_what_they_are_get_masked_wherever_they_stand():
+    missed = [form for form in FORMS if not is_masked(form, redact, Random(1))]
+    assert len(missed) <= len(FORMS) / 10, missed
+
+
+def test_next_to_nothing_of_our_own_source_is_masked():
+    root = Path(__file__).parents[2]
+    folders = [root / name for name in ("pev", "evidence", "verifiers", "server")]
+    texts = [path.read_text() for folder in folders for path in folder.rglob("*.py")]
+    masks = sum(redact(text).count(MASK) - text.count(MASK) for text in texts)
+    assert masks < sum(text.count("\n") for text in texts) / 2000
+
+
+def test_the_digest_of_a_preview_is_keyed():
+    text = "x" * 40_000
+    digests = [record_value(text, salt=salt)[1].sha256 for salt in (b"a", b"a", b"b", b"")]
+    assert digests[0] == digests[1] != digests[2] and digests[3] is None
+
+
+async def test_the_working_directory_in_an_environment_is_no_password(harness, tmp_path):
+    args = {"path": str(tmp_path / "out"), "env": {"PWD": str(tmp_path)}}
+    await harness.execute("clean", args, lambda path, env: None)
+    assert (await last_run(harness)).arguments == args
+
+
 def test_names():
     assert all(map(is_secret_name, ["API Key", "access_tokens", "token_value", "db.password"]))
     assert not any(
@@ -173,7 +344,8 @@ async def test_a_large_value_is_a_preview_on_record_and_whole_in_use(harness, tm
         (run.outcome.result, run.outcome.fidelity),
     ]:
         assert "shortened" in shown and len(shown) < 2100
-        assert (note.size, note.sha256) == (6_000_000, hashlib.sha256(text.encode()).hexdigest())
+        assert note.size == 6_000_000
+        assert note.sha256 != hashlib.sha256(text.encode()).hexdigest()
     assert len(stored_bytes(tmp_path)) < 1_000_000
 
 

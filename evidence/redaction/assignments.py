@@ -1,0 +1,173 @@
+"""Finds the literals that follow a secret's name in text: in code, configuration and commands."""
+
+import re
+from collections.abc import Iterator
+from string import ascii_letters, digits
+from typing import NamedTuple
+
+from pev.evidence.redaction import tables
+from pev.evidence.redaction.literals import (
+    BARE,
+    QUOTED,
+    Span,
+    compiled,
+    is_reference,
+    looks_generated,
+    may_run,
+)
+from pev.evidence.redaction.names import CLUES, holds_secret, is_secret_name, kind_of
+
+_NAME_CHARS = ascii_letters + digits + "_.-"
+_NAME_END = rf"(?:{'|'.join(CLUES)})[a-z0-9_.-]{{0,60}}+"
+# How much is read before a name, of a value, and after it, in order to judge the value.
+_NEARBY = 200
+
+_GAP = r"[ \t]{0,60}+"
+_TYPE = r"[\w.&?]{1,40}+(?:[\[<][\w., |\[\]]{1,60}[\]>])?"
+# What stands between a name and its value. The group that matches says what kind of text it is.
+_SEPARATOR = rf"""(?x) (?P<closed>\\?["'`])? (?:\[\d{{0,4}}\]|\])? (?:
+      (?P<pair> ,?\s{{1,60}}+\\?["']?[Vv]alue\\?["']?{_GAP}[:=]{_GAP} )
+    | (?P<typed> (?:\??:{_GAP}{_TYPE}(?:\ \|\ {_TYPE}){{0,3}}\ |:\ ?str|\ string\ )={_GAP} )
+    | (?P<block> :\ {{1,8}}[|>][+-]?\d?{_GAP}(?=\r?\n) )
+    | (?P<compared> {_GAP}[=!]==?{_GAP} | ,{_GAP}(?=\\?["']) | \((?=b?["']) )
+    | (?P<tight> =(?![>~]) | :(?![\s:=]|//) )
+    | (?P<spaced> {_GAP}(?:=>|[:?]?=(?!~)){_GAP} )
+    | (?P<colon> {_GAP}:(?![:/]){_GAP} )
+    | (?P<element> >(?=[^<>\n]{{1,1000}}+</) )
+    | (?P<space> [ \t]{{1,8}}+ )
+)"""
+_SCHEME = rf"(?i:(?:{'|'.join(tables.AUTH_SCHEMES)}) )"
+_STRING = rf"(?P<prefix>[bBrRuUfF]{{1,2}}|@)?{QUOTED}"
+_WORD = rf"""(?P<open>\\?["'])?(?P<scheme>{_SCHEME})?(?![=-]|\$[A-Za-z_])(?P<word>{BARE})"""
+_COOKIE = r"""[\w.-]{1,200}+=(?:"[^\s"`;$]*+"|[^\s"'`;&|<>${\\]++)"""
+_COOKIES = rf"""\\?["']?(?P<cookies>{_COOKIE}(?:; ?{_COOKIE})*+)"""
+_EXPRESSION = r"[*&!:@.+]{0,3}[A-Za-z_]\w*+(?P<member>(?:[?!]?\.|::|\+)[A-Za-z_]\w*+)*+[.:?]?"
+
+
+class _Assignment(NamedTuple):
+    name: str
+    form: str
+    """The group of `_SEPARATOR` that matched, or `flag`."""
+    before: str
+    """The line up to the name."""
+    is_quoted_key: bool
+
+
+def find_assigned(text: str, lowered: str) -> Iterator[Span]:
+    done = 0
+    for found in compiled(_NAME_END).finditer(lowered):
+        if found.start() < done:
+            continue
+        line = text[max(0, found.start() - _NEARBY) : found.end()].rpartition("\n")[2]
+        before = line.rstrip(_NAME_CHARS)
+        name = line[len(before) :]
+        if name.lower() == "key" and before.endswith(" "):  # as in "API key: ..."
+            before = before[:-1].rstrip(ascii_letters)
+            name = line[len(before) :] if is_secret_name(line[len(before) :]) else name
+        if not (kind_of(name) and (separator := compiled(_SEPARATOR).match(text, found.end()))):
+            continue
+        if form := _form(name, before, separator):
+            assignment = _Assignment(name.lstrip("-"), form, before, bool(separator["closed"]))
+            for span in _values(text, separator.end(), assignment):
+                done = span[1]
+                yield span
+
+
+def _form(name: str, before: str, separator: re.Match[str]) -> str | None:
+    form = separator.lastgroup
+    is_flag = name.startswith("--") or (name.startswith("-") and before.endswith(" "))
+    if is_flag and form in ("space", "tight") and not separator["closed"]:
+        is_switch = form == "space" and name.lstrip("-").partition("-")[0] in tables.SWITCHES
+        return None if is_switch else "flag"
+    # Only a few languages assign with a space: a Dockerfile, .netrc, SQL and `config set`.
+    if form == "space" and name.lower() != "password" and not before.endswith(("ENV ", "set ")):
+        return None
+    return form
+
+
+def _values(text: str, start: int, at: _Assignment) -> Iterator[Span]:
+    if at.form == "block":
+        yield from _block(text, start, at)
+    elif at.form == "element":
+        end = text.index("</", start)
+        if at.before.endswith(("<", ":")) and _is_secret(text[start:end].strip(), at):
+            yield start, end
+    elif at.name.lower().endswith("cookie") and (found := compiled(_COOKIES).match(text, start)):
+        yield found.span("cookies")
+    elif found := compiled(_STRING).match(text, start):
+        scheme = compiled(_SCHEME).match(found["quoted"])
+        start, end = found.start("quoted") + (scheme.end() if scheme else 0), found.end("quoted")
+        if _is_secret(text[start:end], at) and not _string_is_code(found, at):
+            yield start, end
+    elif found := compiled(_WORD).match(text, start, start + _NEARBY):
+        after = text[found.end() : found.end() + _NEARBY]
+        if _is_secret(found["word"], at) and not _word_is_code(found, after, at):
+            yield (compiled(_WORD).match(text, start) or found).span("word")
+
+
+def _block(text: str, start: int, at: _Assignment) -> Iterator[Span]:
+    """The lines of a YAML block: those that are indented further than its name."""
+    if at.before.strip(" +-") or kind_of(at.name) == "key":
+        return
+    line = compiled(r"(?:[ \t]*+\r?\n)++([+-]? ++)([^\r\n]++)")
+    while (found := line.match(text, start)) and len(found[1]) > len(at.before):
+        start = found.end()
+        # An empty span masks nothing, and keeps the line from being read again.
+        yield (start, start) if is_reference(found[2]) or may_run(found[2]) else found.span(2)
+
+
+def _is_secret(value: str, at: _Assignment) -> bool:
+    """Whether the value would be a secret, if it were a literal."""
+    if value.lower() in tables.PLAIN_VALUES or is_reference(value):
+        return False
+    # After a weak sign, or what may be a test's verdict, the value must look like a secret.
+    if at.form in ("compared", "space") or (at.name, at.form) == ("PASS", "colon"):
+        return looks_generated(value) and " " not in value and holds_secret(at.name, value)
+    names_a_variable = value.isupper() and "_" in value and is_secret_name(value)
+    return holds_secret(at.name, value) and not names_a_variable
+
+
+def _string_is_code(found: re.Match[str], at: _Assignment) -> bool:
+    content, quote = found["quoted"], found["quote"]
+    if "f" in (found["prefix"] or "").lower() and "{" in content:
+        return True
+    if kind_of(at.name) != "password" and " " in content and not looks_generated(content):
+        return True  # a sentence about the credential
+    if at.is_quoted_key:
+        return False
+    # In `"password=" + typed + "&"`, the first quote after the name closes a string.
+    closes_a_string = at.before.count(quote) % 2 == 1 and not content[:1].isalnum()
+    return closes_a_string or may_run(content)
+
+
+def _word_is_code(found: re.Match[str], after: str, at: _Assignment) -> bool:
+    """Tells the variable in `connect(password=typed)` from the word in `PASSWORD=typed`."""
+    word = found["word"]
+    expression = compiled(_EXPRESSION).fullmatch(word.removesuffix("-" * after.startswith(">")))
+    if after.startswith(("(", "[")):
+        return bool(expression) or not looks_generated(word)
+    if looks_generated(word):
+        return False
+    if found["open"] or at.form == "typed" or at.before.endswith("/"):
+        return True
+    if not expression or found["scheme"] or at.form in ("flag", "pair"):
+        return False
+    is_argument = after.lstrip().startswith((")", "}")) or (
+        after.startswith(",") and bool(compiled(r"[({]|^\s*$").search(at.before))
+    )
+    if at.form == "tight" and at.name.isupper() and not is_argument:  # an environment variable
+        return False
+    if expression["member"] or after.startswith((">", "<", "?")):
+        return True
+    if compiled(r"[A-Za-z]{4,}\d+|[A-Za-z]+\d+[A-Za-z]+").fullmatch(word):  # as in hunter2
+        return is_argument and kind_of(word) is not None
+    if is_argument or word == at.name or at.name.startswith(("self.", "this.")):
+        return True
+    if at.form == "tight":
+        return False
+    # What remains is a setting only if it is a plain word that ends its line, under a password.
+    if kind_of(at.name) != "password" or not compiled(r"[ \t]*+(?:$|[\r\n#\"']|\\n)").match(after):
+        return True
+    if at.form == "colon":
+        return word[0].isupper() and kind_of(word) is not None  # a type, such as SecretStr
+    return bool(at.before.strip("+-")) or "_" in word or kind_of(word) is not None
