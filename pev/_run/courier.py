@@ -12,7 +12,7 @@ from datetime import UTC, timedelta
 import anyio
 
 from pev._run.announcements import endpoint_of
-from pev.evidence.network import proxy_for
+from pev.evidence.proxies import proxy_for
 from pev.evidence.store import Message, Store
 from pev.settings.types import Webhook
 

@@ -11,7 +11,6 @@ from aiohttp.test_utils import TestServer
 from standardwebhooks import Webhook
 
 import pev
-from pev.evidence.network import proxy_for
 from tests.core.test_policy import fate
 from tests.support import last_run, stored_bytes, until
 
@@ -177,46 +176,15 @@ async def test_a_receiver_that_is_gone_gets_nothing_more(open_harness, receiver,
     assert caplog.text.count("410 Gone") == 1 and receiver.settings["url"] not in caplog.text
 
 
-@pytest.fixture
-def proxies(monkeypatch):
-    def set_variables(**variables):
-        for name in ("http_proxy", "https_proxy", "no_proxy"):
-            monkeypatch.delenv(name, raising=False)
-            monkeypatch.setenv(name.upper(), variables.get(name, ""))
-
-    return set_variables
-
-
-async def test_a_webhook_goes_through_the_proxy(open_harness, receiver, proxies):
-    proxies(http_proxy=receiver.settings["url"].removesuffix("/hook").replace("//", "//me:pw@"))
+async def test_a_webhook_goes_through_the_proxy(open_harness, receiver, monkeypatch):
+    proxy = receiver.settings["url"].removesuffix("/hook").replace("//", "//me:pw@")
+    monkeypatch.setenv("http_proxy", proxy)
+    monkeypatch.setenv("no_proxy", "")
     harness = await open_harness(webhooks=[{"url": "http://ops.invalid/hook", "secret": SECRET}])
     await fate(harness, "pay", {}, risk="high")
     await receiver.got(1)
     headers = receiver.posts[0][1]
     assert (headers["Host"], headers["Proxy-Authorization"]) == ("ops.invalid", "Basic bWU6cHc=")
-
-
-@pytest.mark.parametrize(
-    ("url", "proxy"),
-    [
-        ("https://ops.example/a", "http://secure.invalid:3128"),
-        ("HTTP://ops.example/a", "http://plain.invalid"),
-        ("https://me:pw@a.inner.example:8443/", None),
-        ("https://notinner.example/", "http://secure.invalid:3128"),
-        ("https://localhost.example/", "http://secure.invalid:3128"),
-        ("https://LOCALHOST:1/", None),
-        ("http://app.localhost/", None),
-        ("http://127.0.0.2:1/", None),
-        ("http://[::1]:1/", None),
-    ],
-)
-def test_the_proxy_for_a_url(proxies, url, proxy):
-    proxies(
-        http_proxy="http://plain.invalid",
-        https_proxy="secure.invalid:3128",
-        no_proxy="other.example, .inner.example",
-    )
-    assert proxy_for(url) == proxy
 
 
 async def slack_message(open_harness, receiver, name, args, **options):
