@@ -6,7 +6,7 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from pev.evidence.files.blobs import chunks_of
+from pev.evidence.files.reading import chunks_of
 from pev.evidence.records.bundles import Check
 from pev.verifiers.call import Call, one_line, quoted, safe_text, safe_word
 from pev.verifiers.callbacks import call_back

@@ -14,7 +14,6 @@ from pev.evidence.values import record_error, record_text
 from pev.verifiers.call import Call, RecordedCall
 from pev.verifiers.callbacks import call_back
 from pev.verifiers.effect import EffectCheck
-from pev.verifiers.verdict import STANDS
 
 CheckFunction = Callable[[Call], Awaitable[bool | Check] | bool | Check]
 
@@ -51,7 +50,8 @@ async def run_checks(
     for step in plan:
         check = found[step.id]
         if check.status == "unknown" and step.id in failures:
-            check = replace(failures[step.id], error=f"{STANDS} {check.summary}")
+            why = f"Its earlier failure stands. {check.summary}"
+            check = replace(failures[step.id], error=why, carried_over=True)
         results.append(replace(check, id=step.id, name=check.name or step.title, kind=step.kind))
     return results
 

@@ -1,25 +1,20 @@
 """A check that queries a SQLite database."""
 
+import marshal
 import sqlite3
-import threading
+import sys
 from contextlib import closing
 from pathlib import Path
 from typing import Any, Self
 
+import anyio
 from msgspec.structs import replace
 
 from pev.evidence.records.bundles import Check
+from pev.verifiers import sqlite_child
 from pev.verifiers.call import Call, quoted
-from pev.verifiers.callbacks import call_back
 from pev.verifiers.effect import EffectCheck, under, verdict
 from pev.verifiers.templates import fill_path, fill_value
-
-_READS = (
-    sqlite3.SQLITE_SELECT,
-    sqlite3.SQLITE_READ,
-    sqlite3.SQLITE_FUNCTION,
-    sqlite3.SQLITE_RECURSIVE,
-)
 
 
 class SqliteReturns(EffectCheck, frozen=True, tag="sqlite_returns"):
@@ -42,20 +37,26 @@ class SqliteReturns(EffectCheck, frozen=True, tag="sqlite_returns"):
             return Check(summary=f"There is no database at {path}.")
         uri = f"{path.as_uri()}?mode=ro"
         params, wanted = fill_value(self.params, call), fill_value(self.rows, call)
-        abandoned = threading.Event()
-
-        def query(_: Call) -> list[list[Any]]:
-            with closing(sqlite3.connect(uri, uri=True)) as db:
-                db.set_authorizer(lambda action, *_: 0 if action in _READS else sqlite3.SQLITE_DENY)
-                db.set_progress_handler(abandoned.is_set, 10_000)
-                found = db.execute(self.query, params).fetchmany(len(wanted or ()) + 5)
-                return [list(row) for row in found]
-
-        try:
-            rows = await call_back(query, call)
-        finally:
-            abandoned.set()
+        request = (uri, str(self.query), _as_bound(params), len(wanted or ()) + 5)
+        child = await anyio.run_process(
+            [sys.executable, "-I", "-S", sqlite_child.__file__], input=marshal.dumps(request)
+        )
+        rows, error = marshal.loads(child.stdout)
+        if error is not None:
+            raise getattr(sqlite3, error[0])(error[1])
         if wanted is None:
             return verdict(bool(rows), "the query to return a row", "none", command=self.query)
         expected = f"the rows {quoted(call, repr(wanted))}"
         return verdict(rows == wanted, expected, quoted(call, repr(rows)), command=self.query)
+
+
+def _as_bound(params: list[Any] | dict[str, Any]) -> list[Any] | dict[str, Any]:
+    """The plain values that SQLite would get, by the adapters that this process has registered."""
+    with closing(sqlite3.connect(":memory:")) as db:
+
+        def plain(value: Any) -> Any:
+            return db.execute("SELECT ?", [value]).fetchone()[0]
+
+        if isinstance(params, dict):
+            return {name: plain(value) for name, value in params.items()}
+        return [plain(value) for value in params]

@@ -8,8 +8,6 @@ from pev.evidence.records.runs import Verification
 
 UNCHECKED = "The tool reported success; its effect was not checked."
 
-STANDS = "Its earlier failure stands."
-
 _ANSWERED = ("passed", "failed", "warning")
 
 
@@ -21,7 +19,7 @@ def judge(checks: list[Check], started: datetime, now: datetime) -> Verification
         check.kind == "tool_check" and check.status in _ANSWERED for check in checks
     )
     untested = [_line(check) for check in checks if check.status not in _ANSWERED]
-    standing = [f"{check.name}: {check.error}" for check in failed if _stands(check)]
+    standing = [f"{check.name}: {check.error}" for check in failed if check.carried_over]
     untested += standing
     status: CheckStatus
     if failed or unknown:
@@ -61,10 +59,6 @@ def skipped(now: datetime) -> Verification:
         started_at_utc=now,
         completed_at_utc=now,
     )
-
-
-def _stands(check: Check) -> bool:
-    return (check.error or "").startswith(STANDS)
 
 
 def _named(check: Check) -> str:

@@ -96,6 +96,11 @@ def check_name(check: Any) -> str:
     return check.name if isinstance(check, EffectCheck) else name_of(check)
 
 
+def waits(check: Any) -> bool:
+    """Whether the check allows for an effect that comes after the tool has returned."""
+    return isinstance(check, Eventually)
+
+
 def as_data(check: Any) -> dict[str, Any] | None:
     """The check as JSON, if it can be made again from that."""
     if not isinstance(check, EffectCheck):

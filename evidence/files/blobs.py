@@ -8,27 +8,17 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-CHUNK = 1024 * 1024
+from pev.evidence.files.reading_child import direct_chunks
 
 
 class MissingBlob(Exception):
     """A snapshot has been deleted or damaged."""
 
 
-def chunks_of(path: str | Path) -> Iterator[bytes]:
-    # The flags keep a path that has just become a link or a pipe from being followed or waited on.
-    flags = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
-    with open(
-        path, "rb", buffering=0, opener=lambda name, mode: os.open(name, mode | flags)
-    ) as file:
-        while chunk := file.read(CHUNK):
-            yield chunk
-
-
 def sync_folder(path: str | Path) -> None:
     """Make a rename or a removal in this folder durable, where the system can."""
     with suppress(OSError):
-        descriptor = os.open(path, os.O_RDONLY)
+        descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_DIRECTORY", 0))
         try:
             os.fsync(descriptor)
         finally:
@@ -82,7 +72,7 @@ class Blobs:
         """The content. Raises `MissingBlob`, at the latest after its last chunk."""
         hasher = self._hasher()
         try:
-            for chunk in chunks_of(self.folder / os.path.basename(digest)):
+            for chunk in direct_chunks(self.folder / os.path.basename(digest)):
                 hasher.update(chunk)
                 yield chunk
         except OSError as error:

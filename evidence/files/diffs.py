@@ -1,14 +1,15 @@
 """Describes changes to files in a form that may be stored and shown: redacted and bounded."""
 
-import difflib
 import os
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from pev.evidence import limits
-from pev.evidence.files.blobs import Blobs, MissingBlob, chunks_of
+from pev.evidence.files.blobs import Blobs, MissingBlob
+from pev.evidence.files.hunks import hunks
 from pev.evidence.files.manifests import Entry, Manifest
+from pev.evidence.files.reading import chunks_of
 from pev.evidence.records.files import FileChange
 from pev.evidence.redaction import MASK, Redactor, Withholder
 from pev.evidence.values import record_text
@@ -19,7 +20,7 @@ _ENV_LINE = re.compile(
 )
 _KEY_FILE = re.compile(r"^(id_(rsa|dsa|ecdsa|ed25519)|\.?(netrc|pgpass|htpasswd)|token)$|\.key$")
 
-Reader = Callable[[], Iterable[bytes]]
+Content = Callable[[], Iterable[bytes]]
 
 
 def redact_content(path: str, text: str, redactor: Redactor) -> str:
@@ -71,8 +72,8 @@ def describe_intent(
 
 def describe(
     path: str,
-    before: tuple[Entry, Reader],
-    after: tuple[Entry, Reader],
+    before: tuple[Entry, Content],
+    after: tuple[Entry, Content],
     redactor: Redactor,
     room: int,
     alias: str | None,
@@ -106,7 +107,7 @@ def _what(entry: Entry) -> str:
     return f"link to {entry.content}" if entry.kind == "link" else entry.kind
 
 
-def _text(entry: Entry, reader: Reader) -> str | None:
+def _text(entry: Entry, reader: Content) -> str | None:
     if entry.kind != "file":
         return ""
     if entry.size > limits.DIFFED_BYTES:
@@ -131,7 +132,7 @@ def _diff(path: str, alias: str, old: str, new: str, redactor: Redactor, room: i
     name = shown_path(os.path.basename(path), redactor)
     body = "".join(
         line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
-        for line in _hunks(old_lines, new_lines)
+        for line in hunks(old_lines, new_lines)
     )
     if len(body) > room:
         body = f"{body[:room]}\n... [shortened; {len(body):,} characters in all]\n"
@@ -140,28 +141,3 @@ def _diff(path: str, alias: str, old: str, new: str, redactor: Redactor, room: i
 
 def _lines(text: str) -> list[str]:
     return re.findall(r"[^\n]*+\n|[^\n]++", text)
-
-
-def _hunks(old: list[str], new: list[str]) -> list[str]:
-    """difflib can be quadratic, so it gets only the middle that differs, if that is short."""
-    start = max(0, _shared(old, new) - 3)
-    old, new = old[start:], new[start:]
-    if (end := _shared(old[::-1], new[::-1]) - 3) > 0:
-        old, new = old[:-end], new[:-end]
-    if len(old) * len(new) > limits.DIFFED_LINES**2:
-        header = f"@@ -{start + 1},{len(old)} +{start + 1},{len(new)} @@\n"
-        return [header, *(f"-{line}" for line in old), *(f"+{line}" for line in new)]
-
-    def shifted(match: re.Match[str]) -> str:
-        return str(int(match[0]) + start)
-
-    return [
-        re.sub(r"(?<=[-+])\d+", shifted, line) if line.startswith("@@") else line
-        for line in list(difflib.unified_diff(old, new))[2:]
-    ]
-
-
-def _shared(old: list[str], new: list[str]) -> int:
-    """How many lines the two start with in common."""
-    pairs = enumerate(zip(old, new, strict=False))
-    return next((index for index, (a, b) in pairs if a != b), min(len(old), len(new)))

@@ -9,9 +9,11 @@ from typing import Literal, Self
 
 from msgspec import Struct
 
-from pev.evidence.files.blobs import Blobs, chunks_of
+from pev.evidence.files.blobs import Blobs
+from pev.evidence.files.reading import Reader
 
 _MAX_LINKS = 40
+SQLITE_COMPANIONS = ("-wal", "-shm", "-journal")
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,10 +70,12 @@ def look(path: str) -> Entry:
     )
 
 
-def read(path: str, blobs: Blobs) -> Entry:
+def read(path: str, blobs: Blobs, reader: Reader) -> Entry:
     """What is at `path` now, with a file's digest."""
     entry = look(path)
-    return replace(entry, content=blobs.digest(chunks_of(path))) if entry.kind == "file" else entry
+    if entry.kind != "file":
+        return entry
+    return replace(entry, content=blobs.digest(reader.chunks(path)))
 
 
 def located(path: str) -> str:
@@ -113,6 +117,8 @@ class Manifest(Struct):
     """Why the entries are too few or too vague to restore from."""
     cut_short: bool = False
     """Some paths were not looked at, so having no entry proves nothing."""
+    beyond: dict[str, tuple[str, str]] = {}
+    """For each link that leads out of the roots, its target and a digest of the stats there."""
 
     def __getitem__(self, path: str) -> Entry:
         return self.entries.get(path, ABSENT)
@@ -135,9 +141,8 @@ class Manifest(Struct):
 
     def save(self, blobs: Blobs) -> str:
         entries = {path: astuple(entry) for path, entry in self.entries.items()}
-        digest = blobs.put(
-            [json.dumps([self.roots, self.parents, entries, self.problem, self.cut_short]).encode()]
-        )
+        fields = [self.roots, self.parents, entries, self.problem, self.cut_short, self.beyond]
+        digest = blobs.put([json.dumps(fields).encode()])
         blobs.sync()
         return digest
 
@@ -154,7 +159,7 @@ class Surveyor(Struct, frozen=True):
     max_bytes: int
     max_files: int
     own_files: tuple[str, ...]
-    """pev's own files, and by `-` or `.` their companions. To open the database would unlock it."""
+    """pev's own files and folders, which are left out, as are SQLite's files beside them."""
 
     def measure(self, paths: Iterable[str]) -> Manifest:
         """The paths as they are now, without reading any file."""
@@ -173,6 +178,9 @@ class Surveyor(Struct, frozen=True):
         manifest = self.measure(paths)
         if manifest.problem is None:
             self._digest(manifest, keep)
+        if keep and manifest.problem is None:
+            links = (path for path, entry in manifest.entries.items() if entry.kind == "link")
+            self._watch(manifest, {link: os.path.realpath(link) for link in links})
         return manifest
 
     def resurvey(self, before: Manifest) -> Manifest:
@@ -180,13 +188,39 @@ class Surveyor(Struct, frozen=True):
         manifest = self._walk(before.roots, before.parents)
         if all(entry.content != entry.stamp for entry in before.entries.values() if entry.stamp):
             self._digest(manifest, keep=False)
+        self._watch(manifest, {link: target for link, (target, _) in before.beyond.items()})
+        for link, (target, state) in manifest.beyond.items():
+            if state != before.beyond[link][1]:
+                manifest.problem = (
+                    f"{target} changed, perhaps through the link {link}, and is not in its writes"
+                )
         return manifest
 
-    def _walk(self, roots: list[str], parents: list[str]) -> Manifest:
+    def _watch(self, manifest: Manifest, targets: dict[str, str]) -> None:
+        """Note how things stand where links lead out of the roots.
+
+        Those places are not captured: the run has no turn on them, so a change may be another's.
+        """
+        states: dict[str, str] = {}
+        room = self.max_files
+        for link, target in targets.items():
+            if any(is_within(target, root) for root in manifest.roots) or self._is_own(target):
+                continue
+            if target not in states:
+                there = self._walk([target], [], but_for=manifest.roots)
+                if there.cut_short or (room := room - len(there.entries)) < 0:
+                    manifest.problem = f"the link {link} leads to more than can be watched"
+                    return
+                states[target] = there.fingerprint(self.blobs)
+            manifest.beyond[link] = (target, states[target])
+
+    def _walk(self, roots: list[str], parents: list[str], but_for: Sequence[str] = ()) -> Manifest:
         manifest = Manifest(roots, parents, {})
         pending = [*roots, *parents]
         while pending:
             path = pending.pop()
+            if path in but_for:
+                continue
             if path.startswith(self.own_files) and self._is_own(path):
                 if path in roots:
                     manifest.problem = "it writes to pev's own store"
@@ -209,26 +243,31 @@ class Surveyor(Struct, frozen=True):
                 manifest.problem = f"{path} cannot be read ({error.strerror})"
                 manifest.cut_short = True
             else:
-                if entry.kind == "file" and path in roots and os.path.exists(f"{path}-wal"):
+                if entry.kind == "file" and path in roots and look(f"{path}-wal").size:
                     manifest.problem = f"{path} is an open database, whose log holds its changes"
                 if entry.kind == "special" and path in roots:
                     manifest.problem = f"{path} is a device, pipe or socket"
         return manifest
 
     def _is_own(self, path: str) -> bool:
-        return any(path == own or path.startswith((f"{own}-", f"{own}.")) for own in self.own_files)
+        return any(
+            is_within(path, own) or path.removeprefix(own) in SQLITE_COMPANIONS
+            for own in self.own_files
+        )
 
     def _digest(self, manifest: Manifest, keep: bool) -> None:
         digested = {}
-        for path, entry in manifest.entries.items():
-            if entry.kind == "file":
+        with Reader() as reader:
+            for path, entry in manifest.entries.items():
+                if entry.kind != "file":
+                    continue
                 try:
-                    digest = self.blobs.digest(chunks_of(path))
+                    digest = self.blobs.digest(reader.chunks(path))
                 except OSError as error:
                     manifest.problem = f"{path} cannot be read ({error.strerror})"
                     return
                 if keep and not self.blobs.has(digest):
-                    digest = self.blobs.put(chunks_of(path))
+                    digest = self.blobs.put(reader.chunks(path))
                 digested[path] = replace(entry, content=digest)
         manifest.entries.update(digested)
 

@@ -6,15 +6,19 @@ anywhere can simply be planned and done again.
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Literal
 
 from msgspec import Struct
 
 from pev.evidence.files import manifests
-from pev.evidence.files.blobs import Blobs, MissingBlob, chunks_of, sync_folder
-from pev.evidence.files.manifests import ABSENT, Entry, Manifest
+from pev.evidence.files.blobs import Blobs, MissingBlob, sync_folder
+from pev.evidence.files.manifests import ABSENT, SQLITE_COMPANIONS, Entry, Manifest
+from pev.evidence.files.reading import Reader
+
+_SQLITE_LOG_HEADERS = (b"\x37\x7f\x06\x82", b"\x37\x7f\x06\x83", b"\xd9\xd5\x05\xf9")
+"""How a write-ahead log starts, in either byte order, and a rollback journal that is in force."""
 
 
 class Move(Struct):
@@ -50,7 +54,8 @@ class Restoration:
     """Making one looks at every path and changes nothing.
 
     `assumed` is what paths will hold by the time this one's turn comes, and is updated with what
-    they will hold after it. `resumed` says that an earlier try broke off.
+    they will hold after it. `resumed` says that an earlier try broke off. Whatever is within
+    `but_for` is left out.
     """
 
     def __init__(
@@ -62,19 +67,25 @@ class Restoration:
         *,
         resumed: bool,
         assumed: dict[str, Entry],
+        but_for: Sequence[str] = (),
     ) -> None:
         self._blobs = blobs
         self._temporary = f".pev-undo-{name}"
         self._resumed = resumed
-        self.moves = [Move(path, before[path], after[path]) for path in before.differences(after)]
+        self.moves = [
+            Move(path, before[path], after[path])
+            for path in before.differences(after)
+            if not any(manifests.is_within(path, root) for root in but_for)
+        ]
         self._by_path = {move.path: move for move in self.moves}
-        for move in self.moves:
-            try:
-                self._examine(move, assumed)
-            except OSError as error:
-                move.status, move.detail = "failed", f"it cannot be read ({error.strerror})"
-            except MissingBlob as error:
-                move.status, move.detail = "failed", str(error)
+        with Reader() as self._reader:
+            for move in self.moves:
+                try:
+                    self._examine(move, assumed)
+                except OSError as error:
+                    move.status, move.detail = "failed", f"it cannot be read ({error.strerror})"
+                except MissingBlob as error:
+                    move.status, move.detail = "failed", str(error)
         assumed.update((move.path, move.wanted) for move in self.moves)
 
     def _examine(self, move: Move, assumed: dict[str, Entry]) -> None:
@@ -88,7 +99,7 @@ class Restoration:
             move.status, move.detail = "conflict", "a folder above it has become a link"
             return
         else:
-            move.found = manifests.read(path, self._blobs)
+            move.found = self._read(path)
         if move.found == move.wanted:
             move.status = "done"
         elif move.found != move.left and not (self._resumed and self._is_half_done(move)):
@@ -96,6 +107,8 @@ class Restoration:
             move.status, move.detail = "conflict", f"it has been {since} since the run"
         elif objection := self._obstacle(move, parent, assumed):
             move.status, move.detail = "conflict", objection
+        elif objection := self._harm_to_database(move, assumed):
+            move.status, move.detail = "failed", objection
         elif move.in_place and move.found.links > max(1, move.left.links):
             move.status, move.detail = "conflict", "it has been given another name since the run"
         elif parent is None and not (
@@ -106,6 +119,27 @@ class Restoration:
             move.status, move.detail = "failed", "a device, pipe or socket cannot be made again"
         elif move.wanted.kind == "file":
             deque(self._blobs.read(move.wanted.content), maxlen=0)
+
+    def _read(self, path: str) -> Entry:
+        return manifests.read(path, self._blobs, self._reader)
+
+    def _harm_to_database(self, move: Move, assumed: dict[str, Entry]) -> str | None:
+        """A database and its log can only be put back together, and while nobody is using them."""
+        if "file" not in (move.found.kind, move.wanted.kind):
+            return None
+        suffix = next((end for end in SQLITE_COMPANIONS if move.path.endswith(end)), "")
+        database = move.path.removesuffix(suffix)
+        if self._reader.is_in_use(database):
+            return "it belongs to an open database, or is locked. Close that, and undo again"
+        for log in (f"{database}-wal", f"{database}-journal"):
+            found = assumed.get(log) or manifests.look(log)
+            if not suffix and log not in self._by_path and found.size and self._is_log(log):
+                return f"its log {os.path.basename(log)} holds changes, and would damage it"
+        return None
+
+    def _is_log(self, path: str) -> bool:
+        start = next(self._reader.chunks(path), b"") if os.path.isfile(path) else b""
+        return start.startswith(_SQLITE_LOG_HEADERS)
 
     def _obstacle(self, move: Move, parent: Move | None, assumed: dict[str, Entry]) -> str | None:
         if move.wanted.kind == "absent":
@@ -125,11 +159,15 @@ class Restoration:
         if found.kind == "folder":
             return "folder" in (wanted.kind, move.left.kind)  # it was opened up to work in
         if move.in_place:
-            return _is_start_of(chunks_of(move.path), self._blobs.read(wanted.content))
+            return _is_start_of(self._reader.chunks(move.path), self._blobs.read(wanted.content))
         return found.kind == "absent" and _cannot_be_renamed_over(move.left, wanted)
 
     def carry_out(self) -> bool:
         """Whether every path is now as it was. Nothing is deleted unless all the rest worked."""
+        with Reader() as self._reader:
+            return self._carry_out()
+
+    def _carry_out(self) -> bool:
         todo = [move for move in self.moves if move.status == "planned"]
         swaps = [move.path for move in todo if move.swaps_folder]
         later = {m.path for m in todo if any(manifests.is_within(m.path, s) for s in swaps)}
@@ -231,7 +269,7 @@ class Restoration:
             os.chmod(move.path, move.found.mode)
         # Under a link that has been put back, the path leads somewhere else.
         here = manifests.located(move.path) == move.path
-        if move.status == "done" and here and manifests.read(move.path, self._blobs) != move.wanted:
+        if move.status == "done" and here and self._read(move.path) != move.wanted:
             raise OSError("it is not as it was, even after being put back")
 
 

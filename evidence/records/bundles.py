@@ -80,6 +80,8 @@ class Check(Record, frozen=True, kw_only=True):
     command: str | None = None
     exit_code: int | None = None
     error: str | None = None
+    carried_over: bool = False
+    """It could not be run again, so this is its earlier failure."""
 
 
 class RiskNote(Record, frozen=True, kw_only=True):
