@@ -10,6 +10,7 @@ from anyio.to_thread import run_sync
 
 from pev.evidence.errors import AlreadyExists, StoreError
 from pev.evidence.files.blobs import Blobs, sync_folder
+from pev.evidence.gitignore import ignore_folder
 from pev.evidence.proofs import snapshots
 from pev.evidence.proofs.keys import Keyring, public_keys_beside, write_keyring
 from pev.evidence.proofs.notes import PublicKey
@@ -30,6 +31,7 @@ async def back_up(
         folder.parent.mkdir(parents=True, exist_ok=True)
         draft = Path(tempfile.mkdtemp(prefix=f".{folder.name}.partial-", dir=folder.parent))
         try:
+            ignore_folder(draft)
             await audit_of(store).copy_to(draft / target.name)
             report = await _add_snapshots(draft / target.name, blobs, target)
             if keys:

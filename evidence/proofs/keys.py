@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from pev.evidence.errors import InvalidInput, TooLarge
 from pev.evidence.files.blobs import sync_folder
+from pev.evidence.gitignore import ignore_files, literal
 from pev.evidence.proofs.errors import CannotSign
 from pev.evidence.proofs.notes import PRIVATE, PrivateKey, PublicKey, read_text
 
@@ -58,6 +59,8 @@ def read_keyring(path: Path) -> Keyring | None:
     keyring = parse_keyring(text, str(path))
     if keyring.signer and os.name == "posix" and mode & 0o077:
         raise CannotSign(f"The signing key {path} is open to other users. Run chmod 600 on it.")
+    if keyring.signer:
+        _keep_out_of_git(path.resolve())
     return keyring
 
 
@@ -67,6 +70,8 @@ def write_keyring(path: Path, keyring: Keyring, *, replace: bool) -> None:
     path = path.resolve()
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if keyring.signer:
+            _keep_out_of_git(path)
         descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
         try:
             with open(descriptor, "w", encoding="utf-8") as file:
@@ -81,6 +86,10 @@ def write_keyring(path: Path, keyring: Keyring, *, replace: bool) -> None:
         sync_folder(path.parent)
     except OSError as error:
         raise _unusable(path, error) from None
+
+
+def _keep_out_of_git(path: Path) -> None:
+    ignore_files(path.parent, literal(path.name), f".{literal(path.name)}.{'?' * 8}")  # and drafts
 
 
 def _unusable(path: Path, error: OSError) -> CannotSign:

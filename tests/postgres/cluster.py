@@ -78,6 +78,31 @@ class Cluster:
 
 
 @contextmanager
+def pgbouncer(cluster, **settings):
+    """A PgBouncer of our own in front of `cluster`. Yields its port."""
+    port = free_port()
+    settings |= {"listen_addr": "127.0.0.1", "listen_port": port, "unix_socket_dir": ""}
+    users, file = cluster.folder / "users.txt", cluster.folder / f"pgbouncer-{port}.ini"
+    users.write_text(f'"admin" "{cluster.password}"\n')
+    file.write_text(
+        f"[databases]\n* = host=127.0.0.1 port={cluster.port}\n[pgbouncer]\nauth_file = {users}\n"
+        "log_connections = 0\nlog_disconnections = 0\n"
+        + "".join(f"{name} = {value}\n" for name, value in settings.items())
+    )
+    command = [find_pgbouncer(), file]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **cluster._user) as process:
+        try:
+            assert any("process up" in line for line in process.stderr)
+            yield port
+        finally:
+            process.kill()
+
+
+def find_pgbouncer():
+    return shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+
+
+@contextmanager
 def running(*, durable=False):
     with tempfile.TemporaryDirectory(prefix="pev-postgres-") as folder:
         cluster = Cluster(Path(folder), durable)

@@ -106,7 +106,7 @@ async def test_commits_are_fsynced_to_a_private_wal_file(store, tmp_path):
         ]
 
     assert await store._writing.run(pragmas) == ["wal", 2]
-    assert {path.stat().st_mode & 0o077 for path in tmp_path.iterdir()} == {0}
+    assert {path.stat().st_mode & 0o077 for path in tmp_path.glob("*.db*")} == {0}
 
 
 async def test_a_store_from_a_newer_version_is_refused_untouched(configure):
@@ -116,7 +116,10 @@ async def test_a_store_from_a_newer_version_is_refused_untouched(configure):
     before = Path(".pev/pev.db").read_bytes()
     with pytest.raises(pev.StoreError, match="newer version"):
         await pev.Harness().runs()
-    assert (Path(".pev/pev.db").read_bytes(), os.listdir(".pev")) == (before, ["pev.db"])
+    assert (Path(".pev/pev.db").read_bytes(), sorted(os.listdir(".pev"))) == (
+        before,
+        [".gitignore", "pev.db"],
+    )
 
 
 async def test_a_migration_keeps_the_records_and_is_all_or_nothing(

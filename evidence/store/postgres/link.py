@@ -8,20 +8,17 @@ from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from enum import Enum
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 import asyncpg
 
 from pev.evidence.errors import StoreError
 from pev.evidence.store.errors import Forbidden
 from pev.evidence.store.postgres.address import MALFORMED, Address
+from pev.evidence.store.postgres.session import Connection as Connection
+from pev.evidence.store.postgres.session import configure, require_own_session
 from pev.evidence.store.postgres.text import escape, unescape
 from pev.evidence.store.tables import Row
-
-if TYPE_CHECKING:
-    Connection: TypeAlias = asyncpg.Connection[asyncpg.Record]
-else:
-    Connection = asyncpg.Connection
 
 T = TypeVar("T")
 
@@ -93,6 +90,7 @@ class Link:
         self._tasks: set[asyncio.Task[Any]] = set()
         self._writes: set[asyncio.Task[Any]] = set()
         self._closed = False
+        self._pooler_checked = False
 
     def failure(self, error: Exception) -> StoreError:
         state = getattr(error, "sqlstate", None) or ""
@@ -106,9 +104,9 @@ class Link:
 
     async def connect(self) -> Connection:
         settings = {
+            **self.address.options.settings,
             # Without pg_temp at the end, a temporary table could stand in for one of ours.
             "search_path": f'"{self.address.schema}", pg_temp',
-            "application_name": "pev",
             "synchronous_commit": "on",
             "default_transaction_isolation": "read committed",
             "lock_timeout": f"{PATIENCE_SECONDS * 1000:.0f}",
@@ -116,11 +114,23 @@ class Link:
             "enable_seqscan": "off",
             "jit": "off",
         }
+        db = await self._dial()
+        try:
+            async with asyncio.timeout(PATIENCE_SECONDS):  # a full pooler makes a client wait
+                if not self._pooler_checked:
+                    await require_own_session(db, self.address, self._dial)
+                    self._pooler_checked = True
+                await configure(db, self.address, settings)
+        except BaseException:
+            db.terminate()
+            raise
+        return db
+
+    async def _dial(self) -> Connection:
         try:
             return await asyncpg.connect(
                 self.address.dsn,
-                server_settings=settings,
-                timeout=PATIENCE_SECONDS,
+                timeout=self.address.options.timeout or PATIENCE_SECONDS,
                 max_cached_statement_lifetime=0,
             )
         except (ValueError, OverflowError):

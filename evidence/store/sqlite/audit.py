@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import anyio
 from msgspec.structs import asdict
 
 from pev.evidence.errors import Conflict, StoreError
@@ -19,6 +18,7 @@ from pev.evidence.store.interface import Message
 from pev.evidence.store.sql import migrations, named_queries
 from pev.evidence.store.sqlite import schema
 from pev.evidence.store.sqlite.connection import Connection
+from pev.evidence.store.sqlite.database import Database
 from pev.evidence.store.sqlite.store import _FAILURES, SqliteStore, _failure
 from pev.evidence.store.tables import Row, to_micros
 
@@ -63,7 +63,7 @@ class SqliteAudit:
     @asynccontextmanager
     async def view(self) -> AsyncIterator[View]:
         async with self._connection() as connection:
-            await connection.run(lambda db: db.execute("BEGIN").close())
+            await connection.run(Database.begin_reading)
             yield _View(connection)
 
     async def has_turns(self) -> bool:
@@ -71,7 +71,7 @@ class SqliteAudit:
 
     async def scrub(self) -> bool:
         async with self._connection() as connection:
-            return await connection.run(_empty_the_wal)
+            return await connection.run(Database.empty_log)
 
     async def copy_to(self, path: Path) -> None:
         os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
@@ -82,31 +82,27 @@ class SqliteAudit:
     async def _connection(self) -> AsyncIterator[Connection]:
         """One of its own, so that long work keeps no other reader waiting."""
         path = self._store._path
-        connection = Connection(partial(_connect, path), iter_chunk_size=64)
         try:
-            await connection
+            connection = await Connection.open(partial(_connect, path))
+        except _FAILURES as error:
+            raise _failure(path, error) from error
+        try:
             yield connection
         except (sqlite3.Error, UnicodeEncodeError) as error:
             raise _failure(path, error) from error
         finally:
-            with anyio.CancelScope(shield=True), suppress(*_FAILURES):
-                await connection.close()
+            await connection.close()
 
 
-def _connect(path: Path) -> sqlite3.Connection:
+def _connect(path: Path) -> Database:
     db = schema.connect_reader(path)
     # Text that is not UTF-8 is an edit to be named, not a reason to stop.
     db.text_factory = partial(str, encoding="utf-8", errors="surrogateescape")
     return db
 
 
-def _empty_the_wal(db: sqlite3.Connection) -> bool:
-    db.execute("PRAGMA busy_timeout = 1000")  # writers wait for as long as this does
-    (busy, _, _) = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-    return not busy
-
-
-def _copy(db: sqlite3.Connection, path: Path) -> None:
+def _copy(db: Database, path: Path) -> None:
+    db.begin_reading()
     with closing(sqlite3.connect(path)) as copy:
         db.backup(copy)  # in one step: in several, each commit of an agent would restart it
 

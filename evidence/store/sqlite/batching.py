@@ -1,7 +1,6 @@
 """Many callers' questions, answered in one hop to a connection's thread and back."""
 
 import asyncio
-import sqlite3
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -10,6 +9,7 @@ from typing import Generic, TypeVar
 
 from pev.evidence.store.answers import answer
 from pev.evidence.store.sqlite.connection import Connection
+from pev.evidence.store.sqlite.database import Database
 
 Q = TypeVar("Q")
 A = TypeVar("A")
@@ -23,7 +23,7 @@ class Batcher(Generic[Q, A]):
     def __init__(
         self,
         connection: Connection,
-        serve: Callable[[sqlite3.Connection, Sequence[Q]], Sequence[A | Exception]],
+        serve: Callable[[Database, Sequence[Q]], Sequence[A | Exception]],
     ) -> None:
         self._connection = connection
         self._serve = serve

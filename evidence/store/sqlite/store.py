@@ -1,7 +1,6 @@
 """The store interface on one SQLite file, which any number of processes may share."""
 
 import math
-import os
 import sqlite3
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -22,6 +21,7 @@ from pev.evidence.store.interface import Message, Turn
 from pev.evidence.store.relational import RelationalStore
 from pev.evidence.store.sqlite.batching import Batcher
 from pev.evidence.store.sqlite.connection import Connection
+from pev.evidence.store.sqlite.database import Database, Replaced
 from pev.evidence.store.sqlite.schema import QUERIES, connect_reader, connect_writer
 from pev.evidence.store.sqlite.writer import Write, commit_together
 from pev.evidence.store.tables import TABLES, Row, from_doc, from_micros, to_micros
@@ -36,6 +36,11 @@ _ADVICE = {
 
 
 def _failure(path: Path, error: Exception) -> StoreError:
+    if isinstance(error, Replaced):
+        return StoreError(
+            f"The store at {path} cannot be used: {error}. Stop every process that uses it, "
+            "put its files back or restore a backup, and start them again."
+        )
     undecodable = str(error).startswith("Could not decode")  # the driver gives that no code
     advice = _ADVICE.get(
         sqlite3.SQLITE_CORRUPT if undecodable else getattr(error, "sqlite_errorcode", 0) & 0xFF,
@@ -44,8 +49,14 @@ def _failure(path: Path, error: Exception) -> StoreError:
     return StoreError(f"The store at {path} cannot be used: {error}. {advice}")
 
 
-def _look_up_all(db: sqlite3.Connection, calls: Sequence[Row]) -> list[list[Any]]:
-    return [db.execute(QUERIES["related_runs"], call).fetchall() for call in calls]
+def _look_up_all(db: Database, calls: Sequence[Row]) -> list[list[Any]]:
+    return db.read(QUERIES["related_runs"], *calls)
+
+
+def _commit_all(db: Database, writes: Sequence[Write]) -> Sequence[Exception | None]:
+    if not any(write.statements for write in writes):
+        return [None] * len(writes)
+    return commit_together(db, writes)
 
 
 class SqliteStore(RelationalStore):
@@ -57,10 +68,9 @@ class SqliteStore(RelationalStore):
     def __init__(self, path: Path, writing: Connection, reading: Connection, salt: bytes) -> None:
         self.salt = salt
         self._path = path
-        self._file = os.stat(path)
         self._writing = writing
         self._reading = reading
-        self._commits = Batcher(writing, self._commit_all)
+        self._commits = Batcher(writing, _commit_all)
         self._lookups = Batcher(reading, _look_up_all)
 
     @classmethod
@@ -68,9 +78,8 @@ class SqliteStore(RelationalStore):
         opened: list[Connection] = []
         try:
             for connect in (connect_writer, connect_reader):
-                opened.append(Connection(partial(connect, path), iter_chunk_size=64))
-                await opened[-1]
-            ((salt,),) = await opened[1].execute_fetchall(QUERIES["salt"])
+                opened.append(await Connection.open(partial(connect, path)))
+            (((salt,),),) = await opened[1].run(Database.read, QUERIES["salt"], ())
             return cls(path, opened[0], opened[1], salt)
         except BaseException as error:
             for connection in opened:
@@ -85,19 +94,9 @@ class SqliteStore(RelationalStore):
         await self._reading.close()
         await self._writing.close()
 
-    def _commit_all(
-        self, db: sqlite3.Connection, writes: Sequence[Write]
-    ) -> Sequence[Exception | None]:
-        if not any(write.statements for write in writes):
-            return [None] * len(writes)
-        # SQLite would go on writing to a deleted file, where nobody could ever read the record.
-        if not os.path.samestat(self._file, os.stat(self._path)):
-            raise OSError("the file was replaced while it was open")
-        return commit_together(db, writes)
-
     async def _read(self, sql: str, **parameters: Any) -> list[Any]:
         try:
-            return list(await self._reading.execute_fetchall(sql, parameters))
+            return (await self._reading.run(Database.read, sql, parameters))[0]
         except _FAILURES as error:
             raise _failure(self._path, error) from error
 

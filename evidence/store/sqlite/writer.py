@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pev.evidence.errors import Conflict
+from pev.evidence.store.sqlite.database import Database
 from pev.evidence.store.tables import Row
 
 
@@ -15,24 +16,22 @@ class Write(NamedTuple):
     guarded: int
 
 
-def commit_together(db: sqlite3.Connection, writes: Sequence[Write]) -> list[Exception | None]:
+def commit_together(db: Database, writes: Sequence[Write]) -> list[Exception | None]:
     """The error of each write that failed alone. If the transaction fails, this raises."""
     # Savepoints cost a copy of each page that a write touches, so the first try goes without.
     try:
-        with db:
-            db.execute("BEGIN IMMEDIATE")
+        with db.transaction():
             for write in writes:
                 _apply(db, write)
             return [None] * len(writes)
-    except sqlite3.OperationalError:  # locked, full or read-only, for one write as for all
+    except (sqlite3.OperationalError, OSError):  # locked, full or gone, for one write as for all
         raise
     except Exception:
-        with db:
-            db.execute("BEGIN IMMEDIATE")
+        with db.transaction():
             return [_try(db, write) for write in writes]
 
 
-def _try(db: sqlite3.Connection, write: Write) -> Exception | None:
+def _try(db: Database, write: Write) -> Exception | None:
     failure = None
     db.execute("SAVEPOINT write")
     try:
@@ -46,7 +45,7 @@ def _try(db: sqlite3.Connection, write: Write) -> Exception | None:
     return failure
 
 
-def _apply(db: sqlite3.Connection, write: Write) -> None:
+def _apply(db: Database, write: Write) -> None:
     for index, (sql, row) in enumerate(write.statements):
         if not db.execute(sql, row).rowcount and index < write.guarded:
             raise Conflict(f"{row.get('id')} was written by someone else first.")

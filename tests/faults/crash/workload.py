@@ -1,6 +1,10 @@
 """The jobs that agents do, and the tools that they call."""
 
 import asyncio
+import shutil
+import subprocess
+import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +21,12 @@ SETTINGS = {
     }
 }
 OLD, NEW = "old", "new"
+VISIT = """
+import sqlite3
+db = sqlite3.connect(".pev/pev.db", timeout=30)
+db.execute("SELECT count(*) FROM journal").fetchall()
+db.close()
+"""
 
 
 @dataclass(frozen=True)
@@ -50,6 +60,7 @@ KINDS = {
     "plan": Kind("plan", decision="approve"),
     "plan, undone": Kind("plan", decision="approve", parks=True, undo=True),
     "slow": Kind("dawdle"),
+    "copying the store": Kind("archive"),
 }
 
 
@@ -113,6 +124,12 @@ def declare_tools(harness, book, fuse):
         await asyncio.sleep(1.2)  # past a renewal of its lease, a seal and a checkpoint
         await effect(job, "dawdle")
 
+    @harness.tool(verify=[is_booked])
+    async def archive(job):
+        for _ in range(2):
+            await asyncio.to_thread(_copy_the_store_during_a_visit)
+        await effect(job, "archive")
+
     @harness.tool(writes=["job"], verify=[file_contains("{job}/made", NEW)], rollback=refund)
     async def write(job):
         Path(job, "changed").write_text(NEW)
@@ -130,4 +147,17 @@ def declare_tools(harness, book, fuse):
             for tool in steps:
                 await tool(job)
 
-    return {tool.__name__: tool for tool in (charge, pay, lie, fail, dawdle, write, miswrite, plan)}
+    tools = (charge, pay, lie, fail, dawdle, archive, write, miswrite, plan)
+    return {tool.__name__: tool for tool in tools}
+
+
+def _copy_the_store_during_a_visit():
+    """Each file that is closed here drops SQLite's locks, while another process comes and goes."""
+    with (
+        tempfile.TemporaryDirectory(dir=".") as copies,
+        subprocess.Popen([sys.executable, "-IS", "-c", VISIT]) as visitor,
+    ):
+        while visitor.poll() is None:
+            for end in ("", "-wal", "-shm"):
+                shutil.copy(f".pev/pev.db{end}", copies)
+    assert visitor.returncode == 0
