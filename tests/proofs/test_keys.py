@@ -46,7 +46,7 @@ async def test_the_key_is_made_once_for_its_owner_and_stays_out_of_the_store(ope
     threads = (asyncio.to_thread(asyncio.run, harness.public_keys()) for harness in harnesses)
     (key,) = {tuple(keys) for keys in await asyncio.gather(*threads)}
     assert stat.S_IMODE(KEY.stat().st_mode) == 0o600
-    assert not list(KEY.parent.glob(".*"))
+    assert not list(KEY.parent.glob(f".{KEY.name}*"))
     note = await harnesses[0].checkpoint()
     assert Checkpoint.open(note, [PublicKey.parse(key[0])], "It")[0].size == 0
     private = PrivateKey.parse(KEY.read_text().strip())

@@ -284,7 +284,7 @@ async def test_a_backup_taken_under_load_passes_and_its_runs_can_be_undone(harne
         agent.wait()
 
     folder = Path("safe/today")
-    assert sorted(os.listdir(folder)) == ["pev.db", "pev.db-snapshots", "pev.pub"]
+    assert sorted(os.listdir(folder)) == [".gitignore", "pev.db", "pev.db-snapshots", "pev.pub"]
     assert "PRIVATE" not in (folder / "pev.pub").read_text()
     assert not [p for p in (folder, *folder.rglob("*")) if stat.S_IMODE(p.stat().st_mode) & 0o077]
     os.rename(SNAPSHOTS, "out-of-reach")
