@@ -15,7 +15,7 @@ from pev.evidence.redaction.literals import (
     looks_generated,
     may_run,
 )
-from pev.evidence.redaction.names import CLUES, holds_secret, is_secret_name, kind_of
+from pev.evidence.redaction.names import CLUES, has_clue, holds_secret, is_secret_name, kind_of
 
 _NAME_CHARS = ascii_letters + digits + "_.-"
 _NAME_END = rf"(?:{'|'.join(CLUES)})[a-z0-9_.-]{{0,60}}+"
@@ -39,6 +39,8 @@ _SEPARATOR = rf"""(?x) (?P<closed>\\?["'`])? (?:\[\d{{0,4}}\]|\])? (?:
 _SCHEME = rf"(?i:(?:{'|'.join(tables.AUTH_SCHEMES)}) )"
 _STRING = rf"(?P<prefix>[bBrRuUfF]{{1,2}}|@)?{QUOTED}"
 _WORD = rf"""(?P<open>\\?["'])?(?P<scheme>{_SCHEME})?(?![=-]|\$[A-Za-z_])(?P<word>{BARE})"""
+_SHELL_WORD = rf"{BARE}(?:,(?![\w.-]{{1,60}}+=){BARE})*+"
+_DISPLACED = r"""[\s(\[`"']{1,80}+([\w+/=-]{8,1000}+)(?=["'`\r\n]|$)"""
 _COOKIE = r"""[\w.-]{1,200}+=(?:"[^\s"`;$]*+"|[^\s"'`;&|<>${\\]++)"""
 _COOKIES = rf"""\\?["']?(?P<cookies>{_COOKIE}(?:; ?{_COOKIE})*+)"""
 _EXPRESSION = r"[*&!:@.+]{0,3}[A-Za-z_]\w*+(?P<member>(?:[?!]?\.|::|\+)[A-Za-z_]\w*+)*+[.:?]?"
@@ -51,6 +53,11 @@ class _Assignment(NamedTuple):
     before: str
     """The line up to the name."""
     is_quoted_key: bool
+
+    @property
+    def is_in_shell(self) -> bool:
+        """Whether this is a flag or an environment variable, whose value is never a bare name."""
+        return self.form == "flag" or (self.form == "tight" and self.name.isupper())
 
 
 def find_assigned(text: str, lowered: str) -> Iterator[Span]:
@@ -94,15 +101,35 @@ def _values(text: str, start: int, at: _Assignment) -> Iterator[Span]:
             yield start, end
     elif at.name.lower().endswith("cookie") and (found := compiled(_COOKIES).match(text, start)):
         yield found.span("cookies")
-    elif found := compiled(_STRING).match(text, start):
-        scheme = compiled(_SCHEME).match(found["quoted"])
-        start, end = found.start("quoted") + (scheme.end() if scheme else 0), found.end("quoted")
-        if _is_secret(text[start:end], at) and not _string_is_code(found, at):
-            yield start, end
-    elif found := compiled(_WORD).match(text, start, start + _NEARBY):
-        after = text[found.end() : found.end() + _NEARBY]
-        if _is_secret(found["word"], at) and not _word_is_code(found, after, at):
-            yield (compiled(_WORD).match(text, start) or found).span("word")
+    elif span := _string(text, start, at) or _word(text, start, at) or _displaced(text, start, at):
+        yield span
+
+
+def _string(text: str, start: int, at: _Assignment) -> Span | None:
+    if not (found := compiled(_STRING).match(text, start)):
+        return None
+    scheme = compiled(_SCHEME).match(found["quoted"])
+    start, end = found.start("quoted") + (scheme.end() if scheme else 0), found.end("quoted")
+    is_secret = _is_secret(text[start:end], at) and not _string_is_code(found, at)
+    return (start, end) if is_secret else None
+
+
+def _word(text: str, start: int, at: _Assignment) -> Span | None:
+    found = compiled(_WORD).match(text, start, start + _NEARBY)
+    if not found or compiled(_STRING).match(text, start) or not _is_secret(found["word"], at):
+        return None
+    if _word_is_code(found, text[found.end() : found.end() + _NEARBY], at):
+        return None
+    whole = compiled(_SHELL_WORD if at.is_in_shell else BARE).match(text, found.start("word"))
+    return whole.span() if whole else None
+
+
+def _displaced(text: str, start: int, at: _Assignment) -> Span | None:
+    """A value on the next line, in brackets or in backticks."""
+    found = at.form in ("spaced", "typed", "colon") and compiled(_DISPLACED).match(text, start)
+    return (
+        found.span(1) if found and looks_generated(found[1]) and _is_secret(found[1], at) else None
+    )
 
 
 def _block(text: str, start: int, at: _Assignment) -> Iterator[Span]:
@@ -146,28 +173,41 @@ def _word_is_code(found: re.Match[str], after: str, at: _Assignment) -> bool:
     expression = compiled(_EXPRESSION).fullmatch(word.removesuffix("-" * after.startswith(">")))
     if after.startswith(("(", "[")):
         return bool(expression) or not looks_generated(word)
-    if looks_generated(word):
-        return False
+    if looks_generated(word):  # but for a member such as config.s3AccessKeyV2
+        return bool(expression and expression["member"] and has_clue(expression["member"]))
     if found["open"] or at.form == "typed" or at.before.endswith("/"):
         return True
     if not expression or found["scheme"] or at.form in ("flag", "pair"):
         return False
-    is_argument = after.lstrip().startswith((")", "}")) or (
-        after.startswith(",") and bool(compiled(r"[({]|^\s*$").search(at.before))
-    )
-    if at.form == "tight" and at.name.isupper() and not is_argument:  # an environment variable
+    is_argument = _is_argument(at.before, after)
+    if at.is_in_shell and not is_argument:
         return False
-    if expression["member"] or after.startswith((">", "<", "?")):
+    if expression["member"] or after.startswith((">", "<", "?", " if ", " or ")):
         return True
     if compiled(r"[A-Za-z]{4,}\d+|[A-Za-z]+\d+[A-Za-z]+").fullmatch(word):  # as in hunter2
-        return is_argument and kind_of(word) is not None
+        return has_clue(word) and (is_argument or (at.form == "spaced" and not word[-1].isdigit()))
     if is_argument or word == at.name or at.name.startswith(("self.", "this.")):
         return True
     if at.form == "tight":
         return False
-    # What remains is a setting only if it is a plain word that ends its line, under a password.
-    if kind_of(at.name) != "password" or not compiled(r"[ \t]*+(?:$|[\r\n#\"']|\\n)").match(after):
-        return True
+    return not _is_setting(word, after, at)
+
+
+def _is_argument(before: str, after: str) -> bool:
+    """Whether a word stands in a call or an object, which may have opened on an earlier line."""
+    if not after.startswith(","):
+        return after.lstrip().startswith((")", "}"))
+    return "(" in before or "{" in before or before[:1].isspace() or not after[1:2].strip(",\r\n")
+
+
+def _is_setting(word: str, after: str, at: _Assignment) -> bool:
+    """Whether a plain word is the value in a line of YAML or INI, or in a header."""
+    if not compiled(r"[ \t]*+(?:$|[\r\n#\"']|\\n)").match(after):
+        return False
+    is_password = kind_of(at.name) == "password"
     if at.form == "colon":
-        return word[0].isupper() and kind_of(word) is not None  # a type, such as SecretStr
-    return bool(at.before.strip("+-")) or "_" in word or kind_of(word) is not None
+        if word[0].isupper() and (has_clue(word) or not is_password):  # a type, such as SecretStr
+            return False
+        return is_password or not at.before.strip(" +-") or at.before.endswith(("'", '"'))
+    is_variable = "_" in word or (has_clue(word) and not word.islower())
+    return is_password and not at.before.strip("+-") and not is_variable

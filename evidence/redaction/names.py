@@ -50,7 +50,19 @@ def holds_secret(name: str, value: object) -> bool:
         names_a_file = kind != "password" and ("." in text or not looks_generated(text))
         if names_a_file or name.lower() == "pwd":
             return False
-    return kind != "key" or (looks_generated(text) and not any(sign in text for sign in " :"))
+    return kind != "key" or _looks_like_a_key(name, text)
+
+
+def _looks_like_a_key(name: str, text: str) -> bool:
+    if " " in text or ":" in text:
+        return False
+    # An environment variable is seldom any other kind of key, so less will do.
+    unlike_a_word = r"[A-Za-z]{3}\d{3}|\d{3}[A-Za-z]{3}|[A-Za-z0-9]{16}"
+    return looks_generated(text) or bool(name.isupper() and compiled(unlike_a_word).search(text))
+
+
+def has_clue(word: str) -> bool:
+    return any(map(word.lower().__contains__, CLUES))
 
 
 def kind_of(name: str) -> Kind | None:
@@ -59,8 +71,7 @@ def kind_of(name: str) -> Kind | None:
 
 @lru_cache(maxsize=4096)
 def _kind_of(name: str) -> Kind | None:
-    lowered = name.lower()
-    if not any(clue in lowered for clue in CLUES) or compiled(_NOT_A_NAME).search(name):
+    if not has_clue(name) or compiled(_NOT_A_NAME).search(name):
         return None
     words = [word.lower() for word in compiled(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+").findall(name)]
     while words and words[-1] in tables.STILL_THE_SECRET and words[-2:] != ["connection", "string"]:

@@ -136,6 +136,10 @@ ASSIGNMENTS = r"""
     "Authorization": "Bearer §"
     https://§@a.invalid/a.git
     //a.invalid/:_authToken=§
+    password = (⏎    "§"⏎)
+    {"password":⏎ "§", "api_keys": ["§"]}
+    const token = `§`
+    gcloud run deploy --set-env-vars TOKEN=§,MODE=fast
     İİİ password=§ İ
     sshpass -p § ssh -p 22 host
     sshpass -p'§' scp a b:
@@ -154,6 +158,7 @@ CHOSEN = r"""
     db:⏎  password: §⏎  user: ann
     [db]⏎password = §⏎
     login --password §
+    curl -H "X-Api-Key: §" a.invalid
     connect(password="§")
     redis-cli -a §
 """
@@ -163,7 +168,9 @@ CHOSEN = r"""
     ("form", "secret"),
     [(form, "Zq8" + "Xv3Lm9Tp2") for form in cases(ASSIGNMENTS)]
     + [
-        (form, word) for form in cases(CHOSEN) for word in ("letmein", "hunter2", "S3cr3t!", "4711")
+        (form, word)
+        for form in cases(CHOSEN)
+        for word in ("letmein", "hunter2", "S3cr3t!", "471108")
     ],
 )
 def test_the_literal_is_masked_and_nothing_else(form, secret):
@@ -180,12 +187,15 @@ CODE = r"""
     self.token = token⏎self.password=typed
     password = args.password or default
     password = new_password
+    password=typed if given else None
     ⏎    password = typed⏎
     const token = await fetchToken();
     { password: typed, token: user?.token, secret: other }
     password = user->password; token = Token::EMPTY;
     password: SecretStr⏎token: Option<String>⏎auth: AuthBase
     token: str = DEFAULT
+    api_key=config.s3AccessKeyV2Id⏎token = base64token
+    class Token:⏎    "Signed."
     password = os.environ["PASSWORD"]
     url = "?password=" + typed + "&user=" + name
     typed = input("Password: ") or input("Again: ")
@@ -233,6 +243,10 @@ def test_the_value_decides_under_a_name_of_two_meanings():
     secret = {"pass": "letmein", "pwd": "letmein", "ssh_key": f"/{DUMMY}", "stripe_key": DUMMY}
     secret |= {"password": "/letmein", "cvv": 123, "db_pass": 123456}
     assert record_value(secret)[0] == dict.fromkeys(secret, MASK)
+
+
+def test_an_environment_variable_is_masked_whole():
+    assert redact("API_KEYS=one,two MAPS_KEY=abc123 run") == f"API_KEYS={MASK} MAPS_KEY={MASK} run"
 
 
 def test_a_command_as_a_list_of_words():
