@@ -55,6 +55,9 @@ def call(id, params):
         send(id=id, error=args["error"])
     elif "ask" in args and "inputResponses" not in params:
         send(id=id, result={"resultType": "input_required", "requestState": "round 1"})
+    elif "as_task" in args:
+        handle = {"taskId": args["as_task"], "status": "working", "pollIntervalMs": args["poll"]}
+        send(id=id, result={"resultType": "task", **handle})
     elif "task" in params:
         send(id=id, result={"task": {"taskId": args["until_fetched"], "status": "working"}})
     elif "size" in args:
@@ -81,6 +84,13 @@ def answer(id, method, params):
         send(id=id, result={**page, "tools": tools[start : start + 2], **more})
     elif method == "tasks/result":
         call(id, {"name": "task", "arguments": {"until": params["taskId"]}})
+    elif method == "tasks/get":  # the file named by the task's id holds its state
+        path = Path(params["taskId"])
+        state = json.loads(path.read_text()) if path.exists() else {"status": "working"}
+        if "status" not in state:
+            return send(id=id, error=state)
+        task = {"resultType": "complete", "taskId": path.name, "pollIntervalMs": 50}
+        send(id=id, result={**task, **state})
     else:
         send(id=id, result={"echo": params})
 

@@ -7,10 +7,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from pev.adapters.mcp import _wire as wire
-from pev.adapters.mcp._pipes import Bounded
+from pev.adapters.mcp._pipes import BoundedBuffer
 from pev.adapters.mcp._routing import Routing
-from pev.adapters.mcp._screening import Unfit, screen
 from pev.adapters.mcp._sse import Events
+from pev.adapters.mcp._validation import InvalidMessage, validate
 from pev.evidence.limits import MCP_NESTING
 
 KEYS = ["id", "method", "params", "name", "arguments", "result", "Method", "ID", "name\0", "_meta"]
@@ -60,8 +60,8 @@ def read_as_other_parsers_do(raw):
 @given(messages())
 def test_no_parser_finds_a_call_in_what_is_passed_on_but_the_one_that_is_governed(raw):
     try:
-        value = screen(raw)
-    except Unfit:
+        value = validate(raw)
+    except InvalidMessage:
         return
     for theirs in wire.members(read_as_other_parsers_do(wire.one_line(raw))):
         if theirs.get("method", "").strip().lower() == wire.CALL:
@@ -124,7 +124,7 @@ async def test_an_event_stream_reads_the_same_however_it_is_cut(stream, size):
 
 
 def test_a_message_far_past_the_limit_keeps_only_its_ends():
-    collected = Bounded(4096)
+    collected = BoundedBuffer(4096)
     for piece in (b'{"jsonrpc":"2.0","result":"', *[b"x" * 2**20] * 200, b'","id":7}'):
         collected.add(piece)
     dropped = collected.take()
@@ -134,4 +134,4 @@ def test_a_message_far_past_the_limit_keeps_only_its_ends():
 
 def test_the_deepest_message_that_passes_can_be_written_again():
     raw = b'{"a":' * MCP_NESTING + b"1" + b"}" * MCP_NESTING
-    assert wire.encode(screen(raw)) == raw
+    assert wire.encode(validate(raw)) == raw

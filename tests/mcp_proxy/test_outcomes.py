@@ -144,15 +144,6 @@ async def test_input_that_never_comes_is_no_success(proxy, harness):
     assert (await last_run(harness)).reason_code == "outcome_unknown"
 
 
-async def test_a_task_is_followed_to_its_result(proxy, harness):
-    handle = await proxy.call("note", {"until_fetched": "go"}, task={"ttl": 60000})
-    assert handle == {"task": {"taskId": "go", "status": "working"}}
-    assert (await last_run(harness)).status == "executing"
-    Path("go").touch()
-    assert said((await run_in(harness, "verified")).outcome.result) == "task done"
-    assert len(proxy.messages) == 1
-
-
 async def test_with_a_broken_store_nothing_governed_runs(proxy, harness):
     await proxy.request("ping")
     with closing(sqlite3.connect(".pev/pev.db")) as store:

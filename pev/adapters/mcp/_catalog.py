@@ -7,7 +7,7 @@ from typing import Any
 import anyio
 
 from pev.adapters.mcp import _wire as wire
-from pev.adapters.mcp._upstream import Link, NoReply
+from pev.adapters.mcp._upstream import NoReply, RpcClient
 from pev.adapters.mcp._wire import Message
 from pev.evidence.records.base import RISKS
 
@@ -27,32 +27,32 @@ def hints_of(tool: Message) -> dict[str, Any]:
 
 
 def envelope_of(message: Message) -> Message:
-    """The params that a request of the proxy's needs, to be of this message's era."""
+    """The params that a request of the proxy's needs, to use this message's protocol version."""
     found = {name: value for name, value in wire.meta(message).items() if name in _ENVELOPE}
     return {"_meta": found} if found else {}
 
 
 class Catalog:
-    """It lists for itself, since a client may call from its cache or have read only one page."""
+    """Lists the tools itself, since a client may call from its cache or read only one page."""
 
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, rpc: RpcClient) -> None:
+        self._rpc = rpc
         self._lock = anyio.Lock()
         self._hints: dict[str, dict[str, Any]] = {}
         self._envelope: Message = {}
-        self._good_until = -math.inf
+        self._expires_at = -math.inf
 
-    def forget(self) -> None:
-        self._good_until = -math.inf
+    def invalidate(self) -> None:
+        self._expires_at = -math.inf
 
     async def hints(self, name: str, call: Message) -> dict[str, Any]:
         asked, envelope = anyio.current_time(), envelope_of(call)
         with anyio.move_on_after(_LISTING_SECONDS):
             async with self._lock:
                 if name not in self._hints or envelope != self._envelope:
-                    self.forget()
+                    self.invalidate()
                 try:
-                    while asked > self._good_until:  # again, if the list changed meanwhile
+                    while asked > self._expires_at:  # again, if the list changed meanwhile
                         await self._list(envelope)
                 except NoReply as error:
                     log.warning("%s counts as destructive, for want of a listing. %s", name, error)
@@ -62,21 +62,21 @@ class Catalog:
         return hints_of({})
 
     async def _list(self, envelope: Message) -> None:
-        self._hints, self._envelope, self._good_until = {}, envelope, math.inf
+        self._hints, self._envelope, self._expires_at = {}, envelope, math.inf
         found: dict[str, dict[str, Any]] = {}
         params, cursors = envelope, []
         while True:
-            with self._link.request({"method": "tools/list", "params": params}) as exchange:
-                page = (await exchange.reply()).result
+            with self._rpc.request({"method": "tools/list", "params": params}) as pending:
+                page = (await pending.reply()).result
             if not isinstance(page.get("tools"), list):
                 raise NoReply("The server refused tools/list.")
             for tool in wire.members(page["tools"]):
                 name, hints = str(tool.get("name")), hints_of(tool)
-                found[name] = max(hints, found.get(name, hints), key=_danger)
-            # The newer era announces changes only to subscribers, and dates its lists instead.
+                found[name] = max(hints, found.get(name, hints), key=_risk_rank)
+            # 2026-07-28 announces changes only to subscribers, and gives each list a lifetime.
             if isinstance(lifetime := page.get("ttlMs"), int | float):
                 seconds = max(0, min(lifetime, 86_400_000)) / 1000
-                self._good_until = min(self._good_until, anyio.current_time() + seconds)
+                self._expires_at = min(self._expires_at, anyio.current_time() + seconds)
             if (cursor := page.get("nextCursor")) is None or cursor in cursors:
                 self._hints = found
                 return
@@ -84,5 +84,5 @@ class Catalog:
             params = {**envelope, "cursor": cursor}
 
 
-def _danger(hints: dict[str, Any]) -> int:
+def _risk_rank(hints: dict[str, Any]) -> int:
     return RISKS.index(hints["risk"])

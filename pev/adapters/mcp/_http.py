@@ -50,7 +50,7 @@ class Endpoint:
 
     async def run(self, listener: Listener, limit: int, *, task_status: TaskStatus[None]) -> str:
         # Only here, since importing aiohttp would slow the start of every other proxy.
-        from pev.adapters.mcp._posting import connect
+        from pev.adapters.mcp._http_client import connect
 
         with self._in, self._out:
             async with connect(self._url, self._headers, listener, limit) as connection:

@@ -19,7 +19,7 @@ _CHUNK_BYTES = 256 * 1024
 
 
 async def blocking(function: Callable[..., T], *args: Any) -> T:
-    """Not on one of anyio's threads, for which the interpreter would wait as it exits."""
+    """Run `function` on a daemon thread. anyio's threads would delay the interpreter's exit."""
     future: Future[T] = Future()
 
     def work() -> None:
@@ -33,7 +33,7 @@ async def blocking(function: Callable[..., T], *args: Any) -> T:
     return await asyncio.wrap_future(future)
 
 
-class Bounded:
+class BoundedBuffer:
     """Collects one message. Past `limit` it keeps only the two ends."""
 
     def __init__(self, limit: int) -> None:
@@ -56,7 +56,7 @@ class Bounded:
 
 async def lines(descriptor: int, limit: int) -> AsyncIterator[bytes | Oversized]:
     """Each line that is not blank, until the other end closes."""
-    line = Bounded(limit)
+    line = BoundedBuffer(limit)
     while True:
         chunk = await blocking(_read, descriptor)
         *ended, rest = (chunk or b"\n").split(b"\n")
@@ -76,7 +76,7 @@ def _read(descriptor: int) -> bytes:
         return b""
 
 
-class Outbox:
+class LineWriter:
     """Writes lines whole and in order. Sending never waits, so cancelling cannot cut one short."""
 
     def __init__(self, descriptor: int) -> None:
@@ -104,7 +104,7 @@ class Outbox:
 
 @contextmanager
 def protocol_streams() -> Iterator[tuple[int, int]]:
-    """Standard input and output, put out of reach of anything else that this process runs."""
+    """Private copies of standard input and output, so no other code can read or write them."""
     source, sink = os.dup(0), os.dup(1)
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)

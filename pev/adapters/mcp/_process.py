@@ -16,7 +16,7 @@ import anyio
 from anyio.abc import TaskStatus
 
 from pev.adapters.mcp import _wire as wire
-from pev.adapters.mcp._pipes import Outbox, blocking, lines
+from pev.adapters.mcp._pipes import LineWriter, blocking, lines
 from pev.adapters.mcp._upstream import Listener
 from pev.evidence.errors import InvalidInput
 
@@ -27,13 +27,13 @@ _PR_SET_PDEATHSIG = 1
 class Command:
     """A server to start with these words, in this folder and with this environment."""
 
-    _outbox: Outbox
+    _writer: LineWriter
 
     def __init__(self, words: Sequence[str]) -> None:
         if not words or not words[0]:
             raise InvalidInput("Give the command that starts the MCP server.")
         self._words = list(words)
-        self._patience = anyio.CancelScope()
+        self._waiting = anyio.CancelScope()
 
     @property
     def session(self) -> str:
@@ -48,22 +48,22 @@ class Command:
         return all(os.path.samefile(folder, os.curdir) for folder in folders)
 
     def send(self, raw: bytes, value: Any) -> None:
-        self._outbox.send(raw)
+        self._writer.send(raw)
 
     def finish(self) -> None:
-        self._outbox.close()
-        self._patience.deadline = anyio.current_time() + _EXIT_SECONDS
+        self._writer.close()
+        self._waiting.deadline = anyio.current_time() + _EXIT_SECONDS
 
     async def run(self, listener: Listener, limit: int, *, task_status: TaskStatus[None]) -> str:
         process = self._start()
         assert process.stdin is not None
         assert process.stdout is not None
         source, sink = process.stdout.fileno(), process.stdin
-        self._outbox = Outbox(sink.fileno())
+        self._writer = LineWriter(sink.fileno())
         drained = anyio.Event()
 
         async def write() -> None:
-            await self._outbox.run()
+            await self._writer.run()
             sink.close()
 
         async def read() -> None:
@@ -77,10 +77,10 @@ class Command:
                 tasks.start_soon(write)
                 tasks.start_soon(read)
                 task_status.started()
-                with self._patience:
+                with self._waiting:
                     await blocking(process.wait)
             finally:
-                await _end(process)
+                await _terminate(process)
             with anyio.move_on_after(_EXIT_SECONDS):
                 await drained.wait()
             tasks.cancel_scope.cancel()
@@ -97,7 +97,7 @@ class Command:
                 stdout=subprocess.PIPE,
                 bufsize=0,
                 start_new_session=True,
-                preexec_fn=_dying_with_parent(),
+                preexec_fn=_kill_on_parent_death(),
             )
         except OSError as error:
             raise InvalidInput(
@@ -106,14 +106,14 @@ class Command:
             ) from None
 
 
-def _dying_with_parent() -> Callable[[], Any] | None:
-    """For a proxy that is killed outright. Elsewhere the server has only its closed input."""
+def _kill_on_parent_death() -> Callable[[], Any] | None:
+    """On Linux, have the server killed if the proxy is. Elsewhere its input just closes."""
     if sys.platform != "linux":
         return None
     return partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, int(signal.SIGKILL))
 
 
-async def _end(process: "subprocess.Popen[bytes]") -> None:
+async def _terminate(process: "subprocess.Popen[bytes]") -> None:
     """End its whole group, since a launcher such as npx is not the server itself."""
     with anyio.CancelScope(shield=True):
         if sys.platform != "win32":

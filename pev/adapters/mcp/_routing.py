@@ -1,4 +1,4 @@
-"""The HTTP headers in which the newer era repeats parts of a request, for gateways to route by."""
+"""The HTTP headers in which 2026-07-28 repeats parts of a request, for gateways to route by."""
 
 import re
 from base64 import b64encode
@@ -15,7 +15,7 @@ _NAMED_BY = {wire.CALL: "name", "prompts/get": "name", "resources/read": "uri"}
 
 
 def version_of(message: Message) -> str | None:
-    """Only a request of the newer era carries its own."""
+    """The protocol version, which a request carries only since 2026-07-28."""
     version = wire.meta(message).get(f"{wire.META}protocolVersion")
     return version if isinstance(version, str) else None
 

@@ -4,7 +4,7 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import AsyncIterable, AsyncIterator
 
-from pev.adapters.mcp._pipes import Bounded
+from pev.adapters.mcp._pipes import BoundedBuffer
 from pev.adapters.mcp._wire import Oversized
 
 _LINE_END = re.compile(rb"\r\n|\r|\n")
@@ -12,7 +12,7 @@ _FIELD_BYTES = len(b"data: ")
 
 
 class Events:
-    """It outlives a connection, and keeps what is needed to resume the stream."""
+    """Parses a stream, and keeps the last event id so that a new connection can resume it."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
@@ -20,7 +20,7 @@ class Events:
         self.retry_seconds = 1.0
 
     async def messages(self, chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes | Oversized]:
-        data, kind, id = Bounded(self._limit), b"", self.last_id
+        data, kind, id = BoundedBuffer(self._limit), b"", self.last_id
         separator = b""
         lost: Oversized | None = None
         mark = BOM_UTF8
@@ -35,7 +35,7 @@ class Events:
                 message, self.last_id = lost or data.take(), id
                 if message and kind in (b"", b"message"):
                     yield message
-                data, kind, separator, lost = Bounded(self._limit), b"", b"", None
+                data, kind, separator, lost = BoundedBuffer(self._limit), b"", b"", None
             elif name == b"data":
                 data.add(separator + value)
                 separator = b"\n"
@@ -47,7 +47,7 @@ class Events:
                 self.retry_seconds = max(int(value) / 1000, 0.05)
 
     async def _lines(self, chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes | Oversized]:
-        line = Bounded(self._limit + _FIELD_BYTES)
+        line = BoundedBuffer(self._limit + _FIELD_BYTES)
         after_return = False
         async for chunk in chunks:
             *ended, rest = _LINE_END.split(chunk.removeprefix(b"\n") if after_return else chunk)

@@ -18,7 +18,7 @@ class NoReply(PevError):
 
 
 class NotDelivered(NoReply):
-    """The server has surely not acted on it."""
+    """The server has certainly not acted on the request."""
 
 
 class Listener(Protocol):
@@ -27,7 +27,7 @@ class Listener(Protocol):
     def failed(self, id: Any, failure: NoReply) -> None: ...
 
     def restarted(self) -> None:
-        """What was known of the server may no longer hold."""
+        """The session is new or had a gap, so the server's tools may have changed."""
 
 
 class Upstream(Protocol):
@@ -59,27 +59,27 @@ class Reply:
         return wire.fields(self.message.get("result"))
 
 
-class Exchange:
+class PendingRequest:
     """One request of the proxy's. Leaving its block without the reply cancels it."""
 
-    def __init__(self, link: "Link", id: str) -> None:
-        self._link = link
+    def __init__(self, rpc: "RpcClient", id: str) -> None:
+        self._rpc = rpc
         self._id = id
         self._ended = anyio.Event()
         self._ending: Reply | NoReply | None = None
         self.cancelled = False
 
-    def __enter__(self) -> "Exchange":
+    def __enter__(self) -> "PendingRequest":
         return self
 
     def __exit__(self, *_: object) -> None:
         self.cancel({"reason": "pev stopped waiting for it."})
-        del self._link.open[self._id]
+        del self._rpc.open[self._id]
 
     def cancel(self, params: Message) -> None:
         if self._ending is None and not self.cancelled:
             self.cancelled = True
-            self._link.send({"method": wire.CANCELLED, "params": {**params, "requestId": self._id}})
+            self._rpc.send({"method": wire.CANCELLED, "params": {**params, "requestId": self._id}})
 
     def end(self, ending: Reply | NoReply) -> None:
         self._ending = self._ending or ending
@@ -92,33 +92,37 @@ class Exchange:
         raise self._ending or NoReply()
 
 
-class Link:
-    """Its requests have ids of its own, so that no reply to the client can pass for theirs."""
+class RpcClient:
+    """Makes the proxy's own requests. Their ids have a random prefix, unlike any client's."""
 
     def __init__(self, upstream: Upstream) -> None:
         self._upstream = upstream
         self._prefix = f"pev-{secrets.token_hex(6)}-"
         self._numbers = count(1)
-        self.open: dict[str, Exchange] = {}
-        self.gone: str | None = None
+        self.open: dict[str, PendingRequest] = {}
+        self.closed_reason: str | None = None
         """Why nothing more can be sent."""
 
     def send(self, message: Message) -> None:
         message = {"jsonrpc": "2.0", **message}
         self._upstream.send(wire.encode(message), message)
 
-    def request(self, message: Message) -> Exchange:
-        if self.gone is not None:
-            raise NotDelivered(self.gone)
+    def request(self, message: Message) -> PendingRequest:
+        if self.closed_reason is not None:
+            raise NotDelivered(self.closed_reason)
         id = f"{self._prefix}{next(self._numbers)}"
-        self.open[id] = exchange = Exchange(self, id)
+        self.open[id] = pending = PendingRequest(self, id)
         self.send({**message, "id": id})
-        return exchange
+        return pending
 
-    def claims(self, id: Any, ending: Reply | NoReply) -> bool:
-        """Take the ending of a request, if the request was the proxy's."""
+    def request_without_waiting(self, message: Message) -> None:
+        """Send a request whose reply is dropped."""
+        self.send({**message, "id": f"{self._prefix}{next(self._numbers)}"})
+
+    def resolve(self, id: Any, ending: Reply | NoReply) -> bool:
+        """End the request with this id. False if it is the client's request, not the proxy's."""
         if not (isinstance(id, str) and id.startswith(self._prefix)):
             return False
-        if exchange := self.open.get(id):
-            exchange.end(ending)
+        if pending := self.open.get(id):
+            pending.end(ending)
         return True

@@ -36,7 +36,7 @@ class Oversized:
     def envelope(self) -> Message:
         return envelope(self.head, self.tail)
 
-    def complaint(self, sender: str) -> str:
+    def error_text(self, sender: str) -> str:
         return (
             f"The MCP {sender} sent a message larger than the proxy's limit of {self.limit:,} "
             "bytes, so it was dropped. Ask for less, or raise --max-message-bytes of `pev mcp`."
@@ -63,7 +63,7 @@ def encode(value: Any) -> bytes:
 
 
 def one_line(raw: bytes) -> bytes:
-    """In JSON these two are only ever spacing, but a reader may end a message at either."""
+    """Replace CR and LF, which in JSON are only spacing but could end a message for a reader."""
     return raw.replace(b"\r", b" ").replace(b"\n", b" ").strip()
 
 
@@ -114,7 +114,11 @@ def reply(result: Any) -> bytes:
     return encode({"jsonrpc": "2.0", "id": None, "result": result})
 
 
-def tool_error(text: str, more: list[Any] | None = None) -> bytes:
-    """A failed result. The newer era requires `resultType`, and the older one ignores it."""
-    content = [{"type": "text", "text": text}, *(more or [])]
-    return reply({"resultType": "complete", "isError": True, "content": content})
+def error_result(text: str, original: Message | None = None) -> Message:
+    """A tool result that reports `text` as an error, followed by the original result's content."""
+    said = (original or {}).get("content")
+    more = said if isinstance(said, list) else []
+    text = f"{text} The tool's own answer follows." if more else text
+    # 2026-07-28 requires `resultType`, and earlier versions ignore it.
+    content = [{"type": "text", "text": text}, *more]
+    return {"resultType": "complete", "isError": True, "content": content}

@@ -9,7 +9,7 @@ from pev.adapters.mcp._wire import Message
 from pev.evidence.limits import MCP_NESTING
 
 
-class Unfit(Exception):
+class InvalidMessage(Exception):
     """The message is not passed on."""
 
     def __init__(self, text: str, code: int = wire.INVALID_REQUEST) -> None:
@@ -35,7 +35,7 @@ class _Reader:
         return number
 
 
-def screen(raw: bytes) -> Any:
+def validate(raw: bytes) -> Any:
     """The message or batch in `raw`. A `tools/call` that is returned is alone and well formed."""
     reader = _Reader()
     try:
@@ -46,25 +46,27 @@ def screen(raw: bytes) -> Any:
             parse_constant=reader.number,
         )
     except (ValueError, RecursionError):
-        raise Unfit("Send one JSON message on each line, in UTF-8.", wire.PARSE_ERROR) from None
+        raise InvalidMessage(
+            "Send one JSON message on each line, in UTF-8.", wire.PARSE_ERROR
+        ) from None
     if isinstance(value, dict | list) and _is_too_deep(value):
-        raise Unfit(f"It is nested deeper than {MCP_NESTING} levels. Send flatter data.")
+        raise InvalidMessage(f"It is nested deeper than {MCP_NESTING} levels. Send flatter data.")
     repeating = set(map(id, reader.repeating))
     for message in value if isinstance(value, list) and value else [value]:
         if not isinstance(message, dict):
-            raise Unfit("A message must be a JSON object.")
+            raise InvalidMessage("A message must be a JSON object.")
         method = message.get("method", "")
         if not isinstance(method, str):
-            raise Unfit("The method must be text.")
+            raise InvalidMessage("The method must be text.")
         is_call = method.partition("\0")[0].strip().casefold() == wire.CALL
         if id(message) in repeating or (is_call and repeating):
-            raise Unfit("It repeats a key. Send each key once.")
+            raise InvalidMessage("It repeats a key. Send each key once.")
         _require_exact(message, ("id", "method", "params"))
         if is_call:
             if message is not value:
-                raise Unfit("A batch cannot hold a tools/call. Send each message alone.")
+                raise InvalidMessage("A batch cannot hold a tools/call. Send each message alone.")
             if not reader.finite:
-                raise Unfit("It holds NaN or an infinity. Send finite numbers.")
+                raise InvalidMessage("It holds NaN or an infinity. Send finite numbers.")
             _require_plain_call(message)
     return value
 
@@ -82,16 +84,18 @@ def _is_too_deep(value: Any) -> bool:
 
 def _require_plain_call(message: Message) -> None:
     if message["method"] != wire.CALL:
-        raise Unfit(f"Spell the method {wire.CALL}.")
+        raise InvalidMessage(f"Spell the method {wire.CALL}.")
     if type(message.get("id")) not in (str, int, float):
-        raise Unfit("A tools/call must be a request. Give it an id.")
+        raise InvalidMessage("A tools/call must be a request. Give it an id.")
     _require_exact(wire.params(message), ("name", "arguments"))
     if not isinstance(wire.params(message).get("name"), str):
-        raise Unfit("Give the tool's name as text, in params.name.", wire.INVALID_PARAMS)
+        raise InvalidMessage("Give the tool's name as text, in params.name.", wire.INVALID_PARAMS)
 
 
 def _require_exact(holder: Message, names: tuple[str, ...]) -> None:
     # Go's parser matches keys in any case, and C's end them at a NUL.
     for name in holder:
         if name not in names and (meant := name.partition("\0")[0].casefold()) in names:
-            raise Unfit(f"The key {json.dumps(name)} could be taken for {meant}. Spell it so.")
+            raise InvalidMessage(
+                f"The key {json.dumps(name)} could be taken for {meant}. Spell it so."
+            )

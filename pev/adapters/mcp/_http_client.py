@@ -1,22 +1,22 @@
-"""The client's side of Streamable HTTP, in both eras."""
+"""The client's side of Streamable HTTP, in all protocol versions."""
 
 import logging
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import urlsplit
 
 import aiohttp
 import anyio
 from anyio.abc import TaskGroup
 
 from pev.adapters.mcp import _wire as wire
-from pev.adapters.mcp._pipes import Bounded
+from pev.adapters.mcp._pipes import BoundedBuffer
 from pev.adapters.mcp._routing import VERSION, Routing, version_of
 from pev.adapters.mcp._sse import Events
 from pev.adapters.mcp._upstream import Listener, NoReply, NotDelivered
 from pev.adapters.mcp._wire import Message, Oversized
+from pev.evidence.proxies import proxy_for
 
 log = logging.getLogger("pev")
 
@@ -25,7 +25,7 @@ _STREAM = "text/event-stream"
 _INITIALIZED = wire.encode({"jsonrpc": "2.0", "method": "notifications/initialized"})
 _CONNECT_SECONDS = 10
 _ORDER_SECONDS = 30
-_GOODBYE_SECONDS = 1
+_CLOSE_SECONDS = 1
 _RESUMPTIONS = 3
 _BROKEN = (aiohttp.ClientError, OSError)
 _UNREACHED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.InvalidURL)
@@ -68,7 +68,6 @@ async def connect(
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
             # A call that is written to a connection gone stale would have an unknown outcome.
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=2),
-            trust_env=urlsplit(url).hostname not in ("localhost", "127.0.0.1", "::1"),
         ) as client,
         anyio.create_task_group() as tasks,
     ):
@@ -91,9 +90,10 @@ class Connection:
     ) -> None:
         self._client, self._url, self._tasks = client, url, tasks
         self._listener, self._limit = listener, limit
+        self._proxy = proxy_for(url)
         self._routing = Routing()
         self._session: dict[str, str] = {}
-        """The headers that the older era's handshake settled."""
+        """The headers that `initialize` settled. 2026-07-28 has no such handshake."""
         self._handshake: _Post | None = None
         self._renewing = anyio.Lock()
         self._listening = anyio.CancelScope()
@@ -103,24 +103,24 @@ class Connection:
         """Requests overlap, but none overtakes the handshake or a notification."""
         post = _Post.of(raw, value)
         if post.message.get("method") == wire.CANCELLED and self._handshake is None:
-            # In the newer era, closing the stream is the cancellation.
+            # In 2026-07-28, closing the stream is the cancellation.
             if target := self._posts.get(wire.key(wire.params(post.message).get("requestId"))):
                 target.scope.cancel()
             return
         in_order = post.opens_session or not post.unanswered
         self._posts.update(dict.fromkeys(post.unanswered, post))
-        self._tasks.start_soon(self._see_through, post)
+        self._tasks.start_soon(self._send, post)
         if in_order:
             with anyio.move_on_after(_ORDER_SECONDS):
                 await post.done.wait()
 
     async def close(self) -> None:
         if _SESSION in self._session:
-            with anyio.move_on_after(_GOODBYE_SECONDS, shield=True), suppress(*_BROKEN):
+            with anyio.move_on_after(_CLOSE_SECONDS, shield=True), suppress(*_BROKEN):
                 async with self._request("DELETE", self._session):
                     pass
 
-    async def _see_through(self, post: _Post) -> None:
+    async def _send(self, post: _Post) -> None:
         keys = list(post.unanswered)
         failure = NoReply("The request was cancelled before the MCP server replied.")
         try:
@@ -199,7 +199,7 @@ class Connection:
         raise NoReply(text) if status >= 500 or status in (303, 408) else NotDelivered(text)
 
     async def _body(self, response: aiohttp.ClientResponse) -> bytes | Oversized:
-        body = Bounded(self._limit)
+        body = BoundedBuffer(self._limit)
         async for chunk in response.content.iter_any():
             body.add(chunk)
         return body.take()
@@ -213,7 +213,7 @@ class Connection:
     def _take(self, post: _Post, raw: bytes | Oversized) -> None:
         if isinstance(raw, Oversized):
             if "method" not in raw.envelope():
-                raise NoReply(raw.complaint("server"))
+                raise NoReply(raw.error_text("server"))
         else:
             for message in filter(wire.is_reply, wire.members(wire.parse(raw))):
                 post.unanswered.pop(wire.key(message["id"]), None)
@@ -257,7 +257,7 @@ class Connection:
             self._listener.restarted()
 
     async def _listen(self, scope: anyio.CancelScope) -> None:
-        """In the older era, what the server says unasked comes on a stream of its own."""
+        """Before 2026-07-28, the server's own requests and notifications have a separate stream."""
         events, failures = Events(self._limit), 0
         with scope:
             while True:
@@ -287,4 +287,5 @@ class Connection:
             headers={"Accept": f"application/json, {_STREAM}", **headers},
             data=body,
             allow_redirects=False,
+            proxy=self._proxy,
         )
