@@ -23,6 +23,7 @@ T = TypeVar("T")
 _STRING = r'"(?:[^"\\]|\\.)*+"?'
 _COMMENTS = re.compile(rf"({_STRING})|//[^\r\n]*+|/\*.*?\*/|(/\*.*)", re.DOTALL)
 _TRAILING_COMMAS = re.compile(rf"({_STRING})|,(?=\s*+[\]}}])", re.DOTALL)
+_LISTED_KEYS = 100
 _type_info = cache(types.type_info)
 
 
@@ -80,6 +81,28 @@ def decode(value: Any, target: type[T], *, strict: bool = False, path: str = "")
     return _converted(spelled, target, path)
 
 
+def decode_with_warnings(value: Any, target: type[T]) -> tuple[T, list[str]]:
+    """As `decode`, with a sentence for each unknown key that it dropped."""
+    speller = _Speller(strict=False)
+    decoded = _converted(speller.spell(value, _type_info(target), "", 0), target, "")  # type: ignore[arg-type]
+    warnings = [
+        f"{_child(path, key)}: Unknown key, dropped. "
+        f'The nearest valid one is "{_meant(key, kind)}".'
+        for path, key, kind in speller.dropped[:_LISTED_KEYS]
+    ]
+    if (more := len(speller.dropped) - _LISTED_KEYS) > 0:
+        warnings.append(f"{more:,} more unknown keys were dropped.")
+    return decoded, warnings
+
+
+def _meant(key: str, kind: types.StructType) -> str | None:
+    """The valid key that an unknown one is nearest to, preferring those that contain it."""
+    names = [field.encode_name for field in kind.fields]
+    bare = key[: limits.NAME_CHARS].casefold().replace("_", "")
+    containing = [name for name in names if len(bare) > 3 and bare in name.casefold()]
+    return nearest(key, containing or names)
+
+
 def _converted(spelled: Any, target: type[T], path: str) -> T:
     try:
         return msgspec.convert(spelled, target)
@@ -117,6 +140,8 @@ class _Speller:
     def __init__(self, strict: bool) -> None:
         self.strict = strict
         self.parts = 0
+        self.dropped: list[tuple[str, str, types.StructType]] = []
+        """Each unknown key that held a value, with the path and type of its object."""
 
     def spell(self, value: Any, kind: types.Type, path: str, depth: int) -> Any:
         if depth > limits.NESTING:
@@ -171,8 +196,12 @@ class _Speller:
                 continue
             field = fields.get(key.casefold())
             if field is None and self.strict:
-                guess = nearest(key, (field.encode_name for field in kind.fields))
+                guess = _meant(key, kind)
                 _refuse(_child(path, key), f'Unknown key. The nearest valid one is "{guess}".')
+            if field is None and item is not None:
+                self.dropped.append((path, key, kind))
+            if field is not None and item == "" and not self.strict and _is_optional_choice(field):
+                continue  # .NET programs send an empty string for "not set"
             if field is not None and (item is not None or self.strict):
                 item = self.spell(item, field.type, _child(path, field.encode_name), depth)
                 if item is not None:
@@ -180,6 +209,11 @@ class _Speller:
         if self.strict:  # here, since msgspec's own path leaves out the keys of a mapping
             _converted(spelled, kind.cls, path)
         return spelled
+
+
+def _is_optional_choice(field: types.Field) -> bool:
+    kinds = field.type.types if isinstance(field.type, types.UnionType) else ()
+    return {type(kind) for kind in kinds} == {types.LiteralType, types.NoneType}
 
 
 def _branch(value: Any, union: types.UnionType, path: str) -> types.Type:

@@ -1,26 +1,48 @@
 """Makes a record that comes from outside fit to store: typed, redacted and with its ids."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import msgspec
 
 from pev.evidence import limits
-from pev.evidence.decoding import decode
+from pev.evidence.decoding import decode_with_warnings
 from pev.evidence.errors import InvalidInput, TooLarge
-from pev.evidence.records.base import Record, Stored, new_id
-from pev.evidence.records.contracts import Resource
+from pev.evidence.records.base import RISKS, Record, Risk, Stored, new_id
+from pev.evidence.records.contracts import Action, Contract, Resource
 from pev.evidence.redaction import MASK, holds_secret, redact
 from pev.evidence.values import encodable
+
+log = logging.getLogger("pev")
 
 R = TypeVar("R", bound=Record)
 
 _PREFIXES = {"Bundle": "evb", "Contract": "hctr", "LedgerEntry": "gov"}
+_RESERVED = {"run_id": "runId", "grant": "grant", "grant_id": "grantId"}
+# The words and kinds by which OpenClaw.NET rates an action that has no risk of its own.
+_HIGH_RISK_WORDS = ("shell", "process", "external", "deploy", "security", "public")
+_WRITING_WORDS = ("write", "mutat", "delete")
+_REMOTE_KINDS = ("external_api", "database", "endpoint")
+
+
+def read_record(value: Any, kind: type[R]) -> tuple[R, list[str]]:
+    """The record in parsed JSON, and a sentence for each key of it that will not be stored."""
+    record, warnings = decode_with_warnings(value, kind)
+    reserved = [key for name, key in _RESERVED.items() if getattr(record, name, None)]
+    if isinstance(record, Contract) and any(step.check for step in record.verification_plan):
+        reserved.append("verificationPlan[].check")
+    return record, warnings + [f"{key}: Only pev may set this key. Dropped." for key in reserved]
 
 
 def admit(record: R | Mapping[str, Any], kind: type[R]) -> R:
     """A checked and redacted copy of `record`, which cannot pose as a grant or as part of a run."""
-    admitted: R = _cleaned(decode(_plain(record, 0), kind))
+    decoded, warnings = read_record(_plain(record, 0), kind)
+    if warnings:
+        log.warning("%s: %s", kind.__name__, redact(" ".join(warnings)))
+    admitted: R = _cleaned(decoded)
+    if isinstance(admitted, Contract) and admitted.risk_level is None:
+        admitted = msgspec.structs.replace(admitted, risk_level=_derived_risk(admitted))
     if len(msgspec.json.encode(admitted)) > limits.RECORD_BYTES:
         raise TooLarge(f"The record is larger than the limit of {limits.RECORD_BYTES:,} bytes.")
     if not isinstance(admitted, Stored):
@@ -30,8 +52,27 @@ def admit(record: R | Mapping[str, Any], kind: type[R]) -> R:
         raise InvalidInput("id: An id must fit in a URL's path. Leave out the slashes.")
     for tag in getattr(admitted, "tags", ()):
         check_name(tag, "tags")
-    ours = [name for name in ("run_id", "grant", "grant_id") if hasattr(admitted, name)]
+    ours = [name for name in _RESERVED if hasattr(admitted, name)]
     return msgspec.structs.replace(admitted, revision=1, **dict.fromkeys(ours))
+
+
+def _derived_risk(contract: Contract) -> Risk:
+    """The highest risk of its actions, its tools and its writes."""
+    tools = [Action(tool_name=tool.tool_name) for tool in contract.tools_required]
+    risks = [action.risk_level or _risk_of(action) for action in contract.planned_actions + tools]
+    risks.append("medium" if contract.write_set else "low")
+    return max(risks, key=RISKS.index)
+
+
+def _risk_of(action: Action) -> Risk:
+    tool, kind = (action.tool_name or "").lower(), (action.action_type or "").lower()
+    if any(word in tool or word in kind for word in _HIGH_RISK_WORDS):
+        return "high"
+    targets = [resource.kind.lower() for resource in action.write_set]
+    is_local = targets and not any(target in _REMOTE_KINDS for target in targets)
+    if any(word in kind for word in _WRITING_WORDS) and not is_local:
+        return "high"
+    return "medium" if targets or action.requires_approval else "low"
 
 
 def check_name(name: Any, what: str) -> str:

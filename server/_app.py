@@ -8,6 +8,7 @@ from aiohttp import web
 
 from pev import Harness
 from pev.server import _auth, _console, _http, _streams
+from pev.server._replies import Done
 from pev.server._route import Ask, Route
 from pev.server._routes import ROUTES
 from pev.server._state import STATE, State
@@ -68,11 +69,9 @@ def _url(address: str, port: int) -> str:
 
 async def _answer(route: Route, request: web.Request) -> web.StreamResponse:
     caller = await _auth.admit(request, route.role) if route.role else None
-    ask = Ask(
-        request,
-        caller,
-        _http.read_filters(request, route.filters) if route.filters else {},
-        await _http.read_body(request, route) if route.body else None,
-    )
-    reply = await route.handler(ask)
+    filters = _http.read_filters(request, route.filters) if route.filters else {}
+    body, warnings = await _http.read_body(request, route) if route.body else (None, [])
+    reply = await route.handler(Ask(request, caller, filters, body))
+    if warnings and isinstance(reply, Done):
+        reply = reply.with_warnings(warnings)
     return reply if isinstance(reply, web.StreamResponse) else _http.as_json(reply, route.status)

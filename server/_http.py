@@ -19,6 +19,7 @@ from pev.evidence.errors import (
     StoreError,
     TooLarge,
 )
+from pev.evidence.intake import read_record
 from pev.evidence.proofs.errors import CannotSign, NotProved
 from pev.evidence.records.base import Record
 from pev.server._bodies import Exact, Optional
@@ -66,15 +67,18 @@ def as_json(reply: object, status: int = 200) -> web.Response:
     return web.json_response(body=msgspec.json.encode(reply), status=status)
 
 
-async def read_body(request: web.Request, route: Route) -> Any:
+async def read_body(request: web.Request, route: Route) -> tuple[Any, list[str]]:
+    """The body, and a warning for each key of it that is dropped."""
     assert route.body is not None
     if request.query:  # to ignore `?dryRun=true` would undo the run
         raise InvalidInput("This route takes no query. Send its fields in a JSON body.")
     data = await _read(request)
     if data.strip():
-        return decode(parse_json(data), route.body, strict=issubclass(route.body, Exact))
+        if issubclass(route.body, Exact):
+            return decode(parse_json(data), route.body, strict=True), []
+        return read_record(parse_json(data), route.body)
     if issubclass(route.body, Optional):
-        return route.body()
+        return route.body(), []
     raise InvalidInput("The request has no body. Send a JSON object.")
 
 

@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import Generic, Literal, Self, TypeVar
 
+from msgspec.structs import replace
+
 from pev.evidence import Bundle, Contract, LedgerEntry, Page, Run
 from pev.evidence.records.access import Role
 from pev.evidence.records.base import Record
@@ -33,6 +35,11 @@ class Done(Record, frozen=True, kw_only=True):
     success: bool = True
     message: str
     error: None = None
+    warnings: list[str] = []
+
+    def with_warnings(self, warnings: list[str]) -> Self:
+        """They go in the message too, which is all that OpenClaw.NET's client reads."""
+        return replace(self, warnings=warnings, message=" ".join([self.message, *warnings]))
 
 
 class OneRun(Record, frozen=True, kw_only=True):
