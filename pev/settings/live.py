@@ -57,6 +57,11 @@ class LiveSettings:
         if found.rules != self._settings.rules:
             self._settings = replace(self._settings, rules=found.rules)
             log.warning("The rules in %s have changed, and are now in force.", file)
+        for notice in found.notices:
+            if notice not in self._settings.notices:
+                log.warning("%s", notice)
+        if found.notices != self._settings.notices:
+            self._settings = replace(self._settings, notices=found.notices)
         if found != self._settings:
             log.warning("%s has changes outside `rules`, which take a restart.", file)
 

@@ -11,6 +11,7 @@ from pev.errors import SettingsError
 from pev.evidence import limits
 from pev.evidence.decoding import decode, members, nearest, parse_json
 from pev.evidence.errors import InvalidInput
+from pev.settings.notices import notices_of
 from pev.settings.types import HarnessSettings, Settings, check_system_text
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | Settings | None
@@ -89,7 +90,11 @@ def _settings(root: Any, file: Path | None) -> Settings:
         require_requester_match=around.security.require_requester_match_for_http_tool_approval,
         file=str(file) if file else None,
         directory=str(file.parent) if file else os.getcwd(),
-        notices=_notices(harness, section),
+        notices=notices_of(
+            harness,
+            mode_given=_member(section, "executionMode") is not None,
+            enabled_given=_member(_member(section, "planExecuteVerify"), "enabled") is not None,
+        ),
     )
 
 
@@ -144,24 +149,3 @@ def _member(value: Any, name: str) -> Any:
     return next(
         (item for key, item in value.items() if str(key).casefold() == name.casefold()), None
     )
-
-
-def _notices(harness: HarnessSettings, section: Mapping[str, Any]) -> tuple[str, ...]:
-    notices = []
-    pev = harness.plan_execute_verify
-    both_given = (
-        _member(section, "executionMode") is not None
-        and _member(_member(section, "planExecuteVerify"), "enabled") is not None
-    )
-    if both_given and pev.enabled != (harness.execution_mode == "plan-execute-verify"):
-        notices.append(
-            f'executionMode is "{harness.execution_mode}" but planExecuteVerify.enabled is '
-            f"{str(pev.enabled).lower()}. They disagree, and PEV is on. Make them agree."
-        )
-    if pev.require_approval_for_risk and "critical" not in pev.require_approval_for_risk:
-        notices.append("requireApprovalForRisk leaves out critical, so such calls ask no one.")
-    if pev.regression_categories:
-        notices.append(
-            "planExecuteVerify.regressionCategories is unsupported: pev runs no regression suite."
-        )
-    return tuple(notices)

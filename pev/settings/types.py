@@ -227,7 +227,7 @@ class Webhook(Section, frozen=True, kw_only=True):
 class HarnessSettings(Section, frozen=True, kw_only=True):
     execution_mode: Annotated[
         Literal["normal", "supervised", "plan-execute-verify"],
-        _about("`plan-execute-verify` turns PEV on."),
+        _about("`plan-execute-verify` turns PEV on. The other two leave it off."),
     ] = "normal"
     plan_execute_verify: PlanExecuteVerify = PlanExecuteVerify()
     store: StoreSettings = StoreSettings()

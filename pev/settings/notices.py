@@ -1,0 +1,119 @@
+"""Finds settings that are valid but can have no effect, or are unlikely to be meant."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from pev.evidence import limits
+from pev.settings.types import ClaudeCodeSettings, HarnessSettings, Rule, ToolSettings
+
+_ARGUMENT_NAME = re.compile(r"(?:\*\*)?[\w$@-]+")
+_NOT_IN_TOOL_NAMES = re.compile(r"[|(,{^]")
+_EFFECTS = ("allow", "ask", "deny")
+_TURN_ON = 'Set executionMode to "plan-execute-verify" to turn it on.'
+
+
+def notices_of(
+    harness: HarnessSettings, *, mode_given: bool, enabled_given: bool
+) -> tuple[str, ...]:
+    """The two flags say whether the file has `executionMode` and `planExecuteVerify.enabled`."""
+    return (
+        *_of_switches(harness, mode_given, enabled_given),
+        *_of_sections(harness),
+        *_of_tools(harness),
+        *_of_rules(harness.rules),
+    )
+
+
+def _of_switches(harness: HarnessSettings, mode_given: bool, enabled_given: bool) -> Iterator[str]:
+    mode, enabled = harness.execution_mode, harness.plan_execute_verify.enabled
+    if mode_given and enabled_given and enabled != (mode == "plan-execute-verify"):
+        yield (
+            f'executionMode is "{mode}" but planExecuteVerify.enabled is '
+            f"{str(enabled).lower()}. They disagree, and PEV is on. Make them agree."
+        )
+    elif mode == "supervised":
+        yield f'executionMode is "supervised", so PEV is off and no call is checked. {_TURN_ON}'
+    elif not (mode_given or enabled_given) and (harness.tools or harness.rules):
+        yield f"The settings have no executionMode, so PEV is off and governs nothing. {_TURN_ON}"
+
+
+def _of_sections(harness: HarnessSettings) -> Iterator[str]:
+    pev, hook = harness.plan_execute_verify, harness.claude_code
+    if pev.require_approval_for_risk and "critical" not in pev.require_approval_for_risk:
+        yield "requireApprovalForRisk leaves out critical, so such calls ask no one."
+    if pev.regression_categories:
+        yield "planExecuteVerify.regressionCategories is unsupported: pev runs no regression suite."
+    if pev.auto_rollback_on_failed_verification and not pev.run_verification:
+        yield "autoRollbackOnFailedVerification has no effect while runVerification is false."
+    if hook.approvals == "prompt" and hook.wait_seconds != ClaudeCodeSettings().wait_seconds:
+        yield 'claudeCode.waitSeconds has no effect unless claudeCode.approvals is "operators".'
+    for index, webhook in enumerate(harness.webhooks):
+        if not webhook.events:
+            yield f"webhooks[{index}].events is empty, so nothing is sent. List some."
+
+
+def _of_tools(harness: HarnessSettings) -> Iterator[str]:
+    any_requires_approval = any(entry.requires_approval for entry in harness.tools.values())
+    for glob, entry in harness.tools.items():
+        place = f"tools.{_quoted(glob)[1:-1]}"
+        if _NOT_IN_TOOL_NAMES.search(glob):
+            yield f"{place} is unlikely to match a tool. Give one name or glob for each entry."
+        yield from _of_argument_names(place, entry)
+        if entry.read_only and entry.writes:
+            yield f"{place}.readOnly has no effect, since the tool has writes. Drop one of the two."
+        if entry.verify and not harness.plan_execute_verify.run_verification:
+            yield f"{place}.verify has no effect while runVerification is false."
+        secret = {name.casefold() for name in _names(entry.secret)}
+        for name in _names(entry.not_secret):
+            if name.casefold() in secret:
+                yield f"{place}.notSecret has no effect on {_quoted(name)}, which secret names too."
+        if entry.requires_approval is False and not any_requires_approval:
+            yield (
+                f"{place}.requiresApproval is false, which waives nothing. "
+                "To run the tool unasked, lower its risk or add an allow rule."
+            )
+
+
+def _of_argument_names(place: str, entry: ToolSettings) -> Iterator[str]:
+    keys = {
+        "writes": entry.writes,
+        "reads": entry.reads,
+        "command": entry.command,
+        "content": entry.content,
+        "secret": entry.secret,
+        "notSecret": entry.not_secret,
+    }
+    for key, names in keys.items():
+        for index, name in enumerate(_names(names)):
+            if not _ARGUMENT_NAME.fullmatch(name):
+                # Someone may have put the secret itself there, so that one is not quoted.
+                shown = f"Item {index + 1}" if key == "secret" else _quoted(name)
+                yield (
+                    f"{place}.{key}: {shown} does not look like the name of an argument, so it "
+                    "may have no effect. Name the tool's argument that holds the value."
+                )
+
+
+def _of_rules(rules: tuple[Rule, ...]) -> Iterator[str]:
+    unconditional = {
+        (rule.tool.casefold(), rule.effect): index
+        for index, rule in enumerate(rules)
+        if rule == Rule(effect=rule.effect, tool=rule.tool, reason=rule.reason)
+    }
+    for index, rule in enumerate(rules):
+        stricter = _EFFECTS[_EFFECTS.index(rule.effect) + 1 :]
+        keys = [(tool, effect) for tool in (rule.tool.casefold(), "*") for effect in stricter]
+        if winners := [unconditional[key] for key in keys if key in unconditional]:
+            yield (
+                f"rules[{index}] has no effect: rules[{winners[0]}] matches every such call, and "
+                "the strictest match wins. Narrow that rule, or drop this one."
+            )
+
+
+def _names(given: tuple[str, ...] | str | None) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else given or ()
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text[: limits.NAME_CHARS])
