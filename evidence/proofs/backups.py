@@ -31,6 +31,7 @@ async def back_up(
         folder.parent.mkdir(parents=True, exist_ok=True)
         draft = Path(tempfile.mkdtemp(prefix=f".{folder.name}.partial-", dir=folder.parent))
         try:
+            (draft / ".gitignore").touch(0o600)
             ignore_folder(draft)
             await audit_of(store).copy_to(draft / target.name)
             report = await _add_snapshots(draft / target.name, blobs, target)
