@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from pev.evidence import limits
+from pev.evidence.decoding import nearest
 from pev.settings.types import ClaudeCodeSettings, HarnessSettings, Rule, ToolSettings
 
 _ARGUMENT_NAME = re.compile(r"(?:\*\*)?[\w$@-]+")
@@ -23,6 +24,32 @@ def notices_of(
         *_of_tools(harness),
         *_of_rules(harness.rules),
     )
+
+
+def unknown_arguments(
+    harness: HarnessSettings, tool: str, arguments: Collection[str]
+) -> Iterator[str]:
+    """A notice for each setting that names this very tool, and an argument that it lacks."""
+    named = [
+        (f"tools.{glob}.{key}", name)
+        for glob, entry in harness.tools.items()
+        if glob.casefold() == tool.casefold()
+        for key, names in _argument_names(entry).items()
+        for name in names
+        if _ARGUMENT_NAME.fullmatch(name)  # any other has had its notice
+    ] + [
+        (f"rules[{index}].args", name.partition(".")[0])
+        for index, rule in enumerate(harness.rules)
+        if rule.tool.casefold() == tool.casefold()
+        for name in rule.args
+    ]
+    known = {name.casefold() for name in arguments}
+    for place, name in named:
+        if name.casefold() not in known:
+            yield (
+                f"{place} has no effect: {tool} has no argument {_quoted(name)}. "
+                f"The nearest is {_quoted(nearest(name, arguments) or '')}."
+            )
 
 
 def _of_switches(harness: HarnessSettings, mode_given: bool, enabled_given: bool) -> Iterator[str]:
@@ -75,7 +102,7 @@ def _of_tools(harness: HarnessSettings) -> Iterator[str]:
             )
 
 
-def _of_argument_names(place: str, entry: ToolSettings) -> Iterator[str]:
+def _argument_names(entry: ToolSettings) -> dict[str, tuple[str, ...]]:
     keys = {
         "writes": entry.writes,
         "reads": entry.reads,
@@ -84,8 +111,12 @@ def _of_argument_names(place: str, entry: ToolSettings) -> Iterator[str]:
         "secret": entry.secret,
         "notSecret": entry.not_secret,
     }
-    for key, names in keys.items():
-        for index, name in enumerate(_names(names)):
+    return {key: _names(names) for key, names in keys.items()}
+
+
+def _of_argument_names(place: str, entry: ToolSettings) -> Iterator[str]:
+    for key, names in _argument_names(entry).items():
+        for index, name in enumerate(names):
             if not _ARGUMENT_NAME.fullmatch(name):
                 # Someone may have put the secret itself there, so that one is not quoted.
                 shown = f"Item {index + 1}" if key == "secret" else _quoted(name)

@@ -96,3 +96,18 @@ async def test_a_path_that_the_server_may_read_otherwise_is_refused(open_harness
 
     await here.call("look", {"say": '{"jsonrpc":"2.0","id":0,"method":"roots/list"}'})
     assert await is_refused(here, "x")
+
+
+async def test_a_setting_about_an_argument_that_the_tool_lacks_is_named(open_harness, start):
+    offer([{"name": "note", "inputSchema": {"properties": {"path": {}, "text": {}}}}])
+    await open_harness(
+        tools={"note": {"secret": "txt", "writes": "path"}, "*": {"reads": "source"}},
+        rules=[{"tool": "note", "args": {"file_path": "*.env"}, "effect": "deny"}],
+    )
+    proxy = await start("--wait", 0)
+    for _ in range(2):
+        await proxy.call("note", {"path": "a"})
+    logged = Path("stderr.log").read_text()
+    assert logged.count("has no effect") == 2
+    assert 'tools.note.secret has no effect: note has no argument "txt"' in logged
+    assert 'rules[0].args has no effect: note has no argument "file_path"' in logged

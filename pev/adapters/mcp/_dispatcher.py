@@ -13,11 +13,12 @@ import pev
 from pev.adapters.mcp import _paths
 from pev.adapters.mcp import _wire as wire
 from pev.adapters.mcp._call import ActiveCall, CallRequest, ToolError
-from pev.adapters.mcp._catalog import Catalog
+from pev.adapters.mcp._catalog import Catalog, ListedTool
 from pev.adapters.mcp._edits import EditCheck
 from pev.adapters.mcp._tasks import Task
 from pev.adapters.mcp._upstream import NoReply, NotDelivered, RpcClient
 from pev.adapters.mcp._wire import Message
+from pev.settings.notices import unknown_arguments
 
 log = logging.getLogger("pev")
 
@@ -49,6 +50,7 @@ class Dispatcher:
         self.calls: list[ActiveCall] = []
         self.shares_directory = False
         self._closing = False
+        self._checked_tools: set[str] = set()
         self._undelivered: list[_Answer] = []
         """Answers that the client had stopped waiting for. Each is kept for one repeat."""
         self._recent: dict[bytes, _Answer] = {}
@@ -131,14 +133,16 @@ class Dispatcher:
         if not isinstance(request.args, dict | None):
             raise pev.InvalidInput("The arguments must be an object of names and values.")
         self._require_clear_paths(request)
-        hints = await self._hints(request)
-        if (await harness.explain(request.name, request.args, hints=hints)).outcome == "ungoverned":
+        tool = await self._listed(request)
+        self._warn_of_unknown_arguments(request.name, tool)
+        outcome = (await harness.explain(request.name, request.args, hints=tool.hints)).outcome
+        if outcome == "ungoverned":
             if call.waiting is not None:
                 call.waiting = None
                 self._io.to_server(request.raw, request.message)
             return
         try:
-            result = await self._govern(call, hints, deadline)
+            result = await self._govern(call, tool, deadline)
         except pev.ApprovalPending as pending:
             call.answer(wire.reply(wire.error_result(str(pending))))
         else:
@@ -149,16 +153,22 @@ class Dispatcher:
         if problem := _paths.ambiguity(settings, request.name, args, self.shares_directory):
             raise NotDelivered(problem)
 
-    async def _hints(self, request: CallRequest) -> dict[str, Any]:
-        hints = await self._io.catalog.hints(request.name, request.message)
+    def _warn_of_unknown_arguments(self, name: str, tool: ListedTool) -> None:
+        if name not in self._checked_tools and tool.arguments:
+            self._checked_tools.add(name)
+            for warning in unknown_arguments(self._harness.settings, name, tool.arguments):
+                log.warning("%s", warning)
+
+    async def _listed(self, request: CallRequest, *, fresh: bool = False) -> ListedTool:
+        tool = await self._io.catalog.tool(request.name, request.message, fresh=fresh)
         if self._io.rpc.closed_reason is not None:
             raise NotDelivered(self._io.rpc.closed_reason)
-        return hints
+        return tool
 
-    async def _govern(self, call: ActiveCall, hints: dict[str, Any], deadline: float) -> Any:
+    async def _govern(self, call: ActiveCall, tool: ListedTool, deadline: float) -> Any:
         """A request for approval is parked at once, so that it outlives the wait and the proxy."""
         request, harness = call.request, self._harness
-        name, args = request.name, request.args
+        name, args, hints = request.name, request.args, tool.hints
         # Equal calls ask one after another, since they would share one parked request.
         equal = self._equal_calls(call)
         for earlier in equal[: equal.index(call)]:
