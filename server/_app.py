@@ -11,15 +11,17 @@ from pev.server import _auth, _console, _http, _streams
 from pev.server._replies import Done
 from pev.server._route import Ask, Route
 from pev.server._routes import ROUTES
-from pev.server._state import STATE, State
+from pev.server._state import STATE, Identify, State
 
 _SHUTDOWN_SECONDS = 2
 
 
-def create_app(harness: Harness) -> web.Application:
+def create_app(harness: Harness, identify: Identify | None = None) -> web.Application:
     """The admin application, which opens `harness` when it starts and closes it when it stops.
 
-    Run it alone, or mount it in your own with `app.add_subapp(prefix, ...)`.
+    Run it alone, or mount it in your own with `app.add_subapp(prefix, ...)`. `identify` is
+    your own sign-in: an async function of the request that gives `(name, role)`, or None for a
+    stranger, who may still use a token.
     """
 
     async def keep_open(_: web.Application) -> AsyncIterator[None]:
@@ -27,7 +29,7 @@ def create_app(harness: Harness) -> web.Application:
             yield
 
     app = web.Application(middlewares=[_http.errors_as_json])
-    app[STATE] = State(harness)
+    app[STATE] = State(harness, identify)
     app.cleanup_ctx.append(keep_open)
     app.on_shutdown.append(_streams.end_all)
     app.on_response_prepare.append(_http.add_safety_headers)

@@ -1,38 +1,54 @@
-"""Proves who is calling, by bearer token or session cookie, and signs browsers in and out."""
+"""Proves who is calling, and signs browsers in and out.
+
+The proof is the word of the host's `identify`, a bearer token, or a session cookie.
+"""
 
 import hmac
+import secrets
+from datetime import datetime
 from email.utils import format_datetime
+from typing import get_args
 
 from aiohttp import web
 
+from pev.evidence.errors import InvalidInput
+from pev.evidence.intake import check_name
 from pev.evidence.records.access import Role, Token
 from pev.server._bodies import SignIn
 from pev.server._http import Refusal, as_json, log
-from pev.server._replies import Done, Identity
+from pev.server._replies import Done, FailureCode, Identity
 from pev.server._route import Ask, Caller
 from pev.server._state import STATE
 
 COOKIE = "pev_session"
 CSRF_HEADER = "X-CSRF-Token"
 
+# Under the host's sign-in there is no session, so the CSRF token is derived from this cookie.
+_CSRF_COOKIE = "pev_csrf"
+_TOKEN_PREFIX = "pevt_"
+
 
 async def admit(request: web.Request, role: Role) -> Caller:
     """The caller, if they may make this request of a route that needs `role`."""
     caller = await _identify(request)
-    if role == "operator" and caller.token.role != "operator":
-        raise Refusal(403, "A viewer's token only reads. Use an operator's token.")
-    if caller.session is not None and request.method != "GET":
+    if caller.mode != "bearer" and request.method != "GET":
         sent = request.headers.get(CSRF_HEADER, "").encode(errors="replace")
-        if not hmac.compare_digest(sent, _csrf_token(caller.session).encode()):
-            raise Refusal(403, f"Send this session's csrfToken in the {CSRF_HEADER} header.")
+        if not (caller.session and hmac.compare_digest(sent, _csrf_token(caller).encode())):
+            text = f"Send this session's csrfToken in the {CSRF_HEADER} header."
+            raise Refusal(403, text, code="wrong_csrf_token")
+    if role == "operator" and caller.role != "operator":
+        raise Refusal(403, "A viewer only reads. Sign in as an operator, or use one's token.")
     return caller
 
 
 async def still_admitted(ask: Ask[None]) -> bool:
     """Whether the credential that began a long request holds even now."""
-    if ask.caller.session is not None:
-        return await ask.harness.session(ask.caller.session) is not None
-    return await ask.harness.authenticate(_bearer(ask.request) or "") is not None
+    match ask.caller.mode:
+        case "host":
+            return await _ask_host(ask.request) is not None
+        case "bearer":
+            return await ask.harness.authenticate(_bearer(ask.request) or "") is not None
+    return await ask.harness.session(ask.caller.session or "") is not None
 
 
 async def sign_in(ask: Ask[SignIn]) -> web.Response:
@@ -45,45 +61,69 @@ async def sign_in(ask: Ask[SignIn]) -> web.Response:
     if not secret:
         raise _unauthorized('Send {"accountToken": TOKEN}.')
     session = await ask.harness.open_session(await _check_token(request, secret.strip()))
-    response = as_json(_identity(Caller(session.token, session.secret, session.expires_at_utc)))
-    # Behind a proxy that ends TLS, only the headers tell that the browser uses it.
-    hints = (request.headers.get(name, "") for name in ("Origin", "X-Forwarded-Proto"))
-    response.set_cookie(
-        COOKIE,
-        session.secret,
-        path=_cookie_path(request),
-        httponly=True,
-        samesite="Strict",
-        secure=request.secure or any(hint.startswith("https") for hint in hints),
-        expires=format_datetime(session.expires_at_utc, usegmt=True),
-    )
+    token, ends = session.token, session.expires_at_utc
+    caller = Caller(token.name, token.role, "browser-session", session.secret, ends)
+    response = as_json(_identity(caller))
+    for name in _session_cookies(request):
+        _set_cookie(request, response, name, session.secret, ends)
     return response
 
 
-async def read_session(ask: Ask[None]) -> Identity:
+async def read_session(ask: Ask[None]) -> Identity | web.Response:
     """Say who the caller is."""
-    return _identity(ask.caller)
+    caller = ask.caller
+    if caller.mode != "host" or caller.session:
+        return _identity(caller)
+    secret = secrets.token_hex(32)
+    response = as_json(_identity(Caller(caller.name, caller.role, "host", secret)))
+    _set_cookie(ask.request, response, _CSRF_COOKIE, secret)
+    return response
 
 
 async def sign_out(ask: Ask[None]) -> web.Response:
     """End the cookie's session."""
+    if ask.caller.mode == "host":
+        return as_json(Done(message="The host signed you in, so sign out there."))
     if ask.caller.session is None:
         return as_json(Done(message="A bearer token has no session to end."))
     await ask.harness.close_session(ask.caller.session)
     response = as_json(Done(message="Signed out."))
-    response.del_cookie(COOKIE, path=_cookie_path(ask.request))
+    for name in _session_cookies(ask.request):
+        response.del_cookie(name, path=_cookie_path(ask.request))
     return response
 
 
 async def _identify(request: web.Request) -> Caller:
-    if (secret := _bearer(request)) is not None:
-        return Caller(await _check_token(request, secret))
-    if COOKIE not in request.cookies:
-        raise _unauthorized("Send the header Authorization: Bearer TOKEN, or sign in.")
-    session = await request.app[STATE].harness.session(request.cookies[COOKIE])
-    if session is None:
-        raise _unauthorized("The session has ended. Sign in again.")
-    return Caller(session.token, session.secret, session.expires_at_utc)
+    secret = _bearer(request)
+    # A single sign-on proxy may send a bearer token of its own, which is for the host to read.
+    if not (secret or "").startswith(_TOKEN_PREFIX) and (caller := await _ask_host(request)):
+        return caller
+    if secret is not None:
+        token = await _check_token(request, secret)
+        return Caller(token.name, token.role, "bearer")
+    own, shared = (request.cookies.get(name) for name in _session_cookies(request))
+    session = await request.app[STATE].harness.session(sent) if (sent := own or shared) else None
+    if session is not None:
+        token, ends = session.token, session.expires_at_utc
+        return Caller(token.name, token.role, "browser-session", session.secret, ends)
+    if own:
+        text = "The session has ended: it has expired, or its token was revoked. Sign in again."
+        raise _unauthorized(text, "session_ended")
+    raise _unauthorized("Send the header Authorization: Bearer TOKEN, or sign in.")
+
+
+async def _ask_host(request: web.Request) -> Caller | None:
+    identify = request.app[STATE].identify
+    match identify and await identify(request):
+        case None:
+            return None
+        case (name, role) if role in get_args(Role):
+            try:
+                check_name(name, "identify")
+            except InvalidInput as error:  # the host's mistake, and not the client's
+                raise ValueError(str(error)) from None
+            return Caller(name, role, "host", request.cookies.get(_CSRF_COOKIE))
+    raise ValueError('identify must return None, (name, "viewer") or (name, "operator").')
 
 
 def _bearer(request: web.Request) -> str | None:
@@ -105,13 +145,40 @@ async def _check_token(request: web.Request, secret: str) -> Token:
     raise _unauthorized("The token is wrong or revoked. Make one with `pev token create`.")
 
 
-def _unauthorized(text: str) -> Refusal:
-    return Refusal(401, text, {"WWW-Authenticate": "Bearer"})
+def _unauthorized(text: str, code: FailureCode | None = None) -> Refusal:
+    return Refusal(401, text, {"WWW-Authenticate": "Bearer"}, code=code)
 
 
-def _csrf_token(session: str) -> str:
+def _csrf_token(caller: Caller) -> str:
     # Derived, so that it needs no storage and holds in every process that serves the store.
-    return hmac.new(session.encode(), b"csrf", "sha256").hexdigest()
+    secret = (caller.session or "").encode(errors="replace")
+    return hmac.new(secret, f"csrf {caller.name}".encode(), "sha256").hexdigest()
+
+
+def _session_cookies(request: web.Request) -> tuple[str, str]:
+    """Browsers share cookies between a host's ports, so each console also has one of its own."""
+    port = request.host.rpartition(":")[2]
+    return f"{COOKIE}_{port if port.isascii() and port.isdigit() else 0}", COOKIE
+
+
+def _set_cookie(
+    request: web.Request,
+    response: web.Response,
+    name: str,
+    value: str,
+    ends: datetime | None = None,
+) -> None:
+    # Behind a proxy that ends TLS, only the headers tell that the browser uses it.
+    hints = (request.headers.get(header, "") for header in ("Origin", "X-Forwarded-Proto"))
+    response.set_cookie(
+        name,
+        value,
+        path=_cookie_path(request),
+        httponly=True,
+        samesite="Strict",
+        secure=request.secure or any(hint.startswith("https") for hint in hints),
+        expires=ends and format_datetime(ends, usegmt=True),
+    )
 
 
 def _cookie_path(request: web.Request) -> str:
@@ -120,9 +187,9 @@ def _cookie_path(request: web.Request) -> str:
 
 def _identity(caller: Caller) -> Identity:
     return Identity(
-        auth_mode="browser-session" if caller.session else "bearer",
-        name=caller.token.name,
-        role=caller.token.role,
-        csrf_token=caller.session and _csrf_token(caller.session),
+        auth_mode=caller.mode,
+        name=caller.name,
+        role=caller.role,
+        csrf_token=caller.session and _csrf_token(caller),
         expires_at_utc=caller.expires_at_utc,
     )

@@ -1,7 +1,7 @@
-"""The query strings of the lists. Each field is a keyword of the harness's method."""
+"""The query strings of the lists. Handlers get the fields as keywords."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
@@ -13,7 +13,7 @@ from pev.evidence.records.runs import RunStatus
 
 
 class Paged(Record, frozen=True, kw_only=True):
-    limit: Annotated[int, Meta(description=f"From 1; more than {limits.PAGE_MAX} is cut.")] = (
+    limit: Annotated[int, Meta(description=f"Clamped to the range 1 to {limits.PAGE_MAX}.")] = (
         limits.PAGE_DEFAULT
     )
     cursor: Annotated[str | None, Meta(description="The nextCursor of the page before.")] = None
@@ -30,6 +30,18 @@ class RunFilters(Dated, frozen=True, kw_only=True):
     tool_name: str | None = None
     source_session_id: str | None = None
     plan_id: str | None = None
+
+
+class InboxFilters(Paged, frozen=True, kw_only=True):
+    needs: Literal["decision", "resolution", "any"] = "decision"
+    search: Annotated[
+        str | None, Meta(description="Words that are all in its goal, names or arguments.")
+    ] = None
+    source_session_id: str | None = None
+    actor_id: str | None = None
+    tool_name: str | None = None
+    risk_level: Risk | None = None
+    oldest_first: bool = False
 
 
 class BundleFilters(Dated, frozen=True, kw_only=True):

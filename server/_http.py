@@ -23,7 +23,7 @@ from pev.evidence.intake import read_record
 from pev.evidence.proofs.errors import CannotSign, NotProved
 from pev.evidence.records.base import Record
 from pev.server._bodies import Exact, Optional
-from pev.server._replies import Failure
+from pev.server._replies import Failure, FailureCode
 from pev.server._route import Route
 
 log = logging.getLogger("pev.server")
@@ -57,10 +57,18 @@ _SAFETY_HEADERS = {
 class Refusal(Exception):
     """An error that is HTTP's own, and not the harness's."""
 
-    def __init__(self, status: int, text: str, headers: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        status: int,
+        text: str,
+        headers: Mapping[str, str] | None = None,
+        *,
+        code: FailureCode | None = None,
+    ) -> None:
         super().__init__(text)
         self.status = status
         self.headers = headers or {}
+        self.code = code
 
 
 def as_json(reply: object, status: int = 200) -> web.Response:
@@ -103,7 +111,10 @@ def read_filters(request: web.Request, kind: type[Record]) -> dict[str, Any]:
     """A misspelt filter is refused: to ignore it would answer another question than was asked."""
     # Forms send their blank fields, and some clients add `_` to defeat caches.
     given = [(key, value) for key, value in request.query.items() if value and key != "_"]
-    return msgspec.structs.asdict(decode(JsonObject(given), kind, strict=True))
+    filters = msgspec.structs.asdict(decode(JsonObject(given), kind, strict=True))
+    if "limit" in filters:
+        filters["limit"] = max(1, min(filters["limit"], limits.PAGE_MAX))
+    return filters
 
 
 @web.middleware
@@ -111,7 +122,7 @@ async def errors_as_json(request: web.Request, handler: Handler) -> web.StreamRe
     try:
         return await handler(request)
     except Refusal as error:
-        return _failure(error.status, str(error), error.headers)
+        return _failure(error.status, str(error), error.headers, error.code)
     except web.HTTPNotFound:
         return _failure(404, "There is no such route. openapi.json lists them all.")
     except web.HTTPMethodNotAllowed as error:
@@ -129,9 +140,14 @@ async def errors_as_json(request: web.Request, handler: Handler) -> web.StreamRe
         return _failure(500, "The server failed. Its log has the cause.")
 
 
-def _failure(status: int, text: str, headers: Mapping[str, str] | None = None) -> web.Response:
+def _failure(
+    status: int,
+    text: str,
+    headers: Mapping[str, str] | None = None,
+    code: FailureCode | None = None,
+) -> web.Response:
     text = text.encode(errors="backslashreplace").decode()
-    response = as_json(Failure(success=False, message=text, error=text), status)
+    response = as_json(Failure(success=False, message=text, error=text, code=code), status)
     response.headers.update(headers or {})
     return response
 

@@ -10,6 +10,7 @@ from pev.evidence.records.access import Role
 from pev.evidence.records.base import Record
 
 T = TypeVar("T")
+FailureCode = Literal["session_ended", "wrong_csrf_token"]
 
 
 class Listing(Record, Generic[T], frozen=True, kw_only=True):
@@ -23,12 +24,19 @@ class Listing(Record, Generic[T], frozen=True, kw_only=True):
         return cls(items=list(page), next_cursor=page.next_cursor)
 
 
-class Failure(Record, frozen=True, kw_only=True):
+class RunListing(Listing[Run], frozen=True, kw_only=True):
+    """`subjects` has, by id, the start of each run's command, path or other arguments."""
+
+    subjects: dict[str, str]
+
+
+class Failure(Record, frozen=True, kw_only=True, omit_defaults=True):
     """Any error. Both texts give the cause and the next step."""
 
     success: bool
     message: str
     error: str
+    code: FailureCode | None = None
 
 
 class Done(Record, frozen=True, kw_only=True):
@@ -79,9 +87,9 @@ class Health(Record, frozen=True, kw_only=True):
 
 
 class Identity(Record, frozen=True, kw_only=True):
-    """Who the caller is. Only a browser session has a CSRF token and an end."""
+    """Who the caller is. A bearer has no CSRF token, and only a browser session has an end."""
 
-    auth_mode: Literal["browser-session", "bearer"]
+    auth_mode: Literal["browser-session", "bearer", "host"]
     name: str
     role: Role
     csrf_token: str | None

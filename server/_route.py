@@ -8,7 +8,7 @@ from typing import Any, Generic, Literal, TypeVar
 from aiohttp import web
 
 from pev import Harness
-from pev.evidence.records.access import Role, Token
+from pev.evidence.records.access import Role
 from pev.evidence.records.base import Record
 from pev.server._state import STATE
 
@@ -17,9 +17,11 @@ B = TypeVar("B")
 
 @dataclass(frozen=True, slots=True)
 class Caller:
-    """A proved credential. `session` is the cookie's secret, where the proof was a cookie."""
+    """A proved credential. `session` is the secret of the browser's cookie, if it has one."""
 
-    token: Token
+    name: str
+    role: Role
+    mode: Literal["browser-session", "bearer", "host"]
     session: str | None = None
     expires_at_utc: datetime | None = None
 
@@ -50,7 +52,7 @@ class Ask(Generic[B]):
     @property
     def by(self) -> str:
         """The name that changes are recorded under."""
-        return self.caller.token.name
+        return self.caller.name
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any
 
-from pev.evidence import Bundle, Check, Contract, Item, JournalEntry, LedgerEntry, Review, Run
+from pev.evidence import Bundle, Check, Contract, Item, JournalEntry, LedgerEntry, Review
 from pev.evidence.proofs.receipts import Receipt
 from pev.evidence.records.overview import Overview
 from pev.server import _auth as auth
@@ -11,6 +11,7 @@ from pev.server import _contracts as contracts
 from pev.server import _evidence as evidence
 from pev.server import _filters as filters
 from pev.server import _health as health
+from pev.server import _inbox as inbox
 from pev.server import _ledger as ledger
 from pev.server import _runs as runs
 from pev.server import _streams as streams
@@ -38,6 +39,7 @@ from pev.server._replies import (
     OneEntry,
     OneRun,
     RunChanged,
+    RunListing,
     TrajectoryLine,
 )
 from pev.server._route import Ask, Route
@@ -72,7 +74,7 @@ ROUTES: tuple[Route, ...] = (
     Route("GET", "/auth/session", "viewer", auth.read_session, Identity),
     Route("DELETE", "/auth/session", "viewer", auth.sign_out, Done),
 
-    Route("GET", _RUNS, "viewer", runs.list_runs, Listing[Run], filters=filters.RunFilters),
+    Route("GET", _RUNS, "viewer", runs.list_runs, RunListing, filters=filters.RunFilters),
     Route("GET", _RUN, "viewer", runs.read_run, OneRun),
     Route("GET", f"{_RUN}/receipt", "viewer", runs.read_receipt, Receipt),
     Route("POST", f"{_RUN}/approve", "operator", runs.approve, RunChanged, body=Decision),
@@ -84,8 +86,10 @@ ROUTES: tuple[Route, ...] = (
 
     Route("GET", f"{_RUN}/detail", "viewer", views.read_run_detail, views.RunDetail),
     Route("GET", f"{_PEV}/machine", "viewer", views.read_machine, views.Machine),
-    Route("GET", f"{_PEV}/inbox", "viewer", views.read_inbox, Listing[views.Request],
-          filters=filters.Paged),
+    Route("GET", f"{_PEV}/inbox", "viewer", inbox.read_inbox, inbox.Inbox,
+          filters=filters.InboxFilters),
+    Route("POST", f"{_PEV}/inbox/reject", "operator", inbox.reject_many, inbox.Rejected,
+          body=inbox.Rejections),
     Route("GET", f"{_PEV}/overview", "viewer", views.read_overview, Overview,
           filters=filters.OverviewFilters),
 

@@ -2,16 +2,18 @@
 
 from aiohttp import web
 
-from pev.evidence import Run
 from pev.evidence.records.runs import has_empty_undo
 from pev.server._bodies import Decision, Resolution, UndoRequest
-from pev.server._replies import Listing, OneRun, RunChanged
+from pev.server._replies import OneRun, RunChanged, RunListing
 from pev.server._route import Ask
+from pev.server._subjects import subject_of
 
 
-async def list_runs(ask: Ask[None]) -> Listing[Run]:
+async def list_runs(ask: Ask[None]) -> RunListing:
     """List runs."""
-    return Listing.of(await ask.harness.runs(**ask.filters))
+    page = await ask.harness.runs(**ask.filters)
+    subjects = {run.id: subject_of(run) for run in page}
+    return RunListing(items=list(page), next_cursor=page.next_cursor, subjects=subjects)
 
 
 async def read_run(ask: Ask[None]) -> OneRun:

@@ -1,31 +1,16 @@
 """Handlers that gather what one page of the console shows."""
 
-from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
 from pev import Harness
 from pev.evidence import Action, Bundle, Contract, Fidelity, JournalEntry, LedgerEntry, Run, limits
-from pev.evidence.records.base import Record, Risk
+from pev.evidence.records.base import Record
 from pev.evidence.records.overview import Overview
-from pev.server._replies import Listing
+from pev.server._inbox import CallerState
 from pev.server._route import Ask
-
-CallerState = Literal["waiting", "parked", "gone"]
-
-
-class Request(Record, frozen=True, kw_only=True):
-    """A run that awaits a decision. Its arguments, which may be large, are in its detail."""
-
-    id: str
-    goal: str
-    tool_name: str
-    risk_level: Risk
-    source_session_id: str | None
-    actor_id: str | None
-    expires_at_utc: datetime | None
-    caller_state: CallerState
+from pev.server._subjects import subject_of
 
 
 class Value(Record, frozen=True, kw_only=True):
@@ -49,6 +34,7 @@ class RunDetail(Record, frozen=True, kw_only=True):
     """A run with all that belongs to it. `actions` are those that its state allows."""
 
     run: Run
+    subject: str
     contract: Contract
     bundle: Bundle | None
     ledger: list[LedgerEntry]
@@ -70,26 +56,6 @@ class Machine(Record, frozen=True, kw_only=True):
     transitions: list[Transition]
 
 
-async def read_inbox(ask: Ask[None]) -> Listing[Request]:
-    """List the runs that await a decision. A page may be short and yet not the last."""
-    page = await ask.harness.runs(status="awaiting_approval", **ask.filters)
-    requests = [
-        Request(
-            id=run.id,
-            goal=run.goal,
-            tool_name=run.tool_name,
-            risk_level=run.risk_level,
-            source_session_id=run.source_session_id,
-            actor_id=run.actor_id,
-            expires_at_utc=run.expires_at_utc,
-            caller_state=await ask.harness.caller_state(run),
-        )
-        for run in page
-        if not run.approved
-    ]
-    return Listing(items=requests, next_cursor=page.next_cursor)
-
-
 async def read_run_detail(ask: Ask[None]) -> RunDetail:
     """Read a run with its records, events, steps, caller's state and allowed actions."""
     harness = ask.harness
@@ -102,6 +68,7 @@ async def read_run_detail(ask: Ask[None]) -> RunDetail:
     returned = outcome is not None and outcome.result is not None
     return RunDetail(
         run=run,
+        subject=subject_of(run),
         contract=contract,
         bundle=await harness.bundle(run.evidence_bundle_id) if run.evidence_bundle_id else None,
         ledger=list(await harness.ledger(run_id=run.id, limit=limits.PAGE_MAX)),

@@ -7,7 +7,7 @@ import { listen, stopListening } from "./lib/live.js";
 import { tick } from "./lib/time.js";
 import { bundlePage, bundlesPage, contractPage } from "./pages/bundles.js";
 import { grantsPage } from "./pages/grants.js";
-import { inboxKeys, inboxPage } from "./pages/inbox.js";
+import { inboxKeys, inboxPage, inboxQuery, inboxShown } from "./pages/inbox.js";
 import { entryPage, ledgerPage } from "./pages/ledger.js";
 import { overviewPage } from "./pages/overview.js";
 import { runPage } from "./pages/run.js";
@@ -15,6 +15,7 @@ import { runsPage } from "./pages/runs.js";
 import { signInPage, trySignIn } from "./pages/sign-in.js";
 import { bar, restoreTheme } from "./parts/bar.js";
 import { empty, message, notice } from "./parts/basics.js";
+import { closeDialog } from "./parts/feedback.js";
 
 const SECTIONS = new Map([
   ["inbox", { title: "Inbox", list: inboxPage, one: inboxPage }],
@@ -30,7 +31,7 @@ const REREAD_MS = 10_000;
 const PAUSE_MS = 150;
 
 const main = document.getElementById("page");
-let inbox = null;
+let waiting = 0;
 let shown = { key: null, hash: null };
 let turn = 0;
 let drawing = false;
@@ -56,31 +57,33 @@ async function draw() {
   else stopListening();
 
   const signedOut = !api.session && (!failure || failure.status === 401);
-  const waiting = api.session && inbox?.items.length;
   const title = signedOut ? "Sign in" : (SECTIONS.get(place.section)?.title ?? "Not found");
-  document.title = `${waiting ? `(${waiting}) ` : ""}${title} · pev`;
-  patch(document.getElementById("bar"), api.session && bar(place.section, inbox));
+  document.title = `${api.session && waiting ? `(${waiting}) ` : ""}${title} · pev`;
+  drawBar();
 
-  const key = signedOut
-    ? "sign-in"
-    : place.section === "inbox"
-      ? "inbox"
-      : href(place.section, place.id);
+  // A new key starts the page afresh, at its top. The inbox stays as its requests are opened.
+  const inInbox = place.section === "inbox";
+  const key = href(place.section, inInbox ? null : place.id, { cursor: place.query.cursor });
   if (signedOut) {
-    document.querySelector("dialog")?.close();
-    show(key, signInPage());
-  } else if (!failure) show(key, content);
-  else if (shown.hash === hash && ![400, 404].includes(failure.status)) warnStale(failure);
+    closeDialog();
+    show("sign-in", signInPage());
+  } else if (!failure) {
+    show(key, content);
+    inboxShown();
+  } else if (shown.hash === hash && ![400, 404].includes(failure.status)) warnStale(failure);
   else show("failure", failurePage(failure, place));
+}
+
+function drawBar() {
+  patch(document.getElementById("bar"), api.session && bar(here().section, waiting));
 }
 
 async function read(place) {
   const section = SECTIONS.get(place.section);
   const page = place.id ? section?.one : section?.list;
-  const requests = api
-    .get("admin/harness/pev/inbox", { limit: 500 })
-    .then((reply) => (inbox = reply));
-  const [content] = await Promise.all([page?.(place, requests), requests]);
+  const requests = api.get(api.INBOX, page === inboxPage ? inboxQuery(place) : { limit: 1 });
+  const [content, inbox] = await Promise.all([page?.(place, requests), requests]);
+  waiting = inbox.toDecide + inbox.toResolve;
   if (!page) throw new api.ApiError(404, "The console has no page at this address.");
   return content;
 }
@@ -143,6 +146,7 @@ async function changed() {
 
 async function arrive() {
   main.ariaBusy = "true";
+  closeDialog();
   const token = takeToken();
   if (token !== null) await trySignIn(token);
   await draw();
@@ -151,6 +155,7 @@ async function arrive() {
 restoreTheme();
 addEventListener("hashchange", arrive);
 addEventListener("redraw", draw);
+addEventListener("connection", drawBar);
 addEventListener("keydown", inboxKeys);
 document.addEventListener("visibilitychange", changed);
 setInterval(() => shown.key !== "sign-in" && changed(), REREAD_MS);

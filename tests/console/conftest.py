@@ -36,7 +36,8 @@ async def url(harness):
 
 @pytest_asyncio.fixture(loop_scope="module")
 async def open_page(browser, harness, url):
-    """Open the console, signed in with this role unless it is None.
+    """Open the console, signed in with this role unless it is None. `context` makes it another
+    tab of that browser.
 
     A script error, a breach of the security policy or a request to another origin fails the test.
     """
@@ -49,9 +50,10 @@ async def open_page(browser, harness, url):
 
     async with AsyncExitStack() as stack:
 
-        async def open_one(role="operator", base=url, **options):
-            context = await browser.new_context(**{"viewport": DESKTOP, **options})
-            stack.push_async_callback(context.close)
+        async def open_one(role="operator", base=url, context=None, **options):
+            if context is None:
+                context = await browser.new_context(**{"viewport": DESKTOP, **options})
+                stack.push_async_callback(context.close)
             page = await context.new_page()
             page.on("pageerror", faults.append)
             page.on("dialog", faults.append)

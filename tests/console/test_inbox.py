@@ -123,10 +123,10 @@ async def test_the_keyboard_decides_only_the_open_request(harness, page, deploy)
     await expect(request).to_contain_text("Rejected by the operator")
     assert (await harness.run(third.id)).reason == "a jk later"
 
-    for target in ("target 2", "target 4"):
-        await page.keyboard.press("j")
-        await expect(request).to_contain_text(target)
+    await page.keyboard.press("j")
+    await expect(request).to_contain_text("target 4")
     await page.keyboard.press("a")
+    await page.keyboard.press("Control+Enter")  # which must not reject
     await page.keyboard.press("Enter")
     await expect(request).to_contain_text("Approved, not started")
     assert [run.id for run in await harness.runs() if run.approved] == [fourth.id]
@@ -170,3 +170,49 @@ async def test_a_grant_starts_as_narrow_as_its_request_and_can_be_revoked(harnes
     await submit(page, "Grant")
     assert await deploy("test-9") == "deployed test-9"
     await park(deploy, "prod")
+
+
+async def test_a_grant_says_what_it_did_to_its_request(harness, page, deploy):
+    parked, refused, kept = [await park(deploy, name) for name in ("parked", "refused", "kept")]
+    request, dialog = page.get_by_role("article"), page.get_by_role("dialog")
+    await button(page, "Allow calls like this…").click()
+    await submit(page, "Grant")
+    await expect(page.locator(".queue li")).to_have_count(2)
+    assert (await harness.run(parked.id)).approved
+
+    await visit(page, f"#/inbox/{refused.id}")
+    await button(page, "Allow calls like this…").click()
+    await harness.reject(refused.id, by="night")
+    await button(dialog, "Grant").click()
+    await expect(dialog).to_contain_text("Nothing was granted: this request has ended. Rejected by")
+    assert len(await harness.grants()) == 1
+
+    await visit(page, f"#/inbox/{kept.id}")
+    await button(page, "Allow calls like this…").click()
+    await page.get_by_label("Approve this request too").uncheck()
+    await submit(page, "Grant")
+    await expect(request).to_contain_text("Your grant has not settled this request.")
+
+    await visit(page, "#/grants")
+    await button(page, "New grant…").click()
+    await dialog.get_by_label("Tool").fill("deploy")
+    await page.get_by_label("Arguments").fill("target=a\ntarget=b")
+    await button(dialog, "Grant").click()
+    await expect(dialog).to_contain_text("target is on two lines")
+    assert len(await harness.grants()) == 2
+
+
+async def test_a_typed_reason_is_kept_and_a_races_loser_is_told_who_won(harness, page, deploy):
+    run = await park(deploy)
+    await page.get_by_label("Reason").fill("half typed")
+    await visit(page, "#/runs")
+    await visit(page, "#/inbox")
+    await expect(page.get_by_label("Reason")).to_have_value("half typed")
+
+    async def lose(route):
+        await harness.reject(run.id, by="night")
+        await route.continue_()
+
+    await page.route("**/approve", lose)
+    await button(page, "Approve").click()
+    await expect(page.locator("#toast")).to_contain_text("changed nothing. Rejected by night.")

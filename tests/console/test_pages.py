@@ -1,8 +1,14 @@
+from datetime import datetime, timedelta
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
 import pytest
 import pytest_asyncio
 from axe_playwright_python.async_playwright import Axe
 from playwright.async_api import expect
 
+import pev
+import pev.verifiers
 from pev.evidence.proofs.notes import PublicKey
 from pev.evidence.proofs.verifying import verify_receipt
 from tests.console.scene import scene
@@ -70,6 +76,9 @@ async def test_a_runs_page_offers_what_its_state_allows(harness, page, pages):
     assert "Cancel run…" not in await offered(page)
     await button(page, "Resolve…").click()
     await page.get_by_label("Outcome").select_option("failed")
+    await page.get_by_label("Reason").fill("  ")
+    await button(page, "Resolve").click()
+    await expect(page.get_by_role("dialog")).to_contain_text("Give a reason.")
     await page.get_by_label("Reason").fill("No mail arrived.")
     await submit(page, "Resolve")
     await expect(page.get_by_text("the operator resolved this run as failed.")).to_be_visible()
@@ -112,6 +121,7 @@ async def test_filters_and_paging_are_kept_in_the_address(harness, page, deploy)
     await expect(rows).to_have_count(50)
     await page.get_by_role("link", name="Older").click()
     await expect(rows).to_have_count(2)
+    assert await page.evaluate("scrollY") == 0
     await page.get_by_label("Session").fill("a&b=c d")
     await page.keyboard.press("Enter")
     await expect(rows).to_have_count(1)
@@ -161,3 +171,83 @@ async def test_the_theme_can_be_switched_and_is_remembered(page):
     await page.reload()
     await button(page, "Theme").wait_for()
     assert await page.evaluate(background) != light
+
+
+async def test_a_dialog_names_its_run_and_closes_with_its_page(harness, page, deploy):
+    first, second = await park(deploy, "web"), await park(deploy, "api")
+    await visit(page, f"#/runs/{first.id}")
+    await visit(page, f"#/runs/{second.id}")
+    await button(page, "Cancel run…").click()
+    dialog = page.get_by_role("dialog")
+    await expect(dialog).to_contain_text(f"Run deployapi{second.id}")
+    await dialog.get_by_label("Reason").fill("half typed")
+    await page.go_back()
+    await expect(dialog).to_have_count(0)
+
+    await visit(page, f"#/runs/{second.id}")
+    await button(page, "Cancel run…").click()
+    await expect(dialog.get_by_label("Reason")).to_have_value("half typed")
+
+
+@pytest.mark.parametrize("zone", ["America/Los_Angeles", "Asia/Kathmandu"])
+async def test_a_day_in_the_filters_is_the_readers_own(harness, open_page, zone):
+    midnight = datetime(2026, 3, 8, tzinfo=ZoneInfo(zone))  # in Los Angeles, a day of 23 hours
+    tick = timedelta(microseconds=1)
+    ends = midnight + timedelta(days=1)
+    times = {"before": midnight - tick, "first": midnight, "last": ends - tick, "after": ends}
+    for name, time in times.items():
+        await harness.create_bundle({"title": name, "createdAtUtc": time.isoformat()})
+    page = await open_page(viewport=PHONE, timezone_id=zone)
+    await visit(page, "#/bundles")
+    for label in ("From", "To"):
+        await page.get_by_label(label, exact=True).fill("2026-03-08")
+    await button(page, "Filter").click()
+    await expect(page.locator("tbody a")).to_have_text(["last", "first"])
+    await expect(page.get_by_label("To", exact=True)).to_have_value("2026-03-08")
+
+
+async def test_lists_and_plans_say_how_each_run_failed(harness, page):
+    @harness.tool(verify=[pev.verifiers.file_exists("{path}")])
+    async def save(path):
+        return "saved"
+
+    @harness.tool()
+    async def upload(path):
+        raise OSError("the bucket is full")
+
+    with pytest.raises(pev.VerificationFailed):
+        await save("a.txt")
+    with pytest.raises(OSError, match="full"):
+        async with harness.plan("Publish", [pev.step(upload, "b.txt")]) as plan:
+            await upload("b.txt")
+    await visit(page, "#/runs?status=failed")
+    rows = page.locator("tbody tr")
+    await expect(rows.filter(has_text="a.txt")).to_contain_text("Failed its checks")
+    await expect(rows.filter(has_text="the bucket is full")).to_contain_text("Tool error")
+    await visit(page, f"#/runs/{plan.run.id}")
+    await expect(page.locator(".steps")).to_contain_text("the bucket is full")
+
+
+async def test_a_bundle_shows_its_latest_round_and_marks_earlier_ones(harness, page):
+    @harness.tool(verify=[pev.verifiers.file_exists("late.txt")])
+    async def save():
+        return "saved"
+
+    with pytest.raises(pev.VerificationFailed) as failed:
+        await save()
+    Path("late.txt").touch()
+    run = await harness.verify(failed.value.run.id)
+    await visit(page, "#/bundles")
+    await expect(page.locator("tbody")).to_contain_text("after 1 earlier round")
+    await expect(page.locator("tbody")).not_to_contain_text("failed")
+    await visit(page, f"#/bundles/{run.evidence_bundle_id}")
+    checks = page.locator("section", has=page.get_by_role("heading", name="Checks"))
+    await expect(checks.locator("> ul > li")).to_have_count(len(run.verification.checks))
+    await expect(checks.locator("> ul .badge.bad")).to_have_count(0)
+    await expect(checks.locator("> details > summary")).to_contain_text("Earlier: round 1, 1 of")
+
+    area, check = {"description": "Windows", "riskLevel": "high"}, {"kind": "load_test"}
+    posted = await harness.create_bundle({"untestedAreas": [area], "checks": [check]})
+    await visit(page, f"#/bundles/{posted.id}")
+    for text in ("High risk Windows", "Load test"):
+        await expect(page.get_by_role("main")).to_contain_text(text)

@@ -10,6 +10,7 @@ import pev
 from pev.server import serve
 
 RUNS = "/admin/harness/pev/runs"
+INBOX = "/admin/harness/pev/inbox"
 BUNDLES = "/admin/harness/evidence"
 CONTRACTS = "/admin/harness/contracts"
 LEDGER = "/admin/governance/ledger"

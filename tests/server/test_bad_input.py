@@ -38,7 +38,6 @@ async def test_a_body_that_belies_its_encoding_is_400(operator):
 
 async def test_a_bad_filter_is_refused_with_its_cause(viewer):
     for query, cause in {
-        "limit=0": "limit",
         "limit=many": "limit",
         "cursor=zz": "nextCursor",
         "status=done": "awaiting_approval",

@@ -53,3 +53,11 @@ async def test_the_ledger_is_filtered_by_the_proved_name(connect, operator):
     await operator.post(LEDGER, {"id": "first", "decidedBy": "night"}, 201)
     await (await connect("night", "operator")).post(LEDGER, {"id": "second"}, 201)
     assert await operator.ids(LEDGER, decidedBy="night") == ["second"]
+
+
+@pytest.mark.parametrize("path", FIELDS)
+async def test_a_limit_out_of_range_is_clamped(operator, path):
+    for name in ("older", "newer"):
+        await operator.post(path, {"id": name}, 201)
+    assert await operator.ids(path, limit=0) == await operator.ids(path, limit=-5) == ["newer"]
+    assert await operator.ids(path, limit=10**6) == ["newer", "older"]

@@ -3,7 +3,10 @@
 import { reveal } from "./reveal.js";
 
 const SVG = "http://www.w3.org/2000/svg";
-const HANDLERS = ["onclick", "onsubmit", "onchange", "onkeydown"];
+const HANDLERS = ["onclick", "onsubmit", "onchange", "oninput", "onkeydown"];
+const PROPERTIES = [...HANDLERS, "checked"];
+// The reader opens and closes a <details>, and a button is busy until its action ends.
+const KEPT_ATTRIBUTES = ["open", "aria-busy"];
 
 /** An element, from "tag.class.class", optional attributes, and children. */
 export function h(spec, ...rest) {
@@ -19,7 +22,7 @@ function build(create, spec, rest) {
   const element = create(tag);
   const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
-    if (name === "key" || HANDLERS.includes(name)) element[name] = value;
+    if (name === "key" || PROPERTIES.includes(name)) element[name] = value;
     else if (value != null && value !== false)
       element.setAttribute(name, value === true ? "" : value);
   }
@@ -76,12 +79,11 @@ function update(old, node) {
     return;
   }
   for (const name of old.getAttributeNames()) {
-    // The reader opens and closes a <details>.
-    if (name !== "open" && !node.hasAttribute(name)) old.removeAttribute(name);
+    if (!KEPT_ATTRIBUTES.includes(name) && !node.hasAttribute(name)) old.removeAttribute(name);
   }
   for (const { name, value } of node.attributes) {
     if (name !== "open" && old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
-  for (const name of HANDLERS) old[name] = node[name];
+  for (const name of PROPERTIES) old[name] = node[name];
   patch(old, [...node.childNodes]);
 }

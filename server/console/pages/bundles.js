@@ -8,6 +8,7 @@ import {
   button,
   card,
   code,
+  count,
   empty,
   facts,
   heading,
@@ -20,13 +21,16 @@ import {
   words,
 } from "../parts/basics.js";
 import { unchecked } from "../parts/call.js";
+import { DATES } from "../parts/filters.js";
 import { listing } from "../parts/listing.js";
 import {
   askForReview,
   checkList,
   contractParts,
+  earlierRound,
   evidenceParts,
   reviewList,
+  rounds,
 } from "../parts/records.js";
 
 export async function bundlesPage(place) {
@@ -39,6 +43,7 @@ export async function bundlesPage(place) {
         sourceSessionId: ["Session"],
         actorId: ["Actor"],
         tag: ["Tag"],
+        ...DATES,
       },
       columns: {
         Bundle: (bundle) => [
@@ -46,7 +51,13 @@ export async function bundlesPage(place) {
           h("p.muted", bundle.summary),
         ],
         Confidence: (bundle) => words(bundle.confidence),
-        Checks: tally,
+        Checks: (bundle) => {
+          const [latest, ...earlier] = rounds(bundle);
+          return [
+            tally(latest),
+            earlier.length > 0 && h("p.muted", `after ${count(earlier.length, "earlier round")}`),
+          ];
+        },
         Session: (bundle) => bundle.sourceSessionId,
         Created: (bundle) => ago(bundle.createdAtUtc),
       },
@@ -55,18 +66,21 @@ export async function bundlesPage(place) {
   ];
 }
 
-function tally({ checks }) {
+function tally(checks) {
   const failed = checks.filter((check) => check.status === "failed").length;
-  return failed ? badge("failed", `${failed} of ${checks.length} failed`) : checks.length || "None";
+  return failed
+    ? badge("failed", `${failed} of ${checks.length} failed`)
+    : count(checks.length, "check");
 }
 
 export async function bundlePage({ id }) {
   const { bundle } = await get(one(BUNDLES, id));
+  const [latest, ...earlier] = rounds(bundle);
   return [
     heading(
       bundle.title || bundle.id,
       prose(bundle.summary),
-      isOperator() && button("Add a review…", () => askForReview(id)),
+      isOperator() && button("Add a review…", () => askForReview(bundle)),
     ),
     await caveat(bundle),
     h(
@@ -74,7 +88,13 @@ export async function bundlePage({ id }) {
       { key: "columns" },
       h(
         "div",
-        card("Checks", checkList(bundle.checks)),
+        card(
+          "Checks",
+          checkList(latest),
+          earlier.map((checks, age) =>
+            earlierRound(checks, `round ${earlier.length - age}, `, tally(checks)),
+          ),
+        ),
         card("Evidence", evidenceParts(bundle)) ||
           h("div.card", empty("This bundle has no items yet.")),
       ),
@@ -126,6 +146,7 @@ function about(record, own) {
     Id: code(record.id),
     Run: link("runs", record.runId),
     Created: when(record.createdAtUtc),
+    Updated: record.updatedAtUtc !== record.createdAtUtc && when(record.updatedAtUtc),
   };
   return card(
     "About",

@@ -17,12 +17,12 @@ import {
   whoFacts,
   words,
 } from "../parts/basics.js";
+import { decisionBadge as decision } from "../parts/call.js";
+import { DATES } from "../parts/filters.js";
 import { grantTerms, revokeButton } from "../parts/grant-form.js";
 import { listing } from "../parts/listing.js";
 
 const title = (entry) => entry.actionSummary || entry.id;
-const decision = (entry) =>
-  badge(entry.decision, entry.runId && entry.decision === "revoked" ? "Cancelled or undone" : null);
 
 export async function ledgerPage(place) {
   return [
@@ -37,10 +37,12 @@ export async function ledgerPage(place) {
         decidedBy: ["Decided by"],
         toolName: ["Tool"],
         sessionId: ["Session"],
+        ...DATES,
       },
       columns: {
         Action: (entry) => [
           link("ledger", entry.id, title(entry)),
+          entry.argumentSummary && h("code.clamped", entry.argumentSummary),
           h("p.muted", entry.decisionReason),
         ],
         Decision: (entry) =>
@@ -81,6 +83,7 @@ export async function entryPage({ id }) {
             Status: words(entry.status),
             Expires: when(entry.expiresAtUtc),
             Source: words(entry.source),
+            Type: entry.actionType,
             Scope: [words(entry.scope), " ", code(entry.scopeKey)],
             Covers: entry.grant && grantTerms(entry),
             Grant: link("ledger", entry.grantId),
@@ -102,6 +105,7 @@ export async function entryPage({ id }) {
               Suggestion: hint.suggestedFutureBehavior,
               Scope: hint.suggestedScope,
               Confidence: hint.confidence,
+              Review: hint.requiresReview && "Needed",
               Notes: prose(hint.notes),
             }),
         ),
@@ -116,6 +120,8 @@ export async function entryPage({ id }) {
               Run: link("runs", entry.runId),
               Contract: link("contracts", entry.harnessContractId),
               Bundle: link("bundles", entry.evidenceBundleId),
+              Proposal: code(entry.learningProposalId),
+              Approval: code(entry.approvalId),
               ...whoFacts(entry),
             }),
             ...metaFacts(entry),

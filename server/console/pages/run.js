@@ -1,8 +1,9 @@
 // One run: how it stands, how it got there, and what an operator can do about it.
 
-import { download, get, isOperator, one, post, RUNS } from "../lib/api.js";
+import { download, get, isOperator, one, RUNS } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { duration, left, when } from "../lib/time.js";
+import { actionButtons } from "../parts/actions.js";
 import {
   badge,
   button,
@@ -18,16 +19,17 @@ import {
   whoFacts,
   words,
 } from "../parts/basics.js";
-import { caller, isUndecided, runsIn, standing, status } from "../parts/call.js";
+import { caller, decisionBadge, isUndecided, runsIn, standing, status } from "../parts/call.js";
 import { decisionForm } from "../parts/decision.js";
 import { diagram } from "../parts/diagram.js";
-import { ask, attempt, field, reasonField, select } from "../parts/feedback.js";
-import { askToUndo, cautions, undoReport } from "../parts/files.js";
+import { attempt } from "../parts/feedback.js";
+import { cautions, undoReport } from "../parts/files.js";
 import { partOf, work } from "../parts/plan.js";
 import {
   askForReview,
   checkList,
   contractParts,
+  earlierRound,
   evidenceParts,
   reviewList,
 } from "../parts/records.js";
@@ -44,12 +46,6 @@ const EVENTS = {
   rolled_back: "Undone",
   appended: "Evidence added",
 };
-const ACTIONS = {
-  verify: ["Verify again", (run) => attempt(() => act(run, "verify"))],
-  resolve: ["Resolve…", askToResolve],
-  rollback: ["Undo…", askToUndo],
-  cancel: ["Cancel run…", askToCancel],
-};
 
 let machine;
 
@@ -61,8 +57,11 @@ export async function runPage({ id }) {
   return [
     heading(
       run.goal,
-      h("div.line", status(run), risk(run.riskLevel), code(run.toolName)),
-      actions(detail),
+      [
+        detail.subject && h("code.clamped", detail.subject),
+        h("div.line", status(run), risk(run.riskLevel), code(run.toolName)),
+      ],
+      actionButtons(detail),
     ),
     !open && standing(run),
     card(
@@ -102,7 +101,7 @@ export async function runPage({ id }) {
           rows(detail.ledger.toReversed(), (entry) => [
             h(
               "div.line",
-              badge(entry.decision),
+              decisionBadge(entry),
               link("ledger", entry.id, entry.decidedBy ?? entry.id),
             ),
             prose(entry.decisionReason),
@@ -112,7 +111,7 @@ export async function runPage({ id }) {
           "Reviews",
           bundle && [
             reviewList(bundle),
-            isOperator() && button("Add a review…", () => askForReview(bundle.id)),
+            isOperator() && button("Add a review…", () => askForReview(bundle)),
           ],
         ),
         card(
@@ -127,13 +126,6 @@ export async function runPage({ id }) {
   ];
 }
 
-function actions({ run, actions: allowed }) {
-  const offered = Object.entries(ACTIONS).filter(
-    ([name]) => isOperator() && allowed.includes(name),
-  );
-  return offered.map(([, [label, start]]) => button(label, () => start(run)));
-}
-
 function verification(run) {
   return (
     run.verification && [
@@ -141,12 +133,8 @@ function verification(run) {
       checkList(run.verification.checks),
       run.earlierVerifications
         .toReversed()
-        .map((earlier) =>
-          h(
-            "details",
-            h("summary", "Earlier: ", badge(earlier.status), " ", when(earlier.completedAtUtc)),
-            checkList(earlier.checks),
-          ),
+        .map(({ checks, status, completedAtUtc }) =>
+          earlierRound(checks, badge(status), " ", when(completedAtUtc)),
         ),
     ]
   );
@@ -191,43 +179,5 @@ function about(run) {
     Repeats: link("runs", run.previousRunId),
     Contract: link("contracts", run.harnessContractId),
     Bundle: link("bundles", run.evidenceBundleId),
-  });
-}
-
-function act(run, action, form = []) {
-  return post(`${one(RUNS, run.id)}/${action}`, Object.fromEntries(form));
-}
-
-function askToCancel(run) {
-  ask({
-    title: "Cancel this run?",
-    body: [
-      h(
-        "p.muted",
-        "A tool that has not started never will. One that is running is stopped if it can be; nothing is undone.",
-      ),
-      reasonField(),
-    ],
-    confirm: "Cancel the run",
-    kind: "danger",
-    submit: (form) => act(run, "cancel", form),
-  });
-}
-
-function askToResolve(run) {
-  const outcomes = [
-    ["", "Choose…"],
-    ["verified", "It did its job"],
-    ["failed", "It did not"],
-  ];
-  ask({
-    title: "Resolve this run",
-    body: [
-      h("p.muted", "Find out whether the call had its effect, and record what you saw."),
-      field("Outcome", select({ name: "outcome", required: true }, outcomes)),
-      reasonField(null, { required: true }),
-    ],
-    confirm: "Resolve",
-    submit: (form) => act(run, "resolve", form),
   });
 }

@@ -2,8 +2,9 @@ import { RUNS } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { ago } from "../lib/time.js";
 import { badge, code, empty, heading, link } from "../parts/basics.js";
-import { status, unchecked } from "../parts/call.js";
-import { listing, RISKS } from "../parts/listing.js";
+import { failure, status, unchecked } from "../parts/call.js";
+import { DATES, RISKS } from "../parts/filters.js";
+import { listing } from "../parts/listing.js";
 
 const STATUSES = [
   "awaiting_approval",
@@ -27,10 +28,13 @@ export async function runsPage(place) {
         riskLevel: ["Risk", RISKS],
         toolName: ["Tool"],
         sourceSessionId: ["Session"],
+        ...DATES,
       },
       columns: {
-        Goal: (run) => [
+        Goal: (run, { subjects }) => [
           link("runs", run.id, run.goal),
+          subjects[run.id] && h("code.clamped", subjects[run.id]),
+          run.status === "failed" && h("p.muted.clamped", failure(run)),
           run.planId && h("p.muted", `Step ${run.position} of a plan`),
           unchecked(run),
         ],

@@ -1,5 +1,5 @@
 import { redraw } from "../lib/address.js";
-import { ApiError, signIn } from "../lib/api.js";
+import { ApiError, sessionEnded, signIn } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { code, message, notice } from "../parts/basics.js";
 import { field } from "../parts/feedback.js";
@@ -33,6 +33,7 @@ export function signInPage() {
     "form.card.sign-in",
     { onsubmit },
     h("h1", h("img", { src: "console/icon.svg", alt: "" }), "Sign in to pev"),
+    sessionEnded && h("div", { key: "ended", role: "status" }, notice("warn", sessionEnded)),
     field("Token", h("input", input)),
     problem && h("div", { role: "alert" }, notice("bad", h("p", message(problem)))),
     h("button.primary", { key: "submit" }, "Sign in"),

@@ -1,7 +1,7 @@
 // The bar at the top of every page.
 
 import { href } from "../lib/address.js";
-import { session, signOut } from "../lib/api.js";
+import { isAnswering, session, signOut } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { isLive } from "../lib/live.js";
 import { attempt } from "./feedback.js";
@@ -9,12 +9,10 @@ import { attempt } from "./feedback.js";
 const LINKS = ["Inbox", "Runs", "Bundles", "Ledger", "Grants", "Overview"];
 const THEME = "pev-theme";
 
-export function bar(current, inbox) {
-  const waiting = inbox?.items.length;
+export function bar(current, waiting) {
   const link = (title) => {
     const section = title.toLowerCase();
-    const count =
-      section === "inbox" && waiting > 0 && h("span.count", waiting, inbox.nextCursor && "+");
+    const count = section === "inbox" && waiting > 0 && h("span.count", waiting);
     return h(
       "a",
       { href: href(section), "aria-current": section === current && "page" },
@@ -27,12 +25,18 @@ export function bar(current, inbox) {
     h("nav", { "aria-label": "Sections" }, LINKS.map(link)),
     h(
       "div.account",
-      h(isLive() ? "span.stream.live" : "span.stream", isLive() ? "Live" : "Connecting"),
+      connection(),
       h("span.who", h("strong", session.name), h("span.role", ` ${session.role}`)),
       h("button.quiet", { type: "button", onclick: switchTheme }, "Theme"),
-      h("button.quiet", { type: "button", onclick: () => attempt(signOut) }, "Sign out"),
+      session.authMode !== "host" &&
+        h("button.quiet", { type: "button", onclick: () => attempt(signOut) }, "Sign out"),
     ),
   ];
+}
+
+function connection() {
+  if (!isAnswering()) return h("span.stream.lost", "No answer");
+  return isLive() ? h("span.stream.live", "Live") : h("span.stream", "Connecting");
 }
 
 export function restoreTheme() {

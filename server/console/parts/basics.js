@@ -31,8 +31,19 @@ export const notice = (kind, ...content) => h(`div.notice.${kind}`, content);
 export const message = (text) =>
   text.split(/`(pev [^`]+)`/).map((piece, index) => (index % 2 ? code(piece) : piece));
 
-export function button(label, onclick, kind = "plain") {
-  return h(`button.${kind}`, { key: label, type: "button", onclick }, label);
+/** It is busy, and takes no second click, until what `act` returns has settled. */
+export function button(label, act, kind = "plain", attributes = {}) {
+  async function onclick(event) {
+    const pressed = event.currentTarget;
+    if (pressed.ariaBusy) return;
+    pressed.ariaBusy = "true";
+    try {
+      await act(event);
+    } finally {
+      pressed.ariaBusy = null;
+    }
+  }
+  return h(`button.${kind}`, { key: label, type: "button", onclick, ...attributes }, label);
 }
 
 export function heading(title, about, ...actions) {
@@ -95,11 +106,11 @@ export function rows(items, show) {
   );
 }
 
-/** `columns` maps each heading to a function of the item. */
-export function table(items, columns) {
+/** `columns` maps each heading to a function of the item and of `context`. */
+export function table(items, columns, context) {
   const entries = Object.entries(columns);
   const cells = (item) =>
-    entries.map(([label, show]) => h("td", { "data-label": label }, show(item)));
+    entries.map(([label, show]) => h("td", { "data-label": label }, show(item, context)));
   return h(
     "table",
     h(

@@ -27,6 +27,7 @@ const CALLERS = {
   parked: "The call runs when the agent makes it again.",
   gone: "The agent has stopped. The call runs if it is made again.",
 };
+const FAILURES = { tool_failed: "Tool error", check_failed: "Failed its checks" };
 const ENDINGS = {
   rejected_by_person: (run) => `Rejected by ${run.decidedBy}. The tool did not run.`,
   denied_by_rule: () => "Denied by a rule. The tool did not run.",
@@ -34,7 +35,7 @@ const ENDINGS = {
   cancelled_by_operator: (run) => `Cancelled by ${run.decidedBy}.`,
   undone: ({ undo }) => (undo ? `Undone by ${undo.by}.` : "Undone."),
   stale_target: () => "Its target changed while it waited. The tool did not run.",
-  resolved: (run) => `${run.decidedBy} resolved this run as ${run.resolution}.`,
+  resolved: (run) => `${run.resolvedBy ?? run.decidedBy} resolved this run as ${run.resolution}.`,
 };
 
 export const isUndecided = (run) => run.status === "awaiting_approval" && !run.approved;
@@ -44,11 +45,26 @@ export const caller = (state) => [badge(state), " ", muted(CALLERS[state])];
 export const runsIn = ({ directory, host }) =>
   directory && [code(directory), host && muted(" on ", host)];
 
+/** For a dialog: the run that it is about. Takes a run's detail. */
+export const named = ({ run, subject }) => [
+  h("strong", run.goal),
+  subject && h("code.clamped", subject),
+  muted(run.id, run.sourceSessionId && ` in session ${run.sourceSessionId}`),
+];
+
 export function status(run) {
+  if (run.status === "failed") return badge("failed", FAILURES[run.reasonCode]);
   return badge(
     run.status,
     run.status === "awaiting_approval" && run.approved ? "Approved, not started" : null,
   );
+}
+
+/** What a ledger entry decided. A resolution is stored as an approval or a rejection. */
+export function decisionBadge({ decision, source, runId }) {
+  if (runId && source === "evidence_review")
+    return badge(decision, `Resolved as ${decision === "approved" ? "verified" : "failed"}`);
+  return badge(decision, runId && decision === "revoked" ? "Cancelled or undone" : null);
 }
 
 /** The warning that goes wherever such a run's outcome is shown. */
@@ -92,6 +108,7 @@ export function result({ result: value }) {
 export function paths(resources) {
   return bullets(resources, (resource) => [
     code(resource.path ?? resource.key ?? resource.id ?? resource.kind),
+    resource.scope && muted(" (", resource.scope, ")"),
     resource.description && muted(" ", resource.description),
     resource.isSensitive && [" ", badge("warning", "Sensitive")],
   ]);
@@ -115,6 +132,22 @@ export function standing(run) {
     run.status === "awaiting_approval" && h("p", "The approval has ", left(run.expiresAtUtc), "."),
     [...warnings, ...run.recommendations].map(prose),
   );
+}
+
+/** Why a run that a person could have decided is no longer theirs to decide. */
+export function whoDecided(run) {
+  if (run.approved && !ENDINGS[run.reasonCode]) return `Approved by ${run.decidedBy}.`;
+  return ENDINGS[run.reasonCode]?.(run) ?? headline(run);
+}
+
+/** What went wrong, in the words of the tool or of the checks. */
+export function failure(run) {
+  if (!["failed", "escalated", "rejected", "rolled_back"].includes(run.status)) return null;
+  if (run.outcome?.error) return run.outcome.error;
+  const bad = (check) => check.required && ["failed", "unknown"].includes(check.status);
+  const check = run.verification?.checks.find(bad);
+  if (check) return `${check.name || check.id}: ${check.summary}`;
+  return run.status === "rejected" ? run.reason : null;
 }
 
 function headline(run) {

@@ -3,12 +3,13 @@
 import { redraw } from "../lib/address.js";
 import { ApiError } from "../lib/api.js";
 import { h, patch } from "../lib/dom.js";
-import { button, notice } from "./basics.js";
+import { dropDraft, keepDraft } from "../lib/drafts.js";
+import { button, message, notice } from "./basics.js";
 
 const TOAST_MS = 5000;
 let hiding;
 
-function toast(kind, text) {
+export function toast(kind, text) {
   const place = document.getElementById("toast");
   patch(place, text && notice(kind, text));
   clearTimeout(hiding);
@@ -26,22 +27,34 @@ export async function attempt(action) {
   redraw();
 }
 
-/** A modal form. `submit` gets its FormData; an error keeps the dialog open, and is shown in it. */
-export function ask({ title, body, confirm, kind = "primary", submit }) {
+/**
+ * A modal form about `subject`. `submit` gets its FormData; an error keeps the dialog open, and is
+ * shown in it. A reason that is not sent comes back with the next dialog of this title and `id`.
+ */
+export function ask({ title, subject, id, body, confirm, kind = "primary", submit }) {
   if (document.querySelector("dialog[open]")) return;
+  const draft = `${title} ${id}`;
   const problem = h("div", { role: "alert" });
   const go = confirm && h(`button.${kind}`, confirm);
   async function onsubmit(event) {
     event.preventDefault();
     go.disabled = true;
+    go.ariaBusy = "true";
     try {
-      toast("plain", (await submit(new FormData(event.target))).message);
+      const form = new FormData(event.target);
+      if (dialog.querySelector("[name=reason][required]") && !form.get("reason").trim())
+        throw new ApiError(400, "Give a reason. Blank space is not one.");
+      toast("plain", (await submit(form)).message);
+      dropDraft(draft);
       dialog.close();
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
-      patch(problem, notice("bad", error.message));
+      if (dialog.open) patch(problem, notice("bad", error.message));
+      else toast("bad", error.message);
+      problem.scrollIntoView({ block: "nearest" });
     }
     go.disabled = false;
+    go.ariaBusy = null;
     redraw();
   }
   const dialog = h(
@@ -51,6 +64,7 @@ export function ask({ title, body, confirm, kind = "primary", submit }) {
       "form",
       { onsubmit },
       h("h2", { id: "dialog-title" }, title),
+      subject && h("div.subject", subject),
       body,
       problem,
       h(
@@ -60,9 +74,27 @@ export function ask({ title, body, confirm, kind = "primary", submit }) {
       ),
     ),
   );
+  const typed = dialog.querySelector("[name=reason], [name=notes]");
+  if (typed) keepDraft(draft, typed);
   dialog.addEventListener("close", () => dialog.remove());
   document.body.append(dialog);
   dialog.showModal();
+  dialog.scrollTop = 0;
+}
+
+export const closeDialog = () => document.querySelector("dialog")?.close();
+
+/** Read what a dialog needs and then `open` it, unless the reader has left the page meanwhile. */
+export async function prepare(read, open, refusal) {
+  const address = location.hash;
+  try {
+    const found = await read();
+    if (location.hash === address) open(found);
+  } catch (error) {
+    if (!(error instanceof ApiError)) throw error;
+    if (location.hash === address)
+      ask({ ...refusal, body: notice("bad", h("p", message(error.message))) });
+  }
 }
 
 export function field(label, control, hint) {
@@ -71,7 +103,8 @@ export function field(label, control, hint) {
 
 /** `options` are [value, label] pairs. */
 export function select(attributes, options, chosen) {
-  const option = ([value, label]) => h("option", { value, selected: value === chosen }, label);
+  const option = ([value, label]) =>
+    h("option", { key: value, value, selected: value === chosen }, label);
   return h("select", attributes, options.map(option));
 }
 

@@ -1,11 +1,12 @@
 // Changes to files, and the undoing of a run.
 
-import { ApiError, one, post, RUNS } from "../lib/api.js";
+import { one, postAndWait, RUNS } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { reveal } from "../lib/reveal.js";
 import { when } from "../lib/time.js";
-import { badge, code, facts, message, muted, notice, prose, rows, words } from "./basics.js";
-import { ask, reasonField } from "./feedback.js";
+import { badge, code, facts, muted, notice, prose, rows, words } from "./basics.js";
+import { named } from "./call.js";
+import { ask, prepare, reasonField } from "./feedback.js";
 
 const LINE_KINDS = { "+": "added", "-": "removed", "@": "hunk", "\\": "hunk" };
 const FUNCTION = {
@@ -71,29 +72,27 @@ function undoSteps(undo) {
 }
 
 /** Shows a dry run first. The real one looks at every path again before it writes. */
-export async function askToUndo(run) {
+export function askToUndo(detail) {
+  const { run } = detail;
   const path = `${one(RUNS, run.id)}/rollback`;
-  let undo;
-  try {
-    undo = (await post(path, { dryRun: true })).run.undo;
-  } catch (error) {
-    if (!(error instanceof ApiError)) throw error;
-    return ask({
-      title: "This cannot be undone now",
-      body: notice("bad", h("p", message(error.message))),
+  const subject = named(detail);
+  function open({ run: { undo } }) {
+    const intro =
+      run.kind === "plan"
+        ? "Each step is undone, the last first, with its tool's rollback function if it has one."
+        : undo.steps.length || undo.function
+          ? "Nothing has been changed yet. This is what an undo does:"
+          : "There is nothing to put back. The run is only marked as undone.";
+    ask({
+      title: run.kind === "plan" ? "Undo this plan?" : "Undo this run?",
+      subject,
+      id: run.id,
+      body: [h("p.muted", intro), undoSteps(undo), reasonField()],
+      confirm: "Undo",
+      kind: "danger",
+      submit: (form) => postAndWait(path, Object.fromEntries(form)),
     });
   }
-  const intro =
-    run.kind === "plan"
-      ? "Each step is undone, the last first, with its tool's rollback function if it has one."
-      : undo.steps.length || undo.function
-        ? "Nothing has been changed yet. This is what an undo does:"
-        : "There is nothing to put back. The run is only marked as undone.";
-  ask({
-    title: run.kind === "plan" ? "Undo this plan?" : "Undo this run?",
-    body: [h("p.muted", intro), undoSteps(undo), reasonField()],
-    confirm: "Undo",
-    kind: "danger",
-    submit: (form) => post(path, Object.fromEntries(form)),
-  });
+  const refusal = { title: "This cannot be undone now", subject };
+  return prepare(() => postAndWait(path, { dryRun: true }), open, refusal);
 }

@@ -1,9 +1,10 @@
 // Makes, shows and revokes grants.
 
-import { GRANTS, isOperator, LEDGER, one, post } from "../lib/api.js";
+import { ApiError, get, GRANTS, isOperator, LEDGER, one, post, RUNS } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { hasUnseen } from "../lib/reveal.js";
 import { block, button, code, muted, notice } from "./basics.js";
+import { isUndecided, named, whoDecided } from "./call.js";
 import { ask, field, reasonField, select } from "./feedback.js";
 
 const LIVES = [
@@ -14,10 +15,14 @@ const LIVES = [
 ];
 const LIMITS = "A grant never covers a critical call, or one that a rule denies.";
 
+// The ids of the requests from which this tab has made a grant.
+const granted = new Set();
+
 const literal = (text) => text.replace(/[*?[]/g, "[$&]");
 
 /** A grant that starts out as narrow as the run's own call, for the operator to widen. */
-export function askForGrant(run, values) {
+export function askForGrant(detail) {
+  const { run, arguments: values } = detail;
   const pinned = values.filter(canPin);
   const free = values.filter((value) => !canPin(value));
   const scopes = [
@@ -36,7 +41,35 @@ export function askForGrant(run, values) {
     control.value = literal(text);
     return field(code(name), control);
   };
+  const isWaiting = detail.callerState === "waiting";
+  let warned = false;
+  async function send(terms, form) {
+    const now = (await get(one(RUNS, run.id))).run;
+    const isOpen = isUndecided(now);
+    if (!isOpen && !now.approved && !warned) {
+      warned = true;
+      const choice = "Press Grant again to let such calls run all the same.";
+      throw new ApiError(
+        409,
+        `Nothing was granted: this request has ended. ${whoDecided(now)} ${choice}`,
+      );
+    }
+    await post(GRANTS, terms);
+    granted.add(run.id);
+    if (!isOpen)
+      return {
+        message: `Granted, for later calls. This request stays as it is. ${whoDecided(now)}`,
+      };
+    if (!form.has("approve")) return { message: "Granted." };
+    return post(`${one(RUNS, run.id)}/approve`, { reason: terms.reason }).then(
+      () => ({ message: "Granted, and this request has your approval." }),
+      (error) => ({ message: `Granted, but this request was not approved. ${error.message}` }),
+    );
+  }
   open({
+    subject: named(detail),
+    id: run.id,
+    send,
     body: [
       h(
         "p.muted",
@@ -53,6 +86,13 @@ export function askForGrant(run, values) {
           h("p", "Any value will be allowed for: ", code(free.map(({ name }) => name).join(", "))),
         ),
       field("For", select({ name: "scope" }, scopes)),
+      // A waiting caller finds a grant by itself. Any other does so only when it calls again.
+      !isWaiting &&
+        h(
+          "label.choice",
+          h("input", { type: "checkbox", name: "approve", checked: true }),
+          "Approve this request too",
+        ),
     ],
     terms(form) {
       const scope = form.get("scope");
@@ -65,15 +105,18 @@ export function askForGrant(run, values) {
   });
 }
 
+/** For a request that is still open although a grant was made from it. */
+export function grantNote(run) {
+  const text =
+    "Your grant has not settled this request. It does so only if it matches, and once the agent waits or calls again.";
+  return granted.has(run.id) && notice("warn", text);
+}
+
 function canPin({ json, fidelity }) {
   return !/^[[{]/.test(json) && (!fidelity || fidelity.form === "path");
 }
 
 export function askForNewGrant() {
-  function onchange({ target }) {
-    const wrong = lines(target.value).find((line) => line.indexOf("=") < 1);
-    target.setCustomValidity(wrong ? "Write each line as name=pattern." : "");
-  }
   const text = (name, more) =>
     h("input", { name, autocapitalize: "off", spellcheck: "false", ...more });
   open({
@@ -81,7 +124,7 @@ export function askForNewGrant() {
       field("Tool", text("tool", { required: true }), "(a name, or a pattern with *)"),
       field(
         "Arguments",
-        h("textarea.pattern", { name: "args", rows: 2, placeholder: "path=docs/*", onchange }),
+        h("textarea.pattern", { name: "args", rows: 2, placeholder: "path=docs/*" }),
         "(name=pattern, one a line; others may be anything)",
       ),
       field("Session", text("sessionId"), "(blank for any)"),
@@ -89,19 +132,31 @@ export function askForNewGrant() {
     ],
     terms: (form) => ({
       tool: form.get("tool").trim(),
-      args: Object.fromEntries(
-        lines(form.get("args")).map((line) => line.split(/=(.*)/s, 2).map((half) => half.trim())),
-      ),
+      args: patterns(form.get("args")),
       sessionId: form.get("sessionId").trim() || null,
       actorId: form.get("actorId").trim() || null,
     }),
   });
 }
 
-const lines = (text) => text.split("\n").filter((line) => line.trim());
+function patterns(text) {
+  const found = new Map();
+  for (const line of text.split("\n").filter((line) => line.trim())) {
+    const [name, pattern] = line.split(/=(.*)/s, 2).map((half) => half.trim());
+    if (!name || pattern === undefined) throw new ApiError(400, "Write each line as name=pattern.");
+    if (found.has(name))
+      throw new ApiError(
+        400,
+        `${name} is on two lines, and a grant holds one pattern for it. Make a grant for each.`,
+      );
+    found.set(name, pattern);
+  }
+  return Object.fromEntries(found);
+}
 
-function open({ body, terms }) {
+function open({ body, terms, send = (all) => post(GRANTS, all), ...about }) {
   ask({
+    ...about,
     title: "Allow without asking",
     body: [
       body,
@@ -111,7 +166,7 @@ function open({ body, terms }) {
     ],
     confirm: "Grant",
     submit: (form) =>
-      post(GRANTS, { ...terms(form), seconds: form.get("seconds"), reason: form.get("reason") }),
+      send({ ...terms(form), seconds: form.get("seconds"), reason: form.get("reason") }, form),
   });
 }
 
@@ -135,7 +190,13 @@ export function revokeButton(entry) {
   const confirm = () =>
     ask({
       title: entry.grant ? "Revoke this grant?" : "Revoke this decision?",
-      body: [h("p", entry.actionSummary), h("p.muted", effect), reasonField()],
+      subject: [
+        h("strong", entry.actionSummary),
+        entry.grant && grantTerms(entry),
+        muted(entry.id),
+      ],
+      id: entry.id,
+      body: [h("p.muted", effect), reasonField()],
       confirm: "Revoke",
       kind: "danger",
       submit: (form) => post(`${one(LEDGER, entry.id)}/revoke`, Object.fromEntries(form)),

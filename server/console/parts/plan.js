@@ -1,8 +1,8 @@
 // What a run asks for: one call's arguments, or a plan's steps with how each stands.
 
 import { h } from "../lib/dom.js";
-import { badge, code, link, part, risk } from "./basics.js";
-import { argumentList, fidelityNote, result, status, unchecked } from "./call.js";
+import { badge, block, code, link, notice, part, risk } from "./basics.js";
+import { argumentList, failure, fidelityNote, result, status, unchecked } from "./call.js";
 import { fileChanges } from "./files.js";
 
 export function work(detail) {
@@ -44,6 +44,7 @@ function step({ action, arguments: values, fidelity, run }, { run: plan, contrac
       h("span.end", run ? status(run) : idle),
     ),
     run ? unchecked(run) : !checked && h("p.caution", "Its effect will not be checked."),
+    run && failure(run) && notice("bad", block(failure(run))),
     argumentList(values),
     fidelityNote(fidelity),
     run && fileChanges(run.changes),

@@ -24,6 +24,7 @@ const line = (...content) => h("div.line", content);
 const more = (...content) =>
   content.some(Boolean) && h("details", h("summary", "Details"), content);
 
+const CHECK_KINDS = { builtin: "Built in", tool_check: "The tool's check" };
 const URGENCY = { failed: 2, unknown: 1 };
 const urgency = (check) => URGENCY[check.status] ?? 0;
 
@@ -33,15 +34,37 @@ export function checkList(checks) {
     line(
       badge(check.status),
       h("strong", check.name || check.id),
+      check.kind && muted(CHECK_KINDS[check.kind] ?? words(check.kind)),
       !check.required && muted("optional"),
     ),
     prose(check.summary),
     check.error && block(check.error),
     more(
-      facts({ Command: code(check.command), "Exit code": check.exitCode }),
+      facts({
+        Command: code(check.command),
+        "Exit code": check.exitCode,
+        Started: when(check.startedAtUtc),
+        Ended: when(check.completedAtUtc),
+      }),
       block(check.details),
     ),
   ]);
+}
+
+/** A bundle's checks by round, the latest first. A run marks those of its Nth round with "#N". */
+export function rounds({ runId, checks }) {
+  if (!runId) return [checks];
+  const repeated = new Set(checks.map(({ id }) => id.match(/^(.*)#\d+$/)?.[1]));
+  const roundOf = ({ id }) => Number(id.match(/#(\d+)$/)?.[1] ?? (repeated.has(id) ? 1 : Infinity));
+  // A check that was added by hand belongs to no round, and stands with the latest.
+  const last = Math.max(1, ...checks.map(roundOf).filter(Number.isFinite));
+  return Array.from({ length: last }, (_, age) =>
+    checks.filter((check) => Math.min(roundOf(check), last) === last - age),
+  );
+}
+
+export function earlierRound(checks, ...label) {
+  return h("details", h("summary", "Earlier: ", label), checkList(checks));
 }
 
 export function contractParts(contract) {
@@ -65,6 +88,8 @@ export function contractParts(contract) {
         ),
         prose(action.description),
         facts({
+          Type: action.actionType,
+          Approval: action.requiresApproval && "Needed",
           Expected: action.expectedOutcome,
           Reads: paths(action.readSet),
           Writes: paths(action.writeSet),
@@ -73,14 +98,27 @@ export function contractParts(contract) {
     ),
     part("Also reads", paths(beyondActions(contract, "readSet"))),
     part("Also writes", paths(beyondActions(contract, "writeSet"))),
+    part(
+      "Tools required",
+      bullets(contract.toolsRequired, (tool) => [
+        code(tool.toolName),
+        tool.purpose && [" ", tool.purpose],
+        tool.requiresApproval &&
+          muted(" Needs approval", tool.approvalScope && ` (${tool.approvalScope})`, "."),
+      ]),
+    ),
     part("Success criteria", bullets(contract.successCriteria)),
     part(
       "Verification plan",
       bullets(contract.verificationPlan, (step) => [
         step.title || step.id,
         " ",
-        code(step.command),
+        code(step.command ?? step.toolName ?? step.checkName),
+        step.kind && muted(" ", CHECK_KINDS[step.kind] ?? words(step.kind), "."),
+        !step.required && muted(" Optional."),
         step.expectedSignal && muted(" ", step.expectedSignal),
+        step.status && [" ", badge(step.status)],
+        step.resultSummary && [" ", step.resultSummary],
       ]),
     ),
     part(
@@ -88,13 +126,14 @@ export function contractParts(contract) {
       bullets(contract.rollbackPlan, (step) => [
         step.title || step.id,
         " ",
-        code(step.target),
+        code(step.target ?? step.toolName),
         step.description && muted(" ", step.description),
+        step.status && [" ", badge(step.status)],
       ]),
     ),
     part(
       "Constraints",
-      bullets(contract.constraints, (constraint) => constraint.text),
+      bullets(contract.constraints, ({ text, scope }) => [text, scope && muted(" (", scope, ")")]),
     ),
     assumed,
   ];
@@ -110,9 +149,10 @@ function beyondActions(contract, set) {
 function assumptions(list) {
   return part(
     "Assumptions",
-    bullets(list, ({ text, verified }) => [
+    bullets(list, ({ text, verified, evidenceItemId }) => [
       text,
       muted(verified ? " (verified)" : " (not verified)"),
+      evidenceItemId && muted(" See item ", code(evidenceItemId)),
     ]),
   );
 }
@@ -129,7 +169,11 @@ export function evidenceParts(bundle) {
       prose(item.summary),
       more(
         facts({
+          Id: code(item.id),
           Tool: code(item.toolName),
+          Call: code(item.toolCallId),
+          "Runtime event": code(item.runtimeEventId),
+          "Audit event": code(item.auditEventId),
           Input: block(item.inputSummary),
           Output: block(item.outputSummary),
           Error: block(item.errorSummary),
@@ -144,12 +188,19 @@ export function evidenceParts(bundle) {
         note.riskLevel !== "unknown" && [risk(note.riskLevel), " "],
         note.description,
         note.mitigation && muted(" Mitigation: ", note.mitigation),
-        note.accepted && muted(" Accepted", note.acceptedBy && ` by ${note.acceptedBy}`, "."),
+        note.accepted &&
+          muted(
+            " Accepted",
+            note.acceptedBy && ` by ${note.acceptedBy}`,
+            note.acceptedAtUtc && [", ", when(note.acceptedAtUtc)],
+            ".",
+          ),
       ]),
     ),
     part(
       "Not tested",
       bullets(bundle.untestedAreas, (area) => [
+        risk(area.riskLevel) && [risk(area.riskLevel), " "],
         area.description,
         area.reason && muted(" ", area.reason),
       ]),
@@ -169,7 +220,7 @@ export function reviewList(bundle) {
   ]);
 }
 
-export function askForReview(bundleId) {
+export function askForReview({ id, title }) {
   const decisions = [
     ["accepted", "Accepted"],
     ["needs_changes", "Needs changes"],
@@ -177,12 +228,14 @@ export function askForReview(bundleId) {
   ];
   ask({
     title: "Add a review",
+    subject: [h("strong", title), muted(id)],
+    id,
     body: [
       h("p.muted", "A review is added to the evidence under your name. It changes no run."),
       field("Decision", select({ name: "decision" }, decisions)),
       field("Notes", h("textarea", { name: "notes", rows: 3 })),
     ],
     confirm: "Save review",
-    submit: (form) => post(`${one(BUNDLES, bundleId)}/reviews`, Object.fromEntries(form)),
+    submit: (form) => post(`${one(BUNDLES, id)}/reviews`, Object.fromEntries(form)),
   });
 }

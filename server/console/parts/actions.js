@@ -1,0 +1,67 @@
+// What an operator can do with a run, other than decide its request.
+
+import { isOperator, one, post, postAndWait, RUNS } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { button } from "./basics.js";
+import { named } from "./call.js";
+import { ask, attempt, field, reasonField, select } from "./feedback.js";
+import { askToUndo } from "./files.js";
+
+const ACTIONS = {
+  resolve: ["Resolve…", askToResolve],
+  verify: ["Verify again", verifyAgain],
+  rollback: ["Undo…", askToUndo],
+  cancel: ["Cancel run…", askToCancel],
+};
+
+/** A button for each action that the run's state and the reader's role allow. */
+export function actionButtons(detail) {
+  return Object.entries(ACTIONS)
+    .filter(([name]) => isOperator() && detail.actions.includes(name))
+    .map(([, [label, start]]) => button(label, () => start(detail)));
+}
+
+const act = ({ run }, action, form) =>
+  post(`${one(RUNS, run.id)}/${action}`, Object.fromEntries(form));
+
+function verifyAgain({ run }) {
+  return attempt(() => postAndWait(`${one(RUNS, run.id)}/verify`));
+}
+
+function askToCancel(detail) {
+  ask({
+    title: "Cancel this run?",
+    subject: named(detail),
+    id: detail.run.id,
+    body: [
+      h(
+        "p.muted",
+        "A tool that has not started never will. One that is running is stopped if it can be; nothing is undone.",
+      ),
+      reasonField(),
+    ],
+    confirm: "Cancel the run",
+    kind: "danger",
+    submit: (form) => act(detail, "cancel", form),
+  });
+}
+
+function askToResolve(detail) {
+  const outcomes = [
+    ["", "Choose…"],
+    ["verified", "It did its job"],
+    ["failed", "It did not"],
+  ];
+  ask({
+    title: "Resolve this run",
+    subject: named(detail),
+    id: detail.run.id,
+    body: [
+      h("p.muted", "Find out whether the call had its effect, and record what you saw."),
+      field("Outcome", select({ name: "outcome", required: true }, outcomes)),
+      reasonField(null, { required: true }),
+    ],
+    confirm: "Resolve",
+    submit: (form) => act(detail, "resolve", form),
+  });
+}
