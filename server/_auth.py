@@ -177,7 +177,7 @@ def _set_cookie(
         httponly=True,
         samesite="Strict",
         secure=request.secure or any(hint.startswith("https") for hint in hints),
-        expires=ends and format_datetime(ends, usegmt=True),
+        expires=format_datetime(ends, usegmt=True) if ends else None,
     )
 
 

@@ -1,7 +1,10 @@
 """The bodies of requests, other than whole records."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
+from msgspec import Meta
+
+from pev.evidence import limits
 from pev.evidence.records.base import Record
 from pev.evidence.records.contracts import ContractStatus
 from pev.evidence.records.ledger import Bounds
@@ -30,6 +33,11 @@ class Decision(Optional, frozen=True, kw_only=True):
 
     reason: str | None = None
     decided_by: str | None = None
+
+
+class Rejections(Exact, frozen=True, kw_only=True):
+    ids: Annotated[list[str], Meta(min_length=1, max_length=limits.PAGE_MAX)]
+    reason: str | None = None
 
 
 class Resolution(Record, frozen=True, kw_only=True):

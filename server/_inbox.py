@@ -3,17 +3,16 @@
 from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import anyio
-from msgspec import Meta
 
 from pev import Harness, InvalidTransition
 from pev.evidence import Run, limits
 from pev.evidence.errors import InvalidInput, NotFound
 from pev.evidence.intake import check_reason
 from pev.evidence.records.base import Record, Risk
-from pev.server._bodies import Exact
+from pev.server._bodies import Rejections
 from pev.server._replies import Done, Listing
 from pev.server._route import Ask
 from pev.server._subjects import as_text, subject_of
@@ -50,11 +49,6 @@ class Inbox(Listing[Request], frozen=True, kw_only=True):
     sessions: dict[str, int]
     actors: dict[str, int]
     tools: dict[str, int]
-
-
-class Rejections(Exact, frozen=True, kw_only=True):
-    ids: Annotated[list[str], Meta(min_length=1, max_length=limits.PAGE_MAX)]
-    reason: str | None = None
 
 
 class Rejected(Done, frozen=True, kw_only=True):

@@ -20,6 +20,7 @@ from pev.server._bodies import (
     Decision,
     GrantRequest,
     Reason,
+    Rejections,
     Resolution,
     SignIn,
     StatusChange,
@@ -89,7 +90,7 @@ ROUTES: tuple[Route, ...] = (
     Route("GET", f"{_PEV}/inbox", "viewer", inbox.read_inbox, inbox.Inbox,
           filters=filters.InboxFilters),
     Route("POST", f"{_PEV}/inbox/reject", "operator", inbox.reject_many, inbox.Rejected,
-          body=inbox.Rejections),
+          body=Rejections),
     Route("GET", f"{_PEV}/overview", "viewer", views.read_overview, Overview,
           filters=filters.OverviewFilters),
 

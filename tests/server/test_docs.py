@@ -38,10 +38,13 @@ async def test_the_curl_examples_work(harness, url, operator, deploy):
     assert b'"type":"evidence_bundle"' in output
 
 
-async def test_the_mounting_example_works(configure):
+async def test_the_mounting_examples_work(configure):
     configure()
-    [source] = examples("python")
-    names = {}
-    exec(source, names)
-    async with TestServer(names["app"]) as server, Client(str(server.make_url("/pev"))) as client:
-        assert await client.get("/health") == {"status": "ok"}
+    proxied = {"X-Forwarded-Email": "ann@example.com", "X-Forwarded-Groups": "staff,approvers"}
+    for source, status in zip(examples("python"), (401, 200), strict=True):
+        names = {}
+        exec(source, names)
+        async with TestServer(names["app"]) as server, Client(str(server.make_url("/pev"))) as http:
+            assert await http.get("/health") == {"status": "ok"}
+            session = await http.call("GET", "/auth/session", status, headers=proxied)
+    assert (session["name"], session["role"]) == ("ann@example.com", "operator")
