@@ -16,7 +16,7 @@ FIELDS = {
     CONTRACTS: {
         **text("sourceSessionId", "actorId", "channelId", "senderId"),
         "status": "proposed",
-        "riskLevel": "low",
+        "riskLevel": "critical",
     },
     LEDGER: {
         **text("toolName", "actionType", "sessionId", "actorId", "channelId"),
