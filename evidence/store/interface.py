@@ -53,6 +53,10 @@ class Tally(Struct, frozen=True):
     waits: list[float]
     """Seconds from request to decision, for the latest that a person decided."""
     pending: int
+    asked: int
+    ever_failed: int
+    effect_checked: int
+    """The runs with each of those flags, as tables.py defines them."""
 
 
 class Store(Protocol):

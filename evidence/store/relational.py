@@ -76,13 +76,13 @@ class RelationalStore(ABC):
         return [from_doc(doc, LedgerEntry) for (doc,) in await self._read(self._sql["grants"])]
 
     async def tally(self, since: datetime, span_seconds: int) -> Tally:
-        outcomes, tools, waits, pending = [
+        outcomes, tools, waits, pending, flags = [
             await self._read(
                 self._sql[f"tally_{part}"], since=to_micros(since), span=span_seconds * 10**6
             )
-            for part in ("outcomes", "tools", "waits", "pending")
+            for part in ("outcomes", "tools", "waits", "pending", "flags")
         ]
-        return Tally(outcomes, tools, [seconds for (seconds,) in waits], pending[0][0])
+        return Tally(outcomes, tools, [seconds for (seconds,) in waits], pending[0][0], *flags[0])
 
     async def run_records(self, run_id: str) -> list[Stored]:
         rows = await self._read(self._sql["run_records"], id=run_id)

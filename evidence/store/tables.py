@@ -39,6 +39,32 @@ def _created(record: Any) -> Row:
     return {"created": to_micros(record.created_at_utc)}
 
 
+def _waits_to_be_resolved(run: Run) -> bool:
+    if run.status == "escalated":
+        return run.reason_code != "verification_off"  # with checks off, every run ends so
+    return run.unresolved and run.status in ("cancelled", "failed")
+
+
+def _is_verified_by_its_effect(run: Run) -> bool:
+    found = run.verification
+    passed = found is not None and found.status == "passed" and found.effect_checked
+    return passed and run.status == "verified"
+
+
+def _ever_failed(run: Run) -> bool:
+    rounds = filter(None, (run.verification, *run.earlier_verifications))
+    return "failed" in (run.status, run.resolution, *(found.status for found in rounds))
+
+
+RUN_FLAGS: dict[str, Callable[[Run], bool]] = {
+    "to_resolve": _waits_to_be_resolved,
+    "asked": lambda run: run.expires_at_utc is not None or run.prompt is not None,
+    "effect_checked": _is_verified_by_its_effect,
+    "ever_failed": _ever_failed,
+}
+"""Columns that are true or null, so that their indexes hold only the runs for which they hold."""
+
+
 def _run_columns(run: Run) -> Row:
     running = run.status in RUNNING
     unresolved = run.unresolved or run.still_running
@@ -56,6 +82,7 @@ def _run_columns(run: Run) -> Row:
         "attempt": run.attempt if run.call_id else None,
         "open_digest": run.argument_digest if running or unresolved else None,
         "unresolved": unresolved,
+        **{name: holds(run) or None for name, holds in RUN_FLAGS.items()},
     }
 
 
@@ -88,8 +115,10 @@ TABLES: dict[type[Stored], Table] = {
             "harness_contract_id",
             "evidence_bundle_id",
             "plan_id",
+            "actor_id",
         ),
         _run_columns,
+        tuple(RUN_FLAGS),
     ),
     Contract: Table("contracts", ("status", "risk_level", *_WHO, "sender_id")),
     Bundle: Table("bundles", ("confidence", *_WHO, "harness_contract_id", "learning_proposal_id")),

@@ -16,7 +16,7 @@ from tests.support import cli, last_run, until
 EDITS = {
     "text": "{0} = coalesce({0}, '') || ' '",
     "bigint": "{0} = coalesce({0}, 0) + 1000",
-    "boolean": "{0} = NOT {0}",
+    "boolean": "{0} = {0} IS NOT TRUE",
     "bytea": "{0} = sha256({0})",
 }
 

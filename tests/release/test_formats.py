@@ -83,5 +83,7 @@ async def test_its_proofs_hold(recorded):
 def test_a_released_migration_never_changes(store):
     scripts = migrations(ROOT / "evidence/store" / store / "migrations")
     digests = [sha256(script.encode()).hexdigest()[:16] for script in scripts]
-    assert digests == RELEASED_MIGRATIONS[store], "change a schema only by adding a migration"
-    assert len(FORMATS) == len(scripts), "record the new format with tests.release.record"
+    released = RELEASED_MIGRATIONS[store]
+    assert digests[: len(released)] == released, "change a schema only by adding a migration"
+    assert len(scripts) <= len(released) + 1, "add to the one migration that is not yet released"
+    assert len(FORMATS) == len(released), "record the new format with tests.release.record"

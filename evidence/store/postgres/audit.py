@@ -91,6 +91,8 @@ def _blueprint() -> dict[tuple[str, str], str]:
             columns = re.findall(r"(\w+) (?:bigint|boolean|bytea|text|timestamptz|uuid)\b", body)
             wanted["table", name] = " ".join(columns)
             wanted["index", f"{name}_pkey"] = "UNIQUE "
+        for name, column in re.findall(r"^ALTER TABLE (\w+) ADD COLUMN (\w+)", script, re.M):
+            wanted["table", name] += f" {column}"
         for unique, name in re.findall(r"^CREATE (UNIQUE )?INDEX (\w+)", script, re.M):
             wanted["index", name] = unique
         for name, body in re.findall(

@@ -12,11 +12,11 @@ from pev.evidence.store.postgres.link import Connection, Link, fetch
 from pev.evidence.store.postgres.schema import QUERIES, prepare
 from pev.evidence.store.postgres.text import escape
 from pev.evidence.store.sql import named_queries
-from pev.evidence.store.tables import KINDS
+from pev.evidence.store.tables import KINDS, RUN_FLAGS
 
 _SQL = named_queries(Path(__file__).with_name("copying.sql"))
 _TABLES = ("journal", *KINDS, "tags", "tree", "checkpoints")
-_FLAGS = ("unresolved", "is_grant")  # SQLite keeps them as numbers
+_FLAGS = ("unresolved", "is_grant", *RUN_FLAGS)  # SQLite keeps them as numbers
 _BATCH = 200
 
 
@@ -65,4 +65,4 @@ async def _copy_rows(
 
 
 def _value(column: str, value: Any) -> Any:
-    return bool(value) if column in _FLAGS else escape(value)
+    return bool(value) if column in _FLAGS and value is not None else escape(value)

@@ -127,8 +127,7 @@ SELECT tool_name, failures, (
 )
 FROM (
     SELECT tool_name, count(*) AS failures FROM runs
-    WHERE status IN ('failed', 'rolled_back') AND created >= :since
-        AND (status = 'failed' OR parsed(doc)#>>'{verification,status}' = 'failed')
+    WHERE ever_failed = true AND created >= :since
     GROUP BY tool_name ORDER BY failures DESC, tool_name LIMIT 10
 ) AS failing
 ORDER BY failures DESC, tool_name;
@@ -138,6 +137,12 @@ SELECT (ledger.created - runs.created) / 1e6::float8
 FROM ledger JOIN runs ON runs.id = ledger.run_id
 WHERE ledger.created >= :since AND parsed(ledger.doc)->>'source' = 'tool_approval'
 ORDER BY ledger.created DESC LIMIT 10000;
+
+-- name: tally_flags
+SELECT
+    (SELECT count(*) FROM runs WHERE asked = true AND created >= :since),
+    (SELECT count(*) FROM runs WHERE ever_failed = true AND created >= :since),
+    (SELECT count(*) FROM runs WHERE effect_checked = true AND created >= :since);
 
 -- name: tally_pending
 SELECT count(*) FROM runs WHERE status = 'awaiting_approval' AND parsed(doc)->'approved' = 'false';

@@ -4,17 +4,20 @@
 -- name: insert_runs
 INSERT INTO runs (
     id, revision, created, status, risk_level, tool_name, source_session_id, harness_contract_id,
-    evidence_bundle_id, plan_id, call_key, attempt, open_digest, unresolved, process, due, doc
+    evidence_bundle_id, plan_id, call_key, attempt, open_digest, unresolved, process, due,
+    actor_id, to_resolve, asked, effect_checked, ever_failed, doc
 ) VALUES (
     :id, :revision, :created, :status, :risk_level, :tool_name, :source_session_id,
     :harness_contract_id, :evidence_bundle_id, :plan_id, :call_key, :attempt, :open_digest,
-    :unresolved, :process, :due, :doc
+    :unresolved, :process, :due, :actor_id, :to_resolve, :asked, :effect_checked, :ever_failed,
+    :doc
 ) ON CONFLICT DO NOTHING;
 
 -- name: update_runs
 UPDATE runs
 SET revision = :revision, status = :status, call_key = :call_key, open_digest = :open_digest,
-    unresolved = :unresolved, process = :process, due = :due, doc = :doc
+    unresolved = :unresolved, process = :process, due = :due, to_resolve = :to_resolve,
+    asked = :asked, effect_checked = :effect_checked, ever_failed = :ever_failed, doc = :doc
 WHERE id = :id AND revision = :revision - 1;
 
 -- name: insert_contracts
@@ -210,8 +213,7 @@ SELECT tool_name, failures,
     (SELECT count(*) FROM runs WHERE tool_name = failing.tool_name AND created >= :since)
 FROM (
     SELECT tool_name, count(*) AS failures FROM runs
-    WHERE status IN ('failed', 'rolled_back') AND created >= :since
-        AND (status = 'failed' OR json_extract(doc, '$.verification.status') = 'failed')
+    WHERE ever_failed = true AND created >= :since
     GROUP BY tool_name ORDER BY failures DESC, tool_name LIMIT 10
 ) AS failing;
 
@@ -219,6 +221,12 @@ FROM (
 SELECT (ledger.created - runs.created) / 1e6 FROM ledger CROSS JOIN runs ON runs.id = ledger.run_id
 WHERE ledger.created >= :since AND json_extract(ledger.doc, '$.source') = 'tool_approval'
 ORDER BY ledger.created DESC LIMIT 10000;
+
+-- name: tally_flags
+SELECT
+    (SELECT count(*) FROM runs WHERE asked = true AND created >= :since),
+    (SELECT count(*) FROM runs WHERE ever_failed = true AND created >= :since),
+    (SELECT count(*) FROM runs WHERE effect_checked = true AND created >= :since);
 
 -- name: tally_pending
 SELECT count(*) FROM runs WHERE status = 'awaiting_approval' AND NOT json_extract(doc, '$.approved');
