@@ -5,12 +5,14 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from pev.evidence.records.base import RISKS, Risk
+from pev.shell._files import Names
 from pev.shell._words import Word
 
 RESERVED = {
     *("!", "{", "}", "case", "coproc", "do", "done", "elif", "else", "esac", "fi", "for"),
     *("function", "if", "select", "then", "until", "while"),
 }
+SYSTEM_FOLDERS = {"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"}
 NETWORK = ("/dev/tcp/", "/dev/udp/")
 """Bash opens a connection for a redirect to a path under these."""
 
@@ -29,6 +31,10 @@ class Command(msgspec.Struct, eq=False):
     inputs: list["Command"] = []
     """The commands whose output reaches this one, by pipe or substitution."""
     kind: Literal["simple", "loop", "function", "evaluation"] = "simple"
+    after: tuple["Command", ...] = ()
+    """The `cd` commands that must have succeeded for this one to run."""
+    repeats: bool = False
+    """It is in a loop or a function."""
 
     @property
     def program(self) -> str:
@@ -44,11 +50,16 @@ class Finding(msgspec.Struct):
 
     reason: str
     risk: Risk = "low"
-    writes: list[str] = []
+    names: Names = msgspec.field(default_factory=Names)
     runs: list[Command | Word] = []
     """Commands that it runs, and scripts that it hands to a shell."""
+    runs_elsewhere: bool = False
+    """Those run on another host, or in a folder that the line does not name."""
     subcommand_at: int | None = None
 
-    def object(self, reason: str, risk: Risk = "high") -> None:
+    def writes(self, words: list[Word]) -> None:
+        self.names.writes += words
+
+    def raise_risk(self, reason: str, risk: Risk = "high") -> None:
         if RISKS.index(risk) > RISKS.index(self.risk):
             self.risk, self.reason = risk, reason

@@ -6,6 +6,9 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+import msgspec
+
+from pev.shell._meaning import may_mean
 from pev.shell._records import Classification, Segment
 
 _WILDCARD = re.compile(r"[*?]|\[[^\s\]]+\]")
@@ -24,17 +27,30 @@ def matches(classification: Classification, glob: str | Sequence[str], *, every:
     """Whether the globs cover all of a line (`every`, for allow) or may match any part of it.
 
     A glob is matched against a segment's words, joined by spaces. One with no wildcard also
-    matches further arguments, and a final ` *` also matches none.
+    matches further arguments, and a final ` *` also matches none. Without `every`, flags and
+    operands also match in any order and under their other names.
     """
     globs = [each.strip() for each in ([glob] if isinstance(glob, str) else glob) if each.strip()]
     if not classification.parsed:
         return classification.command.strip() in globs if every else bool(globs)
-    segments, rules = classification.segments, [_read(each) for each in globs]
+    segments, rules = classification.segments, [rule for each in globs for rule in _readings(each)]
     if every:
         return bool(segments) and all(any(_covers(r, s) for r in rules) for s in segments)
     return classification.command.strip() in globs or any(
         _may_match(rule, segment) for rule in rules for segment in segments
     )
+
+
+def covers(glob: str, segment: Segment, *, redirects: bool = True) -> bool:
+    """Whether an allow rule's glob covers one segment or, without `redirects`, just its command."""
+    if not redirects:
+        segment = msgspec.structs.replace(segment, redirects=())
+    return any(_covers(rule, segment) for rule in _readings(glob.strip()))
+
+
+def _readings(glob: str) -> list[_Glob]:
+    """`npm test:*` is also Claude Code's way to write `npm test *`."""
+    return [_read(glob), *([_read(f"{glob[:-2]} *")] if glob.endswith(":*") else [])]
 
 
 @functools.lru_cache(maxsize=1024)
@@ -98,7 +114,7 @@ def _may_match(rule: _Glob, segment: Segment) -> bool:
     for _, path in rule.redirects:
         if not any(_fits(to, path) or _EXPANSION.search(to) for _, to in segment.redirects):
             return False
-    if not rule.command:
+    if not rule.command or may_mean(rule.command, segment):
         return True
     argv, known = segment.argv, segment.known_words
     names = {segment.program, segment.program.lower(), *argv[:1]}

@@ -33,13 +33,17 @@ class Budget:
     def __init__(self) -> None:
         self.chars = limits.COMMAND_PARSED_CHARS
         self.segments = limits.COMMAND_SEGMENTS
+        self.files = 20 * limits.COMMAND_SEGMENTS
         self.pipes = 2 * limits.COMMAND_PIPES
         self.deadline = time.thread_time() + limits.COMMAND_CPU_SECONDS
 
-    def spend(self, *, chars: int = 0, segments: int = 0, pipes: int = 0) -> None:
+    def spend(self, *, chars: int = 0, segments: int = 0, pipes: int = 0, files: int = 0) -> None:
         self.chars -= chars
         self.segments -= segments
         self.pipes -= pipes
+        self.files -= files
+        if self.files < 0:
+            raise Unparsed("it names too many files")
         if min(self.chars, self.segments, self.pipes) < 0:
             raise Unparsed("it holds too many commands")
 

@@ -3,29 +3,29 @@
 import re
 from collections.abc import Sequence
 
-from pev.shell._command import RESERVED, Command, Finding
-from pev.shell._special import JUDGES
-from pev.shell._table import Entry, Options, look_up, read_options
+from pev.shell._command import RESERVED, SYSTEM_FOLDERS, Command, Finding
+from pev.shell._judges import JUDGES
+from pev.shell._options import Options, read_options
+from pev.shell._table import Entry, look_up
 from pev.shell._words import Unparsed, Word, literal
 from pev.shell._wrappers import wrapped
-
-_SYSTEM_FOLDERS = {"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"}
-_VERSIONED = re.compile(r"(python|pip|mkfs)(?:\d[\d.]*|(?<=mkfs)\.\w+)")
 
 
 def judge_program(command: Command) -> Finding:
     first, program = command.words[0], command.program
     finding = Finding(f"`{program}` only reads.")
     if first.dynamic:
-        finding.object("The program is only known at run time.")
-    elif "/" in first.text and first.text.rpartition("/")[0] not in _SYSTEM_FOLDERS:
-        finding.object(f"`{first.text}` is not a system program, so it could do anything.")
-    name = match[1] if (match := _VERSIONED.fullmatch(program)) else program
-    entry = look_up(name)
+        finding.raise_risk("The program is only known at run time.")
+    elif "/" in first.text and first.text.rpartition("/")[0] not in SYSTEM_FOLDERS:
+        finding.raise_risk(f"`{first.text}` is not a system program, so it could do anything.")
+    if "/" in first.text and not first.dynamic and finding.risk != "low":
+        finding.names.reads.append(first)
+    entry = look_up(program)
     if entry is None:
-        finding.object(f"`{program}` is not a program that is known to be read-only.")
+        finding.raise_risk(f"`{program}` is not a program that is known to be read-only.")
         # A file system that ignores case runs rm for RM.
-        if (entry := look_up(name.lower())) is None:
+        if (entry := look_up(program.lower())) is None:
+            _name_all(command.words[1:], finding)
             return finding
     words = command.words[1:]
     if len(words) == 1 and words[0].text in entry.probes.split():
@@ -34,6 +34,11 @@ def judge_program(command: Command) -> Finding:
         words = _with_dashes(words[0].text, words[1:])
     _apply(entry, program, words, command, finding)
     return finding
+
+
+def _name_all(words: Sequence[Word], finding: Finding) -> None:
+    """Any argument of an unknown command may be a file."""
+    finding.names.add(Entry(), read_options(Entry(), words))
 
 
 def _with_dashes(letters: str, rest: list[Word]) -> list[Word]:
@@ -52,26 +57,26 @@ def _apply(
     options = read_options(entry, words)
     operands = options.operands
     if entry.does:
-        finding.object(f"`{name}` {entry.does}.")
-    if options.doubts and "*" not in entry.safe.split():
-        finding.object(f"`{name}` with `{options.doubts[0]}` is not known to be read-only.")
+        finding.raise_risk(f"`{name}` {entry.does}.")
+    if options.doubts and not entry.takes_any_flag:
+        finding.raise_risk(f"`{name}` with `{options.doubts[0]}` is not known to be read-only.")
     for word in words if entry.refuse else ():
         if re.match(entry.refuse, word.text):
-            finding.object(f"`{name}` with `{word.text}` is not known to be read-only.")
+            finding.raise_risk(f"`{name}` with `{word.text}` is not known to be read-only.")
     if not (entry.needs and options.has(entry.needs)):
         if entry.operands is not None:
-            if len(operands) + options.late > entry.operands or any(word.many for word in operands):
-                finding.object(f"`{name}` with these operands may change something.")
+            if len(operands) + options.late_flag > entry.operands or any(
+                word.many for word in operands
+            ):
+                finding.raise_risk(f"`{name}` with these operands may change something.")
         elif entry.needs:
-            finding.object(f"`{name}` is read-only only with `{entry.needs.split()[0]}`.")
+            finding.raise_risk(f"`{name}` is read-only only with `{entry.needs.split()[0]}`.")
     for needed in entry.critical:
         if all(_present(choice.split("|"), options) for choice in needed.split()):
             spelled = " ".join([name, *(choice.split("|")[0] for choice in needed.split())])
-            finding.object(f"`{spelled}` destroys what may not be recoverable.", "critical")
-    finding.writes += [word.text for word in options.values(entry.output) if word.text != "-"]
-    if entry.writes:
-        chosen = {"all": operands, "last": operands[-1:], "rest": operands[1:]}[entry.writes]
-        finding.writes += [word.text for word in chosen if word.text != "-"]
+            finding.raise_risk(f"`{spelled}` destroys what may not be recoverable.", "critical")
+    finding.names.add(entry, options)
+    finding.runs_elsewhere |= entry.elsewhere
     if entry.runs is not None:
         _unwrap(entry, name, options, command, finding)
     if entry.judge:
@@ -86,7 +91,7 @@ def _present(choices: list[str], options: Options) -> bool:
 
 
 def _unwrap(entry: Entry, name: str, options: Options, command: Command, finding: Finding) -> None:
-    if options.lost and not entry.does and entry.judge != "shell":
+    if options.ambiguous and not entry.does and entry.judge != "shell":
         finding.runs.append(Word("", "", dynamic=True))
     if any(word.many for word in options.operands[: entry.runs]):
         raise Unparsed(f"which command `{name}` runs")
@@ -108,13 +113,14 @@ def _descend(
 ) -> None:
     if not operands:
         if "-" not in entry.commands:
-            finding.object(f"`{name}` alone is not known to be read-only.")
+            finding.raise_risk(f"`{name}` alone is not known to be read-only.")
         return
     if finding.subcommand_at is None:
         finding.subcommand_at = len(command.words) - len(operands)
     name = f"{name} {operands[0].text}"
     if operands[0].text == "-" or (inner := entry.commands.get(operands[0].text)) is None:
-        finding.object(f"`{name}` is not known to be read-only.")
+        finding.raise_risk(f"`{name}` is not known to be read-only.")
+        _name_all(operands[1:], finding)
         return
     if finding.risk == "low":
         finding.reason = f"`{name}` only reads."

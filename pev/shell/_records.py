@@ -1,8 +1,25 @@
 """What `classify` returns."""
 
+from typing import Literal, get_args
+
 import msgspec
 
 from pev.evidence.records.base import Risk
+
+Kind = Literal["remote_read", "check", "edit", "commit"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
+
+class NamedFile(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+    """A file that a command names. With `read`, it may be a word that is no file at all."""
+
+    path: str
+    """From the folder where the line starts, unless it begins with `/` or `~`."""
+    access: Literal["read", "write"]
+    form: Literal["exact", "pattern", "unknown"] = "exact"
+    """The shell expands a `pattern`. In an `unknown` path, `*` is known only at run time."""
+    name_inside: str | None = None
+    """If `path` turns out to be a folder, the file is the one of this name in it."""
 
 
 class Segment(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
@@ -29,6 +46,13 @@ class Segment(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     """How many words come before the first dynamic one; None if there is none."""
     subcommand_at: int | None = None
     """The index in `argv` of the subcommand, which options may precede: `git -C sub push`."""
+    files: tuple[NamedFile, ...] = ()
+    folders: tuple[str, ...] = (".",)
+    """Every folder that it may run in or, for `cd`, lead to. Empty if that is not known."""
+    kinds: tuple[Kind, ...] = ()
+    """The kinds of work that it does. A redirect to a file is an `edit`."""
+    other_effects: bool = True
+    """Whether it may do more than read, do its `kinds`, and run the segments that it wraps."""
 
 
 class Classification(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):

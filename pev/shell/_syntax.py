@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 from pev.evidence.limits import COMMAND_NESTING
 from pev.shell._command import RESERVED, Command, Redirect
+from pev.shell._known_values import narrow
 from pev.shell._parser import Budget, parse
-from pev.shell._values import narrow
 from pev.shell._words import Unparsed, Word, literal, read_arithmetic, read_document, read_word
 
 if TYPE_CHECKING:
@@ -68,6 +68,12 @@ class _Walker:
         self.found = found
         self.certain: list[Command] = []
         """The bare assignments that hold for the rest of the script."""
+        self.succeeded: tuple[Command, ...] = ()
+        """The `cd` commands that `&&` has joined to the command that is being read."""
+        self.latest: Command | None = None
+        """The command before the next operator, if its success decides an `&&` there."""
+        self.operator = ""
+        self.loops = 0
 
     def text(self, node: "Node") -> str:
         return self.source[node.start_byte : node.end_byte]
@@ -75,7 +81,15 @@ class _Walker:
     def add(self, command: Command) -> Command:
         self.budget.spend(segments=1)
         self.found.append(command)
+        command.after, command.repeats = self.succeeded, self.loops > 0
         return command
+
+    def note_operator(self, operator: str) -> None:
+        if operator == "&&" and self.latest and self.latest.program in ("cd", "pushd", "popd"):
+            self.succeeded += (self.latest,)
+        elif operator not in ("&&", "|", "|&", "(", "{"):
+            self.succeeded = ()
+        self.operator, self.latest = operator, None
 
     def blank(self, start: int, end: int, blanks: str = " \t\n") -> bool:
         """Check the gap between two nodes, and tell whether it parts them."""
@@ -84,7 +98,7 @@ class _Walker:
             raise Unparsed(f"{gap[:20]!r} between two words")
         return bool(gap)
 
-    def script(self, text: str) -> None:
+    def read_script(self, text: str) -> None:
         find_commands(text, self.budget, self.depth + 1, self.found)
 
     def evaluation(self, text: str) -> None:
@@ -96,7 +110,9 @@ class _Walker:
         if token and token.type in ("$(", "<(", ">(") and token.end_byte == start + 2:
             node = token.parent
             if node and node.end_byte <= limit and self.source[node.end_byte - 1] == ")":
+                outside = self.succeeded, self.latest, self.operator
                 self.block(node.children)
+                self.succeeded, self.latest, self.operator = outside
                 return node.end_byte
         end = start
         for _ in range(_CLOSING_TRIES):
@@ -105,7 +121,7 @@ class _Walker:
             inner = f"( {self.source[start + 2 : end]})"
             root = parse(inner, self.budget)
             if not root.has_error and [child.type for child in root.children] == ["subshell"]:
-                self.script(inner)
+                self.read_script(inner)
                 return end + 1
         raise Unparsed("a substitution")
 
@@ -138,6 +154,7 @@ class _Walker:
     def block(self, nodes: Sequence["Node"], redirects: Sequence["Node"] = ()) -> list[Word]:
         """Visit the statements, and return the words that lie between them."""
         first, piped, end, words = len(self.found), False, None, []
+        after_statement = False
         for node in nodes:
             start, kind, mark = node.start_byte, node.type, len(self.found)
             parted = end is None or self.blank(end, start)
@@ -157,6 +174,8 @@ class _Walker:
             elif _is_misplaced(node, piped, self.source[end or start : start]):
                 raise Unparsed("a syntax error")
             elif kind in _STATEMENTS:
+                if after_statement:
+                    self.note_operator("\n")
                 self.visit(node, redirects if node is nodes[-1] else ())
                 if piped:
                     for command in self.found[mark:]:
@@ -169,7 +188,9 @@ class _Walker:
                 words.append(read_word(self, start, node.end_byte))
             else:
                 piped = kind in ("|", "|&")
+                self.note_operator(kind)
             end = node.end_byte
+            after_statement = kind in _STATEMENTS or (after_statement and kind == "comment")
         if redirects and nodes[-1].type not in _STATEMENTS:
             raise Unparsed("a redirect without a command")
         return words
@@ -177,6 +198,8 @@ class _Walker:
     def compound(self, node: "Node", redirects: Sequence["Node"]) -> None:
         kind, children, first = node.type, node.children, len(self.found)
         types = [child.type for child in children]
+        repeats = kind.endswith(("for_statement", "while_statement", "function_definition"))
+        self.loops += repeats
         if kind == "test_command":
             self.test(node)
         elif kind not in _BLOCKS:
@@ -197,6 +220,7 @@ class _Walker:
                 self.loop(node)
             else:
                 self.block(children)
+        self.loops -= repeats
         if redirects:
             self.blank(node.end_byte, redirects[0].start_byte, " \t")
             inner = self.found[first:]
@@ -271,6 +295,7 @@ class _Walker:
             body = self.document(*delimiters[0], pieces[-1].end_byte, document[-1].end_byte)
             command.redirects.append(Redirect("<<", body))
         command.inputs += self.found[first:]
+        self.latest = None if self.operator in ("||", "|", "|&", "!") else command
         if rest:
             mark = len(self.found)
             if not self.blank(own[-1].end_byte, rest[0].start_byte, " \t") and rest[0].is_extra:

@@ -1,142 +1,87 @@
-"""Loads the tables of programs, and reads a command's options against an entry."""
+"""Loads entries from the tables of programs. docs/shell.md explains their keys."""
 
 import functools
 import os
-from collections.abc import Sequence
+import re
+from collections import defaultdict
 from typing import Literal
 
 import msgspec
 
-from pev.shell._words import Word, literal
+RISK_TABLES = ("readers", "writers", "wrappers", "git", "tools")
+"""These say whether a command only reads, and whether it is destructive."""
+KIND_TABLES = tuple(
+    f"kinds/{name}"
+    for name in ("files", "git", "javascript", "python", "languages", "runners", "remote")
+)
+"""These say what kind of work a command is, if it does not only read."""
 
-TABLES = ("readers.toml", "writers.toml", "wrappers.toml", "git.toml", "tools.toml")
+_HEADER = re.compile(r'^(?=\[)(?=\["([^"\n]+)"|\[([\w-]+))', re.M)
+_VERSIONED = re.compile(r"(python|pip|mkfs|gcc|g\+\+|clang[a-z+-]*?)(?:-?\d[\d.]*|(?<=mkfs)\.\w+)")
 
 
 class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """What is known of a program or subcommand. docs/shell.md explains each key."""
+    """What is known of a program or subcommand."""
 
     safe: str = ""
     unsafe: str = ""
     output: str = ""
+    text: str = ""
+    folder: str = ""
+    same: str = ""
     needs: str = ""
     refuse: str = ""
     operands: int | None = None
     does: str = ""
+    reads: Literal["all", "rest", "none"] = "all"
     writes: Literal["all", "last", "rest"] | None = None
     critical: tuple[str, ...] = ()
     probes: str = "--version --help"
     runs: int | None = None
+    elsewhere: bool = False
+    kinds: str = ""
+    targets: Literal["first", "all"] | None = None
+    words: str = ""
+    also: str = ""
     judge: str = ""
     commands: dict[str, "Entry"] = {}
 
-
-class Options(msgspec.Struct):
-    flags: list[tuple[str, Word | None]] = []
-    operands: list[Word] = []
-    doubts: list[str] = []
-    """The words that are not known to be safe."""
-    late: bool = False
-    """A flag follows an operand, and some programs take it as one more operand."""
-    lost: bool = False
-    """An unknown flag may take a value, so the operands are a guess."""
-
-    def has(self, names: str) -> bool:
-        return any(flag in _names(names) for flag, _ in self.flags)
-
-    def values(self, names: str) -> list[Word]:
-        return [value for flag, value in self.flags if value and flag in _names(names)]
+    @property
+    def takes_any_flag(self) -> bool:
+        return self.safe.startswith("*")
 
 
-def _spread(entries: dict[str, Entry]) -> dict[str, Entry]:
+@functools.cache
+def sections(table: str) -> dict[str, str]:
+    """Each program's part of the table, as text. Parsing all of it would slow the hook down."""
+    with open(os.path.join(os.path.dirname(__file__), f"{table}.toml"), encoding="utf-8") as file:
+        parts = _HEADER.split(file.read())
+    found: dict[str, str] = defaultdict(str)
+    for quoted, bare, text in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
+        for name in (quoted or bare).split():
+            found[name] += text
+    return dict(found)
+
+
+def base_name(program: str) -> str:
+    """`python3.12` is listed as `python`."""
+    return match[1] if (match := _VERSIONED.fullmatch(program)) else program
+
+
+def look_up(program: str, tables: tuple[str, ...] = RISK_TABLES) -> Entry | None:
+    name = base_name(program)
+    return next((_parse(table, name) for table in tables if name in sections(table)), None)
+
+
+@functools.cache
+def _parse(table: str, program: str) -> Entry:
+    return _by_name(msgspec.toml.decode(sections(table)[program], type=dict[str, Entry]))[program]
+
+
+def _by_name(entries: dict[str, Entry]) -> dict[str, Entry]:
     """Give each of the names that share a key its own."""
-    return {
-        name: msgspec.structs.replace(entry, commands=_spread(entry.commands))
-        for names, entry in entries.items()
-        for name in names.split()
-    }
-
-
-@functools.cache
-def load(table: str) -> dict[str, Entry]:
-    with open(os.path.join(os.path.dirname(__file__), table), "rb") as file:
-        return _spread(msgspec.toml.decode(file.read(), type=dict[str, Entry]))
-
-
-def look_up(program: str) -> Entry | None:
-    for table in TABLES:
-        if entry := load(table).get(program):
-            return entry
-    return None
-
-
-@functools.cache
-def _names(flags: str) -> dict[str, str]:
-    """Map each flag to its mark: `=` for a value, `?` for an optional attached one, or none."""
-    return {flag.rstrip("=?"): flag[-1] if flag[-1] in "=?" else "" for flag in flags.split()}
-
-
-@functools.cache
-def _known(*lists: str) -> dict[str, str]:
-    return _names(" ".join(lists))
-
-
-def read_options(entry: Entry, words: Sequence[Word]) -> Options:
-    """Read as getopt does. For a wrapper or a group of subcommands, stop at the first operand."""
-    known = _known(entry.safe, entry.needs, entry.unsafe, entry.output)
-    safe = _known(entry.safe, entry.needs)
-    options, at = Options(), 0
-    while at < len(words):
-        word = words[at]
-        at += 1
-        if word.text == "--" and not word.dynamic:
-            options.late |= bool(options.operands)
-            break
-        # In `--name=$value` the flag is known though the word is not.
-        named = word.prefix.startswith("--") and "=" in word.prefix and not word.splits
-        if word.may_be_flag and not named:
-            options.doubts.append(word.text or "the arguments that xargs adds")
-        if word.prefix[:1] != "-" or word.text == "-":
-            options.operands.append(word)
-            if entry.runs is not None or entry.commands:
-                break
-            continue
-        options.late |= bool(options.operands)
-        for flag, value in _split(word, known):
-            if flag not in safe:
-                options.doubts.append(flag)
-                options.lost |= flag not in known
-            if value is None and known.get(flag) == "=" and at < len(words):
-                value = words[at]
-                at += 1
-                # Versions differ on which flags take a value, so this word could be a flag.
-                flag_like = value.text[:1] == "-" and value.text.lstrip("-")[:1].isalpha()
-                if (flag_like and flag != "-e") or (value.many and value.may_be_flag):
-                    options.doubts.append(value.text)
-                if value.many:
-                    options.operands.append(value)
-            options.flags.append((flag, value))
-    options.operands += words[at:]
-    return options
-
-
-def _split(word: Word, known: dict[str, str]) -> list[tuple[str, Word | None]]:
-    text = word.text
-
-    def rest(start: int) -> Word:
-        return word._replace(text=text[start:], prefix=word.prefix[start:])
-
-    name, equals, _ = text.partition("=")
-    if text.startswith("--") or (len(name) > 2 and name in known):
-        value = rest(len(name) + 1) if equals else None
-        longer = [] if name in known else [flag for flag in known if flag.startswith(name)]
-        # An abbreviation counts as its flag, and as unknown too: an unlisted flag may share it.
-        return [(name, None), (longer[0], value)] if len(longer) == 1 else [(name, value)]
-    if "-NUM" in known and text[1:].isdigit():
-        return [("-NUM", literal(text[1:]))]
-    flags: list[tuple[str, Word | None]] = []
-    for at in range(1, len(text)):
-        flag = f"-{text[at]}"
-        if known.get(flag) and at + 1 < len(text):
-            return [*flags, (flag, rest(at + 1))]
-        flags.append((flag, None))
-    return flags
+    found = {}
+    for names, entry in entries.items():
+        entry = msgspec.structs.replace(entry, commands=_by_name(entry.commands))
+        found.update(dict.fromkeys(names.split(), entry))
+    return found

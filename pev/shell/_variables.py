@@ -1,6 +1,7 @@
 """Which variables can be set without changing what a later command runs or writes."""
 
 import re
+from collections.abc import Sequence
 
 from pev.shell._words import Word
 
@@ -11,8 +12,8 @@ _HARMLESS_EXPORTS = re.compile(
 )
 _PAGERS = re.compile(r"(GIT_|MAN|SYSTEMD_)?PAGER=(cat)?")
 # An assignment reaches other programs only if the variable is exported already. These often are,
-# or else steer the shell itself; the integer ones evaluate what they are given.
-_STEERING = re.compile(
+# or else change how the shell works; the integer ones evaluate what they are given.
+_INFLUENTIAL = re.compile(
     r"(LD|DYLD|GIT|XDG|SSH|NODE|NPM|PIP|JAVA|RUBY|RUST|RUSTUP|CARGO|TAR|XZ|GCONV|MALLOC)_.*"
     r"|(BASH|PYTHON|PERL|LESS|HIST|MAN|ZSH|ZDOT|PROMPT|POSIX|GLIBC).*"
     r"|.*(PAGER|EDITOR|OPTS?|OPTIONS|_CONFIG|_CONFIG_PATH|_HOME|_PROXY|_proxy)"
@@ -20,6 +21,39 @@ _STEERING = re.compile(
     r"|IFS|ENV|HOME|PWD|OLDPWD|SHELL|VISUAL|BROWSER|TMPDIR|TAPE|GZIP|BZIP2?|UNZIP|ZIPINFO|PS[0-4]"
     r"|GLOBIGNORE|EXECIGNORE|S?RANDOM|SECONDS|OPTIND|MAILCHECK|(READ)?NULLCMD"
 )
+# What may be set for each kind of work. A project's own variables cannot be listed, so for a check
+# the list is of those that choose a program, or a place to fetch from or to install in.
+_FOR_KIND = {
+    "commit": r"GIT_(EDITOR=(true|:)|(AUTHOR|COMMITTER)_(NAME|EMAIL|DATE)=.*)",
+    "remote_read": r"(AWS_(PROFILE|(DEFAULT_)?REGION)|GH_REPO)=[\w./-]+|(AWS|GH)_PAGER=(cat)?",
+    "check": r"(NODE_ENV|NODE_NO_WARNINGS|RUST_(BACKTRACE|LOG|TEST_THREADS)|CARGO_TERM_COLOR"
+    r"|PYTHON(PATH|UNBUFFERED|DONTWRITEBYTECODE|HASHSEED|WARNINGS))=[\w.,:=/-]*"
+    r"|NODE_OPTIONS=--(max.old.space.size=\d+|experimental-vm-modules)"
+    r"|(RUST|RUSTDOC)FLAGS=-D ?warnings|(CC|CXX)=(gcc|g\+\+|clang|clang\+\+)",
+}
+_CHOOSES_A_PROGRAM = (
+    r"(?i)(npm|yarn|pnpm|bun|deno|uv|poetry|bundle|gem|composer|gradle|maven|mvn|cmake|ccache|mise"
+    r"|just|gh|aws|azure|docker|kube|helm|cloudsdk|tf|dotnet|msbuild|pytest|tox|nox|make)(_.*|files)?"
+    r"|.*(flags|wrapper|runner|cmd|command|shell|bin|exe|executable|prefix|destdir|kubeconfig)"
+    r"|cc|cxx|cpp|ld|ar|as|fc|rm|go|rustc|rustdoc|rustfmt|node|gocacheprog|goauth"
+    r"|.*(deploy|publish|install|upload|push).*"
+)
+
+
+def suits(assignment: Word, kinds: Sequence[str]) -> bool:
+    """Whether work of these kinds is still just that with this variable set."""
+    if harmless(assignment, exported=True):
+        return True
+    if any(re.fullmatch(_FOR_KIND[kind], assignment.text) for kind in kinds if kind in _FOR_KIND):
+        return not assignment.dynamic
+    name, _, value = assignment.text.partition("=")
+    return (
+        "check" in kinds
+        and harmless(assignment, exported=False)
+        and not re.fullmatch(_CHOOSES_A_PROGRAM, name)
+        and re.fullmatch(r"[\w.,:=/*+-]*", value) is not None
+        and "://" not in value
+    )
 
 
 def harmless(assignment: Word, *, exported: bool) -> bool:
@@ -31,4 +65,4 @@ def harmless(assignment: Word, *, exported: bool) -> bool:
         return True
     if "=" in assignment.text and _PAGERS.fullmatch(assignment.text):
         return True
-    return not exported and not _STEERING.fullmatch(name)
+    return not exported and not _INFLUENTIAL.fullmatch(name)

@@ -23,6 +23,10 @@ class Word(NamedTuple):
     """Those words need not start with `prefix`."""
     variable: str = ""
     """The name in `$name` or `$name/...`, if that is the word's only expansion."""
+    values: tuple[str, ...] = ()
+    """What that variable may hold, if the line itself says."""
+    filled_in: bool = False
+    """`find` or `xargs` puts a name into it."""
 
     @property
     def may_be_flag(self) -> bool:
@@ -33,19 +37,19 @@ def literal(text: str) -> Word:
     return Word(text, text)
 
 
-UNSEEN = Word("", "", dynamic=True, many=True, splits=True)
+FROM_INPUT = Word("", "", dynamic=True, many=True, splits=True, filled_in=True)
 """The arguments that `xargs` adds."""
 
 
-class Host(Protocol):
-    """Hears of the code inside a word."""
+class ScriptReader(Protocol):
+    """Is given the code that is found inside a word."""
 
     source: str
 
     def substitution(self, start: int, limit: int) -> int:
         """Read the `$(`, `<(` or `>(` at `start`, and return where it ends."""
 
-    def script(self, text: str) -> None: ...
+    def read_script(self, text: str) -> None: ...
 
     def evaluation(self, text: str) -> None:
         """Note an expansion that evaluates or assigns a variable."""
@@ -65,7 +69,7 @@ _INERT_PARAMETER = re.compile(
     re.A,
 )
 _NUMBERS_ONLY = re.compile(r"[-+*/%()<>=!&|^~?:,\d\s]*", re.A)
-_ALWAYS_NUMBERS = ("$?", "$#", "$$")
+_ALWAYS_NUMBERS = ("$?", "$#", "$$", "$(nproc)")
 _HOME = ("$HOME", "${HOME}")
 _HERE = ("$PWD", "${PWD}", "$(pwd)", "$(git rev-parse --show-toplevel)")
 _COMMIT_ID = re.compile(r"\$\(git (?:merge-base|rev-parse)(?: \w[\w./~^-]*)+\)", re.A)
@@ -73,26 +77,26 @@ _PATH_FOLLOWS = re.compile(r'"?(?:[./:^~]|\Z)')
 _LEADING_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})(?:/[\w./*-]*)?", re.A)
 
 
-def read_word(host: Host, start: int, end: int, *, pattern: bool = False) -> Word:
+def read_word(script: ScriptReader, start: int, end: int, *, pattern: bool = False) -> Word:
     """`pattern` admits the unquoted `(`, `|` and `)` of a pattern in `[[ ]]`."""
-    if _PLAIN.fullmatch(host.source, start, end):
-        return literal(host.source[start:end])
-    reader = _Reader(host, start, end)
+    if _PLAIN.fullmatch(script.source, start, end):
+        return literal(script.source[start:end])
+    reader = _Reader(script, start, end)
     reader.unquoted(pattern)
     return reader.word()
 
 
-def read_document(host: Host, start: int, end: int) -> Word:
+def read_document(script: ScriptReader, start: int, end: int) -> Word:
     """Read text in which expansions happen but quotes mean nothing."""
-    reader = _Reader(host, start, end)
+    reader = _Reader(script, start, end)
     reader.quoted(closing=False)
     return reader.word()
 
 
-def read_arithmetic(host: Host, start: int, end: int) -> None:
-    if not _NUMBERS_ONLY.fullmatch(host.source, start, end):
-        host.evaluation(f"(({host.source[start:end]}))")
-        read_document(host, start, end)
+def read_arithmetic(script: ScriptReader, start: int, end: int) -> None:
+    if not _NUMBERS_ONLY.fullmatch(script.source, start, end):
+        script.evaluation(f"(({script.source[start:end]}))")
+        read_document(script, start, end)
 
 
 def _ansi_character(match: re.Match[str]) -> str:
@@ -109,9 +113,9 @@ def _ansi_character(match: re.Match[str]) -> str:
 
 
 class _Reader:
-    def __init__(self, host: Host, start: int, end: int) -> None:
-        self.host = host
-        self.source = host.source
+    def __init__(self, script: ScriptReader, start: int, end: int) -> None:
+        self.script = script
+        self.source = script.source
         self.at = start
         self.end = end
         self.parts: list[str] = []
@@ -160,7 +164,7 @@ class _Reader:
                 self.expansion(quoted=False)
             elif pair in ("<(", ">("):
                 self.becomes_dynamic("/dev/fd/")
-                self.take(self.host.substitution(at, end))
+                self.take(self.script.substitution(at, end))
             elif char in "*?[{":
                 if not self.many and self.multiplies(char):
                     self.becomes_dynamic()
@@ -220,14 +224,14 @@ class _Reader:
         if match := _BACKQUOTED.match(source, at, self.end):
             if quoted and '\\"' in match[1]:
                 raise Unparsed("an escaped quote inside backquotes")
-            self.host.script(re.sub(r"\\([$`\\])", r"\1", match[1]))
+            self.script.read_script(re.sub(r"\\([$`\\])", r"\1", match[1]))
             return match.end()
         if ahead[0] == "`" or ahead[:2] == "$[" or ahead == "$\\\n":
             raise Unparsed(f"the expansion {ahead!r}")
         if ahead == "$((":
             return self.arithmetic_end()
         if ahead[:2] == "$(":
-            return self.host.substitution(at, self.end)
+            return self.script.substitution(at, self.end)
         if ahead[:2] == "${":
             return self.parameter_end()
         match = _VARIABLE.match(source, at, self.end)
@@ -240,12 +244,12 @@ class _Reader:
             if depth == 0:
                 if self.source[at + 1] != ")":
                     break
-                read_arithmetic(self.host, self.at + 3, at)
+                read_arithmetic(self.script, self.at + 3, at)
                 return at + 2
         raise Unparsed("an arithmetic expansion")
 
     def parameter_end(self) -> int:
-        inner = _Reader(self.host, self.at + 2, self.end)
+        inner = _Reader(self.script, self.at + 2, self.end)
         if inner.peek(1) in " \t\n|(":
             raise Unparsed("a command in ${ }")
         while (char := inner.peek(1)) != "}":
@@ -259,5 +263,5 @@ class _Reader:
             if char == '"':
                 inner.quoted(closing=True)
         if not _INERT_PARAMETER.match(self.source, self.at, self.end):
-            self.host.evaluation(self.source[self.at : inner.at + 1])
+            self.script.evaluation(self.source[self.at : inner.at + 1])
         return inner.at + 1

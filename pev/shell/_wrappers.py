@@ -2,10 +2,11 @@
 
 import re
 from fnmatch import fnmatchcase
+from itertools import takewhile
 
 from pev.shell._command import Command, Finding
-from pev.shell._table import Options
-from pev.shell._words import UNSEEN, Unparsed, Word, literal
+from pev.shell._options import Options
+from pev.shell._words import FROM_INPUT, Unparsed, Word, literal
 
 _FIND_SWITCHES = re.compile(
     r"[(),!]|-(?:[HLPEXdsx]|O\d|a|and|o|or|not|print0?|ls|prune|quit|true|false|empty|depth|xdev"
@@ -16,7 +17,6 @@ _FIND_TESTS = re.compile(
     r"|[ac]?newer|newer[acmB][acmBt]|perm|user|group|[ug]id|inum|links|samefile|fstype|used"
     r"|regextype|printf)"
 )
-_FIND_NARROWS = re.compile(r"-(?:i?(?:name|path|regex)|empty|[acm](?:time|min)|newer|size)")
 _FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 _FIND_OUTPUTS = ("-fprint", "-fprint0", "-fprintf", "-fls")
 # Other shells find commands or redirects in these where bash finds none.
@@ -25,7 +25,7 @@ _DOWNLOADERS = {"curl", "wget", "fetch", "http", "https", "xh", "aria2c", "nc", 
 
 
 def wrapped(outer: Command, words: list[Word], assignments: list[Word] | None = None) -> Command:
-    text = " ".join(word.text for word in [*(assignments or []), *words] if word is not UNSEEN)
+    text = " ".join(word.text for word in [*(assignments or []), *words] if word is not FROM_INPUT)
     feeds = [redirect for redirect in outer.redirects if redirect.operator in ("<<", "<<<")]
     return Command(text, words, assignments or [], feeds, outer.inputs)
 
@@ -42,13 +42,14 @@ def _filled(words: list[Word], mark: str, starts: str, many: bool = False) -> li
         before, found, _ = word.prefix.partition(mark)
         if mark in word.text:
             prefix = before + starts if found else before
-            word = Word(word.text, prefix, True, many or word.many, word.splits)
+            word = Word(word.text, prefix, True, many or word.many, word.splits, filled_in=True)
         filled.append(word)
     return filled
 
 
 def _find(command: Command, options: Options, finding: Finding) -> None:
     words, at = command.words, 1
+    finding.names.reads[:] = takewhile(lambda word: word.text[:1] not in "-(!", words[1:])
     while at < len(words):
         word, text = words[at], words[at].text
         at += 1
@@ -59,23 +60,24 @@ def _find(command: Command, options: Options, finding: Finding) -> None:
             ):
                 end += 1
             if _may_end_early(words[at:end]):
-                finding.object("An expansion could end `find -exec` early and add an action.")
+                finding.raise_risk("An expansion could end `find -exec` early and add an action.")
             many = end < len(words) and words[end].text == "+"
-            finding.runs.append(wrapped(command, _filled(words[at:end], "{}", "./", many)))
+            inner = wrapped(command, _filled(words[at:end], "{}", "./", many))
+            inner.inputs = [*inner.inputs, Command(command.text, words[: at - 1])]
+            finding.runs.append(inner)
+            finding.runs_elsewhere |= text.endswith("dir")
             at = end + 1
         elif text == "-delete":
-            finding.object("`find -delete` deletes files.")
-            if not any(_FIND_NARROWS.fullmatch(each.text) for each in words[:at]):
-                finding.object("`find -delete` deletes a whole tree.", "critical")
+            finding.raise_risk("`find -delete` deletes whatever it finds in a tree.", "critical")
         elif text in _FIND_OUTPUTS:
-            finding.object(f"`find {text}` writes a file.")
-            finding.writes += [each.text for each in words[at : at + 1]]
+            finding.raise_risk(f"`find {text}` writes a file.")
+            finding.writes(words[at : at + 1])
         elif _FIND_TESTS.fullmatch(text):
             at += at < len(words) and not words[at].many
         elif word.may_be_flag and _may_be_action(word):
-            finding.object(f"`{text}` could expand to an action of `find`.")
+            finding.raise_risk(f"`{text}` could expand to an action of `find`.")
         elif text[:1] == "-" and not _FIND_SWITCHES.fullmatch(text):
-            finding.object(f"`find {text}` is not known to be read-only.")
+            finding.raise_risk(f"`find {text}` is not known to be read-only.")
 
 
 def _may_end_early(words: list[Word]) -> bool:
@@ -99,12 +101,12 @@ def _xargs(command: Command, options: Options, finding: Finding) -> None:
     words = options.operands or [literal("echo")]
     if options.has("-I -i --replace -J"):
         for mark in options.values("-I -i --replace -J") or [literal("{}")]:
-            if mark.dynamic:
+            if mark.dynamic or not mark.text:
                 raise Unparsed("what `xargs` replaces")
             words = _filled(words, mark.text, "")
     # -J, or a count after -I, makes xargs append its input after all.
     if not options.has("-I -i --replace") or options.has("-L -l -n --max-lines --max-args"):
-        words = [*words, UNSEEN]
+        words = [*words, FROM_INPUT]
     finding.runs[:] = [wrapped(command, words)]
 
 
@@ -131,7 +133,7 @@ def _interpreter(command: Command, options: Options, finding: Finding) -> None:
 def _runs_download(command: Command, finding: Finding) -> None:
     for source in command.inputs:
         if any(word.text.rpartition("/")[2] in _DOWNLOADERS for word in source.words[:4]):
-            finding.object("It runs code straight from a download.", "critical")
+            finding.raise_risk("It runs code straight from a download.", "critical")
 
 
 def _shell(command: Command, options: Options, finding: Finding) -> None:
@@ -142,19 +144,20 @@ def _shell(command: Command, options: Options, finding: Finding) -> None:
     if options.has("-c"):
         scripts = first
     elif first and first[0].text != "-" and not options.has("-s"):
+        finding.names.reads += options.operands
         if not options.has("-n"):
-            finding.object(f"It runs the script `{first[0].text}`.")
+            finding.raise_risk(f"It runs the script `{first[0].text}`.")
         _interpreter(command, options, finding)
         return
     else:
         scripts = command.documents
-        finding.object("It runs the commands that it is fed.")
+        finding.raise_risk("It runs the commands that it is fed.")
     if any(word.dynamic for word in options.values("-o")):
-        finding.object("The shell's options are only known at run time.")
+        finding.raise_risk("The shell's options are only known at run time.")
     if command.program != "bash" and any(_BASH_ONLY.search(script.text) for script in scripts):
         finding.runs.append(Word("", "", dynamic=True))
     if not scripts or scripts[0].dynamic:
-        finding.object("It runs commands that are only known at run time.")
+        finding.raise_risk("It runs commands that are only known at run time.")
         _runs_download(command, finding)
     finding.runs += scripts or [Word("", "", dynamic=True)]
 
@@ -175,6 +178,14 @@ def _dash_c(command: Command, options: Options, finding: Finding) -> None:
             finding.runs[:] = [value._replace(text=value.text.partition("=")[2])]
 
 
+def _script(command: Command, options: Options, finding: Finding) -> None:
+    """On BSD and macOS, the command follows the name of the log file."""
+    finding.writes(options.operands[:1])
+    finding.runs[:] = [wrapped(command, options.operands[1:])] if options.operands[1:] else []
+    if options.has("-c --command") or any(word.text[:1] == "-" for word in options.operands[1:2]):
+        _dash_c(command, options, finding)
+
+
 def _first_is_script(command: Command, options: Options, finding: Finding) -> None:
     finding.runs += options.operands[:1]
 
@@ -182,7 +193,7 @@ def _first_is_script(command: Command, options: Options, finding: Finding) -> No
 def _fd(command: Command, options: Options, finding: Finding) -> None:
     for at, word in enumerate(command.words):
         if word.text in ("-x", "-X", "--exec", "--exec-batch"):
-            finding.runs.append(wrapped(command, [*command.words[at + 1 :], UNSEEN]))
+            finding.runs.append(wrapped(command, [*command.words[at + 1 :], FROM_INPUT]))
             return
 
 
@@ -195,6 +206,7 @@ WRAPPER_JUDGES = {
     "find": _find,
     "first-is-script": _first_is_script,
     "interpreter": _interpreter,
+    "script": _script,
     "shell": _shell,
     "xargs": _xargs,
 }

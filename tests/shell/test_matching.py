@@ -91,3 +91,57 @@ def test_deny_sees_through_spellings_and_wrappers(command):
 )
 def test_deny(command, glob, matched):
     assert matches(classify(command), glob, every=False) == matched
+
+
+@pytest.mark.parametrize(
+    ("glob", "same", "different"),
+    [
+        (
+            "git commit --no-verify",
+            "git commit -m tidy --no-verify; git commit -anm x; git -C a commit --no-veri",
+            "git commit -m '--no-verify'; git commit -m \"$x\"; git push --no-verify",
+        ),
+        (
+            "rm -rf *",
+            "rm -fr x; rm x -r -f; rm --recursive --force x; /bin/rm -Rfv x; rm $flags x",
+            "rm -r x; rm -f -- -r; git rm -rf x",
+        ),
+        (
+            "git push --force*",
+            "git push origin main --force; git push origin --force-with-lease",
+            "git push origin main",
+        ),
+        (
+            "git push --force",
+            "git push origin main -f; git push -uf origin; git push origin +main",
+            "git push origin main; git stash push --force",
+        ),
+        (
+            "git push origin main",
+            "git push -u origin main; git push origin HEAD:main; git push origin a:refs/heads/main",
+            "git push origin topic; git push origin main:topic",
+        ),
+        ("git push", "git --no-pager push", "git --no-pager stash push; git log --grep push"),
+        ("npm install", "npm i x; npm add x; npm --registry r install", "npm run install"),
+        ("npm install -g", "npm i x --global", "npm i x"),
+        ("npm publish:*", "npm publish; npm publish --tag x", "npm pack"),
+        (
+            "pip install",
+            "pip3 install x; python3.12 -m pip -q install x; uv pip install x",
+            "pip list; python -m pytest install",
+        ),
+        ("prisma migrate reset", "npx -y prisma@6 migrate reset", "npx prisma migrate status"),
+        ("kubectl delete ns", "kubectl -n a delete namespace a", "kubectl get ns"),
+        ("curl -X POST", "curl u -XPOST; curl --request=POST u", "curl -X GET u; curl POST"),
+        ("tool --env prod", "tool run --env=prod; tool -v --env prod", "tool --env dev"),
+        ("make deploy", "make -j4 test deploy", "make test"),
+        ("cat .env", "cat -n ./.env; cat a sub/../.env", "cat .env.example"),
+        ("./deploy.sh prod", "sub/../deploy.sh -v prod", "./deploy.sh dev"),
+    ],
+)
+def test_deny_compares_meaning(glob, same, different):
+    def matched(lines):
+        return [line for line in lines.split("; ") if matches(classify(line), glob, every=False)]
+
+    assert matched(same) == same.split("; ")
+    assert matched(different) == []

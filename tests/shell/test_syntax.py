@@ -4,6 +4,7 @@ import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import ANY
 
 import msgspec
 import pytest
@@ -82,6 +83,10 @@ def test_a_segments_fields():
         "redirects": [[">", "log"]],
         "knownWords": 1,
         "subcommandAt": None,
+        "files": ANY,
+        "folders": ["."],
+        "kinds": ["edit"],
+        "otherEffects": True,
     }
 
 

@@ -24,13 +24,18 @@ def narrow(name: str, values: Sequence[Word], body: Sequence[Command]) -> None:
     plain = all(re.match(r"[\w./]", value.prefix) and not value.splits for value in values)
     whole = all(not value.dynamic and re.fullmatch(r"[\w./-]+", value.text) for value in values)
     local = all(_is_local(value) for value in values)
+    exact = not any(value.splits or re.search(r"\s", value.text) for value in values)
+    texts = tuple(value.text for value in values) if exact else ()
     for command in body:
         for at, word in enumerate(command.words):
-            if word.variable == name and plain and local and (whole or not word.splits):
-                command.words[at] = word._replace(prefix="./", splits=False)
+            if word.variable == name:
+                word = word._replace(values=texts)
+                if plain and local and (whole or not word.splits):
+                    word = word._replace(prefix="./", splits=False)
+                command.words[at] = word
         for at, redirect in enumerate(command.redirects):
             if redirect.target.variable == name and local:
-                target = redirect.target._replace(prefix="./")
+                target = redirect.target._replace(prefix="./", values=texts)
                 command.redirects[at] = redirect._replace(target=target)
 
 
