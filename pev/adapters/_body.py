@@ -1,9 +1,8 @@
-"""Tells the harness the truth about a tool, however its framework dressed that up."""
+"""Separates what a tool really did, which is recorded, from what its framework expects back."""
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from inspect import iscoroutinefunction
 from typing import Any
 
 import pev
@@ -12,7 +11,7 @@ Invoke = Callable[[Mapping[str, Any]], "Ran | Awaitable[Ran]"]
 
 
 class ToolError(Exception):
-    """A failure that came as a result."""
+    """The tool reported a failure in its result, and did not raise."""
 
 
 class ToolPaused(Exception):
@@ -23,19 +22,40 @@ class ToolPaused(Exception):
 
     @classmethod
     def ended(cls, run: pev.Run) -> bool:
-        return bool(run.outcome and (run.outcome.error or "").startswith(f"{cls.__name__}: "))
+        """A recorded error starts with its class's name, so this class must not be renamed."""
+        error = run.outcome.error if run.outcome else None
+        return error is not None and error.partition(": ")[0] == cls.__name__
 
 
 class TimedOut(BaseException):
     """The framework stopped the tool. Like a cancellation, it leaves the outcome unknown."""
 
 
+class NotRun(TypeError):
+    """The tool returned a generator or a coroutine, and its framework will not run that."""
+
+    def __init__(self, result: Any) -> None:
+        super().__init__(
+            f"The tool returned an unfinished {type(result).__name__}, so its work was not done. "
+            "Its code must do the work before it returns."
+        )
+
+
+def require_finished(result: Any) -> None:
+    """Raise `NotRun` if the result only stands for work that is still to be done."""
+    if inspect.isgenerator(result) or inspect.iscoroutine(result):
+        result.close()
+        raise NotRun(result)
+    if inspect.isasyncgen(result):
+        raise NotRun(result)
+
+
 @dataclass(frozen=True, slots=True)
 class Ran:
-    """The tool was called. The framework is owed `reply`, or else the exception `raises`."""
+    """The tool was called. The framework gets `reply`, or else the exception `raises`."""
 
     reply: Any = None
-    raises: Exception | None = None
+    raises: BaseException | None = None
     result: Any = None
     """What the tool itself returned."""
     error: BaseException | None = None
@@ -48,32 +68,30 @@ class Ran:
 
 
 class Body:
-    """The function that `Harness.execute` calls. `ran` stays None unless it does."""
+    """Makes the `function` for `Harness.execute`. `ran` stays None if that is never called."""
 
     def __init__(self, invoke: Invoke) -> None:
         self.ran: Ran | None = None
         self._invoke: Callable[[Mapping[str, Any]], Any] = invoke
-        self.function = self._call_async if iscoroutinefunction(invoke) else self._call
+        self.function = self._call_async if inspect.iscoroutinefunction(invoke) else self._call
 
     async def _call_async(self, /, **values: Any) -> Any:
-        with self._catching():
-            self.ran = await self._invoke(values)
-        return self._report()
+        try:
+            ran = await self._invoke(values)
+        except Exception as error:
+            ran = Ran(raises=error, error=error)
+        return self._report(ran)
 
     def _call(self, /, **values: Any) -> Any:
-        with self._catching():
-            self.ran = self._invoke(values)
-        return self._report()
-
-    @contextmanager
-    def _catching(self) -> Iterator[None]:
         try:
-            yield
+            ran = self._invoke(values)
         except Exception as error:
-            self.ran = Ran(raises=error, error=error)
+            ran = Ran(raises=error, error=error)
+        return self._report(ran)
 
-    def _report(self) -> Any:
-        assert self.ran is not None
-        if self.ran.error is not None:
-            raise self.ran.error
-        return self.ran.result
+    def _report(self, ran: Ran) -> Any:
+        self.ran = ran
+        if ran.error is not None:
+            raise ran.error
+        require_finished(ran.result)
+        return ran.result

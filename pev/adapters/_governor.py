@@ -1,12 +1,12 @@
-"""What every framework's adapter does with a tool call, between its seam and the harness."""
+"""What every framework's adapter does with a tool call: match it to its runs, and execute it."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pev
-from pev.adapters._body import Body, Invoke, Ran, TimedOut, ToolPaused
+from pev.adapters._body import Body, Invoke, NotRun, Ran, TimedOut, ToolPaused
 from pev.adapters._replies import Reply, reply_to
 from pev.adapters._values import jsonable
 
@@ -21,10 +21,14 @@ class ToolCall:
     id: str | None = None
     batch_size: int = 1
     can_pause: bool = True
-    """If not, a call that would park waits: nobody would ever come back for it."""
+    """False where the framework cannot pause. A call that needs approval then waits for it."""
+    has_unique_id: bool = False
+    """True if the conversation shows that the provider gave this id to no other call."""
+    hints: Mapping[str, Any] | None = None
+    """Keywords of `Harness.tool` that apply unless the tool's declaration says otherwise."""
 
     def entry_id(self, entry: int) -> str:
-        """A tool that pauses its agent is entered again, and each entry is a run of its own."""
+        """A tool that pauses its agent is entered again. Entry 2 has the call id `ID#2`."""
         return f"{self.id}#{entry}" if self.id and entry > 1 else self.id or ""
 
     def has_entry(self, id: str) -> bool:
@@ -41,6 +45,8 @@ class Replayed:
 
 @dataclass(frozen=True, slots=True)
 class Parked:
+    """The call awaits approval, and the adapter must pause the agent."""
+
     run: pev.Run
     text: str
 
@@ -72,6 +78,8 @@ def is_cleared(run: pev.Run) -> bool:
 
 
 class Governor:
+    """Runs a framework's tool calls through one harness."""
+
     def __init__(self, harness: pev.Harness, wait: bool) -> None:
         if not isinstance(harness, pev.Harness):
             raise TypeError(f"Give a pev.Harness, not {type(harness).__name__}.")
@@ -98,7 +106,12 @@ class Governor:
                 if reply := await self.refusal(call, answer):
                     return reply
                 answer = None
-            recorded = await self._execute(call, body, answer, to_json)
+            earlier = await self._earlier_runs(call, answer)
+            if reply := await self._replace_other_versions(call, earlier, answer):
+                return reply
+            if answer and not earlier and (reply := await self._rejection_elsewhere(call)):
+                return reply
+            recorded = await self._execute(call, body, answer, earlier, to_json)
         except (Exception, TimedOut) as error:
             return _ending(error, body.ran)
         return body.ran or Replayed(recorded)
@@ -109,7 +122,10 @@ class Governor:
             return await self.harness.request(self._name(call), call.args) is not None
 
     async def refusal(self, call: ToolCall, answer: pev.Decision | None) -> Reply | None:
-        """Enter a "no", unless someone decided first. Returns why the call is off, if it is."""
+        """Record the host's "no", unless someone decided first.
+
+        Returns the reply for the model if the call's request has ended, and otherwise None.
+        """
         runs = await self.runs(call)
         if not runs or not is_request(runs[0]):
             return None
@@ -122,38 +138,90 @@ class Governor:
         objection = self.harness.objection(run)
         return None if objection is None else reply_to(objection)
 
-    async def runs(self, call: ToolCall) -> list[pev.Run]:
-        """The runs under this call's id, whatever their arguments, newest first."""
+    async def runs(self, call: ToolCall, *, recent: bool = False) -> list[pev.Run]:
+        """The runs under this call's id, whatever their arguments, newest first.
+
+        With `recent`, only the latest page of the tool's runs in the session is searched.
+        """
         found: list[pev.Run] = []
         cursor = None
         with self._context(call, 1) as session_id:
             while call.id and not any(run.call_id == call.id for run in found):
                 page = await self.harness.runs(
-                    tool_name=self._name(call), source_session_id=session_id, cursor=cursor
+                    tool_name=self._name(call),
+                    source_session_id=session_id,
+                    cursor=cursor,
                 )
                 found += (
                     run
                     for run in page
                     if run.source_session_id == session_id and call.has_entry(run.call_id or "")
                 )
-                if (cursor := page.next_cursor) is None:
+                if (cursor := page.next_cursor) is None or recent:
                     break
         return found
+
+    async def _earlier_runs(self, call: ToolCall, answer: pev.Decision | None) -> list[pev.Run]:
+        """The runs that the host may be resuming, newest first.
+
+        With no answer and no run of its own, the call is new or was edited during a pause. Only
+        a request whose decision no caller has received can be the one that it was edited from.
+        """
+        if answer is not None:
+            return await self.runs(call)
+        if self.wait or not call.has_unique_id:
+            return []
+        # A tool that only reads needs no store. For any other, `execute` reports the failure.
+        with suppress(pev.StoreError):
+            if await self._find(call):
+                return await self.runs(call)
+            return [run for run in await self.runs(call, recent=True) if run.unheard]
+        return []
+
+    async def _replace_other_versions(
+        self, call: ToolCall, earlier: list[pev.Run], answer: pev.Decision | None
+    ) -> Reply | None:
+        """Let at most one version of a call run, if the host edited its arguments in a pause.
+
+        Open requests with other arguments are withdrawn. If another version was rejected or has
+        run, this one does not run, and the reply says why.
+        """
+        own = await self._find(call) if earlier else None
+        older_than_own = False
+        for run in earlier:
+            if own is not None and run.argument_digest == own.argument_digest:
+                older_than_own = True
+                continue
+            # Without a session, the same id may be another conversation's.
+            if run.status == "awaiting_approval" and (answer or run.source_session_id):
+                run = await self.harness.withdraw(run.id)
+            if older_than_own or not call.has_unique_id or (own and own.tool_ran != "no"):
+                continue
+            if reply := self._rejection(run):
+                return reply
+            if run.tool_ran != "no" and not ToolPaused.ended(run):
+                text = f"This call already ran with other arguments, as run {run.id}."
+                return Reply(f"{text} It is not run again.", "refused")
+        return None
 
     async def _execute(
         self,
         call: ToolCall,
         body: Body,
         approval: pev.Decision | None,
+        earlier: list[pev.Run],
         to_json: Callable[[Any], Any],
     ) -> Any:
-        earlier = await self.runs(call) if approval else []
         entry, wait = 1, self.wait
         while True:
             try:
                 with self._context(call, entry), pev.context(wait=wait):
                     return await self.harness.execute(
-                        self._name(call), call.args, body.function, to_json=to_json
+                        self._name(call),
+                        call.args,
+                        body.function,
+                        to_json=to_json,
+                        hints=call.hints or {},
                     )
             except pev.AlreadyRan as repeat:
                 if body.ran or not ToolPaused.ended(repeat.run):
@@ -162,7 +230,7 @@ class Governor:
             except pev.ApprovalPending as pending:
                 if body.ran or wait:
                     raise
-                if approval is not None and _answers(pending.run, earlier):
+                if approval is not None and _is_answered(pending.run, earlier):
                     with suppress(pev.InvalidTransition):
                         await self.harness.approve(
                             pending.run.id, by=approval.by, reason=approval.reason
@@ -173,11 +241,34 @@ class Governor:
                 else:
                     wait = True
 
+    async def _rejection_elsewhere(self, call: ToolCall) -> Reply | None:
+        """The call's rejection, in case the host has resumed it under another session id."""
+        for status in ("rejected", "cancelled"):
+            for run in await self.harness.runs(status=status, tool_name=self._name(call)):
+                if run.call_id == call.id and run.unheard:
+                    there = await self._find(replace(call, session_id=run.source_session_id or ""))
+                    if there is not None and (reply := self._rejection(there)):
+                        return reply
+        return None
+
+    def _rejection(self, run: pev.Run) -> Reply | None:
+        """The reply for a run that a person rejected or cancelled."""
+        by_person = run.reason_code in ("rejected_by_person", "cancelled_by_operator")
+        objection = self.harness.objection(run) if by_person else None
+        return None if objection is None else reply_to(objection)
+
+    async def _find(self, call: ToolCall) -> pev.Run | None:
+        """The latest run with these arguments. If they are invalid, `execute` will say so."""
+        with self._context(call, 1), suppress(pev.InvalidInput):
+            return await self.harness.find(self._name(call), call.args)
+        return None
+
     def _name(self, call: ToolCall) -> str:
         return (call.function and self.harness.name_of(call.function)) or call.name
 
     @contextmanager
     def _context(self, call: ToolCall, entry: int) -> Iterator[str | None]:
+        """Yields the session id, which may come from the caller's own `pev.context`."""
         with pev.context(
             session_id=call.session_id,
             call_id=call.entry_id(entry),
@@ -186,12 +277,12 @@ class Governor:
             yield context.session_id
 
 
-def _answers(request: pev.Run, earlier: list[pev.Run]) -> bool:
-    """Whether a "yes" that came with a call was given to this request of it.
+def _is_answered(request: pev.Run, earlier: list[pev.Run]) -> bool:
+    """Whether the host's "yes" approves this request.
 
-    One that was opened only now has other arguments than the host was shown, or replaces one that
-    lapsed. If it is the call's first, the framework asked on its own account, and that counts for
-    as much as a grant does.
+    It approves only a request that existed before the resume: a newer one has other arguments, or
+    replaces one that expired. If the call had no request, the "yes" was to the framework's own
+    approval flag. That approves what a grant could approve.
     """
     shown = [run.id for run in earlier if run.call_id == request.call_id]
     if shown:
@@ -202,6 +293,8 @@ def _answers(request: pev.Run, earlier: list[pev.Run]) -> bool:
 def _ending(error: BaseException, ran: Ran | None) -> Ending:
     if isinstance(error, pev.ApprovalPending) and ran is None:
         return Parked(error.run, str(error))
+    if isinstance(error, NotRun):
+        return Reply(str(error), "failed")
     if ran is not None and error is ran.error and not isinstance(error, pev.RunError):
         return ran
     if isinstance(error, pev.PevError):  # the call's own, or that of a call inside its tool

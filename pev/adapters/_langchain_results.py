@@ -44,7 +44,7 @@ class ResultCapture:
                 raise
             return self.returned[-1]
 
-        # A tool that is entered another way may keep state there, which a copy would lose.
+        # A tool that overrides these methods may change its own state in them, so it is not copied.
         plain = all(
             getattr(type(tool), name).__module__.startswith("langchain_core.")
             for name in ("invoke", "ainvoke", "run", "arun")

@@ -13,6 +13,7 @@ from contextlib import asynccontextmanager
 from typing import Any, NoReturn
 
 from langchain_core.runnables import RunnableConfig
+from langgraph._internal._constants import CONFIG_KEY_SCRATCHPAD
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt, interrupt
 
@@ -59,17 +60,17 @@ async def take_answer(
         return None
     ids = [run.id for run in runs]
     # With no other question in the task, an answer need not say which it is for.
-    unmistakable = _is_alone(call, config) and all(map(is_request, runs))
+    only_question = _is_alone(call, config) and all(map(is_request, runs))
 
     def is_ours(value: Any) -> bool:
-        return unmistakable if _run_named(value) is None else _run_named(value) in ids
+        return only_question if _run_named(value) is None else _run_named(value) in ids
 
     with _lock:
         taken = [value for value in pad.resume if is_ours(value)]
         pad.resume[:] = [value for value in pad.resume if not is_ours(value)]
         if (fresh := pad.get_null_resume(False)) is not None and is_ours(fresh):
             pad.get_null_resume(True)
-            # A value without an interrupt's id outlives its resume, so one with an id is newer.
+            # LangGraph keeps a value that named no interrupt across resumes, so it is the oldest.
             taken.insert(0, fresh)
     answers = [value for value in taken if _run_named(value) in (None, ids[0])]
     return _decision(answers[-1]) if answers else None
@@ -78,8 +79,10 @@ async def take_answer(
 def pause(parked: Parked, call: ToolCall, config: RunnableConfig) -> NoReturn:
     request = parked.request
     if parked.run.call_id != call.id:
+        # The tool has asked questions of its own. Each `interrupt()` returns and saves one of
+        # their answers for the tool's next entry, until there is none left and it raises.
         with _lock:
-            while True:  # passing over the tool's own answers saves them for its next entry
+            while True:
                 interrupt(request)
     namespace = config.get("configurable", {}).get("checkpoint_ns", "")
     raise GraphInterrupt([Interrupt.from_ns(request, namespace)])
@@ -87,7 +90,7 @@ def pause(parked: Parked, call: ToolCall, config: RunnableConfig) -> NoReturn:
 
 def _scratchpad(config: RunnableConfig) -> Any:
     """Where the task keeps its resume values. The calls of one node share it."""
-    return config.get("configurable", {}).get("__pregel_scratchpad")
+    return config.get("configurable", {}).get(CONFIG_KEY_SCRATCHPAD)
 
 
 def _is_alone(call: ToolCall, config: RunnableConfig) -> bool:

@@ -11,7 +11,11 @@ from typing import Any
 
 from agents import FunctionTool, RunContextWrapper, ToolTimeoutError
 from agents import tool as sdk
-from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_run_result
+from agents.agent_tool_state import (
+    drop_agent_tool_run_result,
+    get_agent_tool_state_scope,
+    peek_agent_tool_run_result,
+)
 from agents.function_schema import function_schema
 from agents.tool_context import ToolContext
 from agents.util._approvals import evaluate_function_tool_approval
@@ -27,6 +31,12 @@ BY = "openai-agents"
 BatchSize = Callable[[RunContextWrapper[Any], str], int]
 
 _errors: ContextVar[list[Exception] | None] = ContextVar("pev.openai_errors", default=None)
+
+
+def session_of(context: RunContextWrapper[Any], governor: Governor) -> str | None:
+    """The run's `group_id`. Not when parking: `needs_approval` opens the run, and cannot see it."""
+    config = getattr(context, "run_config", None) if governor.wait else None
+    return config.group_id if config else None
 
 
 class GovernedTool:
@@ -50,13 +60,11 @@ class GovernedTool:
         return ToolCall(self._tool.qualified_name, self._function, id=id)
 
     def _call(self, context: RunContextWrapper[Any], arguments: str, id: str) -> ToolCall:
-        # needs_approval is not shown the run's config, and must name the same session.
-        config = getattr(context, "run_config", None) if self._governor.wait else None
         return ToolCall(
             self._tool.qualified_name,
             self._function,
             self._arguments(arguments or "{}"),
-            config and config.group_id,
+            session_of(context, self._governor),
             id,
             self._batch_size(context, id),
             can_pause=False,  # the SDK pauses only before it invokes a tool
@@ -90,7 +98,13 @@ class GovernedTool:
         governor, id = self._governor, context.tool_call_id
         approved = not governor.wait and context.is_tool_approved(self._tool.qualified_name, id)
         answer = pev.Decision(True, BY) if approved else None
-        match await governor.run(self._call(context, arguments, id), invoke, answer):
+        ending = await governor.run(self._call(context, arguments, id), invoke, answer)
+        if not isinstance(ending, Ran) and context.tool_call:
+            # An inner agent's saved pause would otherwise interrupt the run again, for ever.
+            drop_agent_tool_run_result(
+                context.tool_call, scope_id=get_agent_tool_state_scope(context)
+            )
+        match ending:
             case Ran() as ran:
                 return ran.deliver()
             case Replayed(recorded):
@@ -170,7 +184,7 @@ class _ErrorFlag:
 
 
 def _exempt_from_schema(context: ToolContext[Any]) -> None:
-    """A sentence would otherwise fail a tool's output schema, and end the agent's run."""
+    """Skip the tool's output schema, which pev's sentence would fail, ending the agent's run."""
     setattr(context, sdk._DEFAULT_FAILURE_HANDLED_ATTR, True)
 
 

@@ -7,11 +7,13 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, cast, get_type_hints
 
+import anyio.to_thread
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.service import RPCError, RPCStatusCode
 
 import pev
+from pev.adapters._body import require_finished
 from pev.adapters._temporal_calls import (
     APPROVAL,
     ORIGIN,
@@ -113,7 +115,7 @@ class _ToolActivities:
                 raise _own_failure(error, arguments, run, retry_safe) from None
             if isinstance(error, pev.RunError) or not body.started:
                 raise
-            text = record_text(str(error), _masking(arguments))
+            text = record_text(str(error), _redactor(arguments))
             raise _failure(_kind(error), text, False, await self._record(arguments)) from None
         try:
             return to_json(result)
@@ -167,19 +169,24 @@ class _Body:
 
     async def awaitable(self, /, **arguments: Any) -> Any:
         if not self._is_async:
-            return await asyncio.to_thread(partial(self._blocking, **arguments))
+            return await anyio.to_thread.run_sync(partial(self._blocking, **arguments))
         with self._inside():
-            return await self._tool(**arguments)
+            result = await self._tool(**arguments)
+            require_finished(result)
+            return result
 
     def _blocking(self, /, **arguments: Any) -> Any:
         with self._inside():
-            return self._tool(**arguments)
+            result = self._tool(**arguments)
+            if not inspect.isawaitable(result):  # the harness awaits it
+                require_finished(result)
+            return result
 
     @contextmanager
     def _inside(self) -> Iterator[None]:
         self.started = True
         try:
-            # Nobody could come back for a call that was parked in the middle of a tool.
+            # A call made inside a tool waits, because the tool could not be resumed.
             with pev.context(wait=True):
                 yield
         except Exception as error:
@@ -243,12 +250,12 @@ def _ending(error: Exception, arguments: Mapping[str, Any]) -> ApplicationError:
     """For a run's ending, or an error that came before the tool."""
     if isinstance(error, pev.RunError):
         return _failure(_kind(error), str(error), False, error.run)
-    text = record_text(str(error), _masking(arguments))
+    text = record_text(str(error), _redactor(arguments))
     return _failure(_kind(error), text, not isinstance(error, pev.InvalidInput))
 
 
 def _kind(error: Exception) -> str:
-    """The prefix tells what the harness raised from what a tool did."""
+    """The prefix separates the harness's errors from a tool's own."""
     return f"pev.{type(error).__name__}"
 
 
@@ -257,7 +264,7 @@ def _own_failure(
 ) -> ApplicationError:
     kind = type(error).__name__
     recorded = run.outcome.error if run and run.outcome else None
-    text = (recorded or record_error(error, _masking(arguments))).removeprefix(f"{kind}: ")
+    text = (recorded or record_error(error, _redactor(arguments))).removeprefix(f"{kind}: ")
     if not isinstance(error, ApplicationError):
         return _failure(kind, text, retry_safe, run)
     return ApplicationError(
@@ -269,7 +276,7 @@ def _own_failure(
     )
 
 
-def _masking(arguments: Mapping[str, Any]) -> Redactor:
+def _redactor(arguments: Mapping[str, Any]) -> Redactor:
     """For text that no run has redacted. Any argument may be one that was declared secret."""
     return Redactor(secrets_in(arguments, Secrecy(list(arguments))))
 

@@ -27,7 +27,7 @@ from pev.adapters._temporal_calls import (
 P = ParamSpec("P")
 R = TypeVar("R")
 
-# Retries of an activity add nothing to the history, as a loop of timers would.
+# Polling is done by retrying an activity: unlike timers, retries add nothing to the history.
 _POLLING = RetryPolicy(
     initial_interval=timedelta(seconds=0.5),
     backoff_coefficient=1.1,
@@ -43,7 +43,7 @@ _HEARTBEAT_TIMEOUT = timedelta(seconds=15)
 class _Execution:
     calls: Counter[str] = field(default_factory=Counter)
     origin: str | None = None
-    leaving: int = 0
+    withdrawing: int = 0
     """How many calls have been cancelled, and are not withdrawn yet."""
 
 
@@ -168,22 +168,22 @@ class _Call:
             # Awaited directly, an activity that ends in spite of a cancellation would swallow it.
             await workflow.wait([handle])
         except asyncio.CancelledError:
-            await self._leave(handle, message)
+            await self._cancel(handle, message)
             raise
         return handle.result()
 
-    async def _leave(self, handle: workflow.ActivityHandle[Any], message: Message) -> None:
+    async def _cancel(self, handle: workflow.ActivityHandle[Any], message: Message) -> None:
         execution = self._execution
-        execution.leaving += 1
+        execution.withdrawing += 1
         try:
             handle.cancel()
             with suppress(ActivityError, asyncio.CancelledError):
                 await handle
             await self._withdraw(message)
         finally:
-            execution.leaving -= 1
+            execution.withdrawing -= 1
         # The first call to leave a `gather` ends the workflow, and the others' activities with it.
-        await workflow.wait_condition(lambda: not execution.leaving)
+        await workflow.wait_condition(lambda: not execution.withdrawing)
 
     async def _withdraw(self, message: Message) -> None:
         try:

@@ -1,19 +1,35 @@
 """Governs the tools of a Google ADK app: `App(..., plugins=[PevPlugin(harness)])`."""
 
+import asyncio
 import copy
-from collections.abc import Mapping
+import inspect
+import uuid
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import aclosing
 from contextvars import ContextVar
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import anyio
+
 import pev
-from pev.adapters._extras import needs_extra
+from pev.adapters._extras import needs_extra, needs_names
 
 with needs_extra("adk"):
     from google.adk.plugins.base_plugin import BasePlugin
     from google.adk.tools.base_tool import BaseTool
     from google.adk.tools.function_tool import FunctionTool
     from google.adk.tools.tool_context import ToolContext
+
+    needs_names(
+        "google-adk",
+        "2.17.1",
+        "google.adk.tools.function_tool:FunctionTool._preprocess_args_with_validation",
+        "google.adk.workflow._errors:NodeInterruptedError",
+        "google.adk.workflow._tool_node:_ToolNode",
+    )
+    from google.adk.workflow._errors import NodeInterruptedError
+    from google.adk.workflow._tool_node import _ToolNode
 
 from pev.adapters._body import Ran, ToolError, ToolPaused
 from pev.adapters._governor import Governor, Parked, Replayed, ToolCall
@@ -47,7 +63,7 @@ class PevPlugin(BasePlugin):
 
 
 class _RunAsyncWrapper:
-    """Stands in for one tool's `run_async`. It passes on any call that no plugin announced."""
+    """Replaces one tool's `run_async`. Only calls that `PevPlugin` has seen are governed."""
 
     def __init__(self, tool: BaseTool, own: Any) -> None:
         self._tool = tool
@@ -67,6 +83,10 @@ class _RunAsyncWrapper:
             return await self._run(args, tool_context)
         del _calls[tool_context]  # a tool that calls itself would wait for its own run
         try:
+            # Under `run_live`, ADK reads a generator's items after `run_async` has returned.
+            function = getattr(self._tool, "func", None)
+            if inspect.isasyncgenfunction(function) and _is_live(tool_context):
+                return self._stream(announced[1], copy.deepcopy(args), tool_context)
             return await self._govern(announced[1], copy.deepcopy(args), tool_context)
         finally:
             _calls[tool_context] = announced
@@ -76,11 +96,47 @@ class _RunAsyncWrapper:
             return await self._own(args=args, tool_context=context)
         return await type(self._tool).run_async(self._tool, args=args, tool_context=context)
 
-    async def _govern(self, governor: Governor, args: dict[str, Any], context: ToolContext) -> Any:
+    async def _stream(
+        self, governor: Governor, args: dict[str, Any], context: ToolContext
+    ) -> AsyncIterator[Any]:
+        """Pass on a live tool's items as they come. Its run lasts until the last of them."""
+        send, receive = anyio.create_memory_object_stream[Any]()
+
+        async def govern() -> Any:
+            with send:
+                return await self._govern(governor, args, context, send.send)
+
+        # Not a task group, which must not be open across a `yield`.
+        task = asyncio.create_task(govern())
+        with receive:
+            try:
+                async for item in receive:
+                    yield item
+                if (reply := await task) is not None:
+                    yield reply
+            finally:
+                task.cancel()
+                await asyncio.wait([task])
+
+    async def _govern(
+        self,
+        governor: Governor,
+        args: dict[str, Any],
+        context: ToolContext,
+        emit: Callable[[Any], Awaitable[None]] | None = None,
+    ) -> Any:
         async def invoke(_: Mapping[str, Any]) -> Ran:
             token = _inside_tool.set(True)
             try:
                 reply = await self._run(args, context)
+                if emit is not None and inspect.isasyncgen(reply):
+                    last = None
+                    async with aclosing(reply):
+                        async for last in reply:
+                            await emit(last)
+                    return Ran(result=last, error=_failure(last))
+            except NodeInterruptedError as pause:
+                return Ran(raises=pause, error=ToolPaused())
             finally:
                 _inside_tool.reset(token)
             id, actions = context.function_call_id, context.actions
@@ -94,10 +150,9 @@ class _RunAsyncWrapper:
             getattr(tool, "func", None),
             _arguments(tool, args),
             context.session.id,
-            context.function_call_id,
+            _call_id(tool, context),
             _batch_size(context),
-            # ADK shows the host one request for each call, and none from inside an AgentTool.
-            can_pause=context.tool_confirmation is None and not _inside_tool.get(),
+            can_pause=_can_pause(context),
         )
         match await governor.run(call, invoke, None if governor.wait else _answer(context)):
             case Ran() as ran:
@@ -111,6 +166,22 @@ class _RunAsyncWrapper:
                 return {"error": f"The call is pending approval as run {parked.run.id}."}
             case Reply() as reply:
                 return {"result" if reply.kind == "succeeded" else "error": reply.text}
+
+
+def _is_live(context: ToolContext) -> bool:
+    return context.get_invocation_context().live_request_queue is not None
+
+
+def _can_pause(context: ToolContext) -> bool:
+    """ADK pauses once for each call, and never inside another tool or under `run_live`."""
+    return context.tool_confirmation is None and not _inside_tool.get() and not _is_live(context)
+
+
+def _call_id(tool: BaseTool, context: ToolContext) -> str | None:
+    """A Workflow's tool node gets a new id at each resume and retry, but keeps its path."""
+    if isinstance(context.node, _ToolNode) and context.node.tool is tool:
+        return str(uuid.uuid5(uuid.NAMESPACE_URL, f"{context.invocation_id}/{context.node_path}"))
+    return context.function_call_id
 
 
 def _arguments(tool: BaseTool, args: dict[str, Any]) -> Mapping[str, Any]:

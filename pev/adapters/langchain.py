@@ -5,8 +5,10 @@ import copy
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
+import anyio
+
 import pev
-from pev.adapters._extras import needs_extra
+from pev.adapters._extras import needs_extra, needs_names
 
 with needs_extra("langchain"):
     from langchain.agents.middleware import AgentMiddleware
@@ -16,11 +18,21 @@ with needs_extra("langchain"):
     from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode
     from pydantic import BaseModel
 
+    needs_names(
+        "langgraph",
+        "1.3.6",
+        "langgraph._internal._constants:CONFIG_KEY_SCRATCHPAD",
+        "langgraph._internal._scratchpad:PregelScratchpad.get_null_resume",
+        "langgraph._internal._scratchpad:PregelScratchpad.resume",
+        "langgraph.prebuilt.tool_node:msg_content_output",
+        "langgraph.types:Interrupt.from_ns",
+    )
+    from pev.adapters._langchain_results import ResultCapture, replay
+    from pev.adapters._langgraph_pause import pause, take_answer, wait_for_siblings
+
 from pev.adapters._body import Invoke, Ran, ToolPaused
 from pev.adapters._governor import Governor, Parked, Replayed, ToolCall
-from pev.adapters._langchain_results import ResultCapture, replay
-from pev.adapters._langgraph_pause import pause, take_answer, wait_for_siblings
-from pev.adapters._replies import Reply
+from pev.adapters._replies import Reply, log
 from pev.adapters._values import as_validated, by_model
 
 __all__ = ["PevMiddleware", "tool_node"]
@@ -39,31 +51,35 @@ class PevMiddleware(AgentMiddleware[Any, Any, Any]):
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]
     ) -> Any:
-        if not self._governor.enabled or request.tool is None:
+        if not self._governor.enabled:
             return handler(request)
+        if request.tool is None:
+            return _warn_if_it_ran(request, handler(request))
         entry = _Entry(request, request.tool)
 
         def invoke(_: Mapping[str, Any]) -> Ran:
             try:
                 return entry.returned(handler(entry.request))
             except GraphBubbleUp as signal:
-                return entry.left(signal)
+                return entry.signalled(signal)
 
         _require_no_loop()
-        return asyncio.run(entry.govern(self._governor, invoke))
+        return anyio.run(entry.govern, self._governor, invoke)
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]
     ) -> Any:
-        if not self._governor.enabled or request.tool is None:
+        if not self._governor.enabled:
             return await handler(request)
+        if request.tool is None:
+            return _warn_if_it_ran(request, await handler(request))
         entry = _Entry(request, request.tool)
 
         async def invoke(_: Mapping[str, Any]) -> Ran:
             try:
                 return entry.returned(await handler(entry.request))
             except GraphBubbleUp as signal:
-                return entry.left(signal)
+                return entry.signalled(signal)
 
         async with wait_for_siblings(request.runtime.config):
             return await entry.govern(self._governor, invoke)
@@ -101,7 +117,7 @@ class _Entry:
         failure = self._capture.failure(reply, self._call["id"])
         return Ran(reply, result=self._capture.result(reply), error=failure)
 
-    def left(self, signal: GraphBubbleUp) -> Ran:
+    def signalled(self, signal: GraphBubbleUp) -> Ran:
         if isinstance(signal, ParentCommand):  # a jump, not a pause: the tool is done
             self._reply = signal.args[0]
             return Ran(raises=signal, result=self._reply)
@@ -110,13 +126,15 @@ class _Entry:
     async def govern(self, governor: Governor, invoke: Invoke) -> Any:
         tool, config = self._capture.tool, self.request.runtime.config
         thread = config.get("configurable", {}).get("thread_id")
+        batches = _batches_with(self.request.state, self._call["id"])
         call = ToolCall(
             tool.name,
             getattr(tool, "coroutine", None) or getattr(tool, "func", None),
             _arguments(tool, self._call["args"]),
             None if thread is None else str(thread),
             self._call["id"],
-            _batch_size(self.request.state, self._call["id"]),
+            batches[-1] if batches else 1,
+            has_unique_id=len(batches) == 1,
         )
         answer = None if governor.wait else await take_answer(governor, call, config)
         match await governor.run(
@@ -135,6 +153,17 @@ class _Entry:
                     tool_call_id=call.id,
                     status="success" if reply.kind == "succeeded" else "error",
                 )
+
+
+def _warn_if_it_ran(request: ToolCallRequest, reply: Any) -> Any:
+    """A tool that is unknown here gets an error message, unless later middleware supplies it."""
+    if not (isinstance(reply, ToolMessage) and reply.status == "error"):
+        log.warning(
+            "The tool %r ran ungoverned, because middleware after PevMiddleware supplied it. "
+            "List PevMiddleware last.",
+            request.tool_call["name"],
+        )
+    return reply
 
 
 def _require_no_loop() -> None:
@@ -159,16 +188,16 @@ def _arguments(tool: BaseTool, given: dict[str, Any]) -> Mapping[str, Any]:
     return as_validated(given, by_model(whole, injected), by_model(visible))
 
 
-def _batch_size(state: Any, call_id: str | None) -> int:
-    """A ToolNode's messages may be the state itself, or lie under any key of it."""
+def _batches_with(state: Any, call_id: str | None) -> list[int]:
+    """The number of calls in each of the model's responses that has this id, oldest first."""
+    # A ToolNode's messages may be the state itself, or lie under any key of it.
     if isinstance(state, list):
         channels: list[Any] = [state]
     else:
         fields = state if isinstance(state, Mapping) else getattr(state, "__dict__", {})
         channels = [value for value in fields.values() if isinstance(value, list | tuple)]
     for messages in channels:
-        for message in reversed(messages):
-            calls = message.tool_calls if isinstance(message, AIMessage) else []
-            if any(call["id"] == call_id for call in calls):
-                return len(calls)
-    return 1
+        batches = (message.tool_calls for message in messages if isinstance(message, AIMessage))
+        if sizes := [len(calls) for calls in batches for call in calls if call["id"] == call_id]:
+            return sizes
+    return []

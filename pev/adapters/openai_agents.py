@@ -1,37 +1,73 @@
 """Governs the tools of an OpenAI Agents SDK agent: `govern(agent, harness)`."""
 
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import pev
-from pev.adapters._extras import needs_extra
+from pev.adapters._extras import needs_extra, needs_names
 
 with needs_extra("openai-agents"):
     import agents
     from agents import Agent, AgentHooks, FunctionTool, RunContextWrapper, Tool, ToolApprovalItem
+
+    needs_names(
+        "openai-agents",
+        "0.28.0",
+        "agents:FunctionTool._mcp_server_ref",
+        "agents:FunctionTool._agent_instance",
+        "agents:FunctionTool._tool_namespace",
+        "agents:FunctionTool._use_default_failure_error_function",
+        "agents:Handoff._agent_ref",
+        "agents:RunContextWrapper._tool_invocations",
+        "agents._tool_identity:get_function_tool_lookup_key_for_tool",
+        "agents._tool_invocation:tool_invocation_approval_scope",
+        "agents.agent_tool_state:drop_agent_tool_run_result",
+        "agents.agent_tool_state:get_agent_tool_state_scope",
+        "agents.agent_tool_state:peek_agent_tool_run_result",
+        "agents.run_context:_ToolInvocationRecord.approval_scope",
+        "agents.run_context:_ToolInvocationRecord.completed",
+        "agents.run_context:_ToolInvocationRecord.executed",
+        "agents.tool:_DEFAULT_FAILURE_HANDLED_ATTR",
+        "agents.tool:default_tool_timeout_error_message",
+        "agents.tool:invoke_function_tool",
+        "agents.tool:maybe_invoke_function_tool_failure_error_function",
+        "agents.tool:resolve_function_tool_failure_error_function",
+        "agents.tool:set_function_tool_failure_error_function",
+        "agents.util._approvals:evaluate_function_tool_approval",
+    )
     from agents._tool_identity import get_function_tool_lookup_key_for_tool
     from agents._tool_invocation import tool_invocation_approval_scope
 
+    from pev.adapters._openai_native import NativeTool, NativeTools
+    from pev.adapters._openai_tool import BY, GovernedTool
+
 from pev.adapters._governor import Governor, is_cleared
-from pev.adapters._openai_tool import BY, GovernedTool
 from pev.adapters._replies import log
 
 __all__ = ["govern"]
 
 AgentT = TypeVar("AgentT", bound=Agent[Any])
 
-_UNSEEN = (
-    agents.ApplyPatchTool,
-    agents.ComputerTool,
-    agents.CustomTool,
-    agents.LocalShellTool,
-    agents.ShellTool,
+_CALL_TYPES = (
+    "function_call",
+    "custom_tool_call",
+    "shell_call",
+    "local_shell_call",
+    "apply_patch_call",
+)
+_HOSTED = (
+    agents.CodeInterpreterTool,
+    agents.FileSearchTool,
+    agents.HostedMCPTool,
+    agents.ImageGenerationTool,
+    agents.ToolSearchTool,
+    agents.WebSearchTool,
 )
 
 
 def govern(agent: AgentT, harness: pev.Harness, *, wait: bool = True) -> AgentT:
-    """Govern the agent's function and MCP tools, and those of every agent that it can reach.
+    """Govern the tools that the agent runs itself, and those of every agent that it can reach.
 
     The agent is changed in place and returned; its clones are governed too. With `wait=False`, a
     call that needs approval ends the agent's run with an entry in `result.interruptions`.
@@ -40,16 +76,20 @@ def govern(agent: AgentT, harness: pev.Harness, *, wait: bool = True) -> AgentT:
         raise TypeError(f"Give an agents.Agent first, not {type(agent).__name__}.")
     governor = Governor(harness, wait)
     if governor.enabled:
-        _Installer(governor).adopt(agent)
+        _Installer(governor).install(agent)
     return agent
 
 
 class _Installer:
+    """Makes agents hand the SDK governed copies of their tools."""
+
     def __init__(self, governor: Governor) -> None:
         self._governor = governor
+        self._native = NativeTools(governor, _batch_size)
+        self._warned: set[tuple[str, str]] = set()
 
-    def adopt(self, agent: Agent[Any]) -> None:
-        """A subclass, as `clone()` would drop an attribute; in place, as others hold the agent."""
+    def install(self, agent: Agent[Any]) -> None:
+        """Give the agent a subclass that overrides `get_all_tools`, which `clone()` keeps."""
         base = vars(type(agent)).get("_pev_base", type(agent))
 
         async def get_all_tools(agent: Agent[Any], run_context: Any) -> list[Tool]:
@@ -59,27 +99,32 @@ class _Installer:
 
         members = {"get_all_tools": get_all_tools, "_pev_base": base, "__module__": base.__module__}
         agent.__class__ = type(base.__name__, (base,), members)
-        for tool in agent.tools:
-            if isinstance(tool, _UNSEEN):
-                log.warning(
-                    "pev cannot govern %s of the agent %s. Make it a function tool.",
-                    type(tool).__name__,
-                    agent.name,
-                )
-        self._equip(agent, agent.tools)
+        self._inspect(agent, agent.tools)
 
-    def _equip(self, agent: Agent[Any], tools: list[Tool]) -> None:
+    def extend_to(self, agent: Agent[Any]) -> None:
+        if not hasattr(agent, "_pev_base"):
+            self.install(agent)
+
+    def _inspect(self, agent: Agent[Any], tools: list[Tool]) -> None:
+        """Add pev's hooks, govern the agents that this one reaches, and warn of what is left."""
         if not isinstance(agent.hooks, _Hooks):
-            agent.hooks = _Hooks(agent.hooks)
+            agent.hooks = _Hooks(agent.hooks, self.extend_to)
         for other in _reachable(agent, tools):
-            if not hasattr(other, "_pev_base"):
-                self.adopt(other)
+            self.extend_to(other)
+        for tool in tools:
+            names = (type(tool).__name__, agent.name)
+            known = isinstance(tool, (FunctionTool, NativeTool, *_HOSTED))
+            if not known and names not in self._warned:
+                self._warned.add(names)
+                log.warning(
+                    "pev cannot govern %s of the agent %s. Make it a function tool.", *names
+                )
 
     async def _tools(
         self, agent: Agent[Any], tools: list[Tool], context: RunContextWrapper[Any]
     ) -> list[Tool]:
         # Hooks, handoffs and tools may all be set after `govern`, or on a clone.
-        self._equip(agent, tools)
+        self._inspect(agent, tools)
         copies: list[Tool] = []
         for tool in tools:
             if isinstance(tool, FunctionTool):
@@ -87,6 +132,8 @@ class _Installer:
                 if not self._governor.wait:
                     await self._reconcile(agent, tool, governed, context)
                 tool = governed.copy()
+            elif isinstance(tool, NativeTool):
+                tool = self._native.copy(tool)
             copies.append(tool)
         return copies
 
@@ -97,7 +144,10 @@ class _Installer:
         governed: GovernedTool,
         context: RunContextWrapper[Any],
     ) -> None:
-        """On resume, a call that was rejected or not answered would never reach its tool."""
+        """On resume, record the host's rejections, and give the SDK the operators' decisions.
+
+        The SDK never invokes the tool for a call that was rejected or not answered.
+        """
         for id, item in _paused_calls(agent, tool, context):
             call = governed.call(id)
             status = context.is_tool_approved(tool.qualified_name, id)
@@ -134,8 +184,8 @@ def _paused_calls(
 def _decide(
     context: RunContextWrapper[Any], id: str, item: ToolApprovalItem, refusal: str | None
 ) -> None:
-    # Only the saved state has the call's own item. The stand-in lacks its arguments, so the SDK's
-    # fingerprint of those is set aside meanwhile, and binds the decision again afterwards.
+    # `item` lacks the call's arguments, so the SDK would find that it does not match the
+    # fingerprint that it keeps of the call. That record is removed until the decision is made.
     invocation = context._tool_invocations.pop(id)
     try:
         if refusal is None:
@@ -155,12 +205,12 @@ def _reachable(agent: Agent[Any], tools: list[Tool]) -> Iterator[Agent[Any]]:
     return (other for other in (*handoffs, *inside_tools) if isinstance(other, Agent))
 
 
-# By the id of a run's usage: the one object that its hooks and its tools are both shown.
+# Each call's batch size, keyed by `id(context.usage)`, which a run's hooks and tools share.
 _batches: dict[int, dict[str, int]] = {}
 
 
 def _batch_size(context: RunContextWrapper[Any], call_id: str) -> int:
-    """A resumed run has lost its batches, and none was larger than all of its calls together."""
+    """After a resume the size is lost, and the number of calls in the run is its upper bound."""
     known = _batches.get(id(context.usage), {}).get(call_id)
     return known or len(context._tool_invocations)
 
@@ -173,13 +223,20 @@ def _forward(name: str) -> Any:
 
 
 class _Hooks(AgentHooks[Any]):
-    """Counts the calls in each response, and passes everything on to the agent's own hooks."""
+    """Counts each response's calls and governs handoff targets, then calls the agent's hooks."""
 
-    def __init__(self, own: AgentHooks[Any] | None) -> None:
+    def __init__(self, own: AgentHooks[Any] | None, govern: Callable[[Agent[Any]], None]) -> None:
+        self._govern = govern
         self.own = AgentHooks[Any]() if own is None else own
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "own"), name)
+
+    async def on_handoff(
+        self, context: RunContextWrapper[Any], agent: Agent[Any], source: Agent[Any]
+    ) -> None:
+        self._govern(agent)  # a hand-built `Handoff` chooses its target only now
+        await self.own.on_handoff(context, agent=agent, source=source)
 
     async def on_llm_end(
         self, context: RunContextWrapper[Any], agent: Agent[Any], response: agents.ModelResponse
@@ -188,7 +245,8 @@ class _Hooks(AgentHooks[Any]):
         if key not in _batches:
             _batches[key] = {}
             weakref.finalize(context.usage, _batches.pop, key)
-        calls = [item.call_id for item in response.output if item.type == "function_call"]
+        items: list[Any] = response.output
+        calls = [item.call_id for item in items if item.type in _CALL_TYPES]
         _batches[key].update(dict.fromkeys(calls, len(calls)))
         await self.own.on_llm_end(context, agent, response)
 

@@ -16,7 +16,7 @@ def _no_telemetry(monkeypatch):
 @pytest.fixture
 def load_driver(_no_telemetry):
     def load(name):
-        require_module(drivers.DRIVERS[name][0])
+        require_module(drivers.WAYS[name][0])
         return drivers.load(name)
 
     return load

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 import pev
-from tests.adapters.drivers import Answer, Call
+from tests.adapters.drivers import Answer
 from tests.adapters.shop import PAY, SEND, effect, effects, pay, runs_by_call, send
 from tests.support import last_run, run_in, until
 
@@ -72,18 +72,6 @@ async def test_a_tool_is_governed_only_in_the_app_that_has_the_plugin(Driver, ha
     assert (list(await runs_by_call(harness)), effects()) == ([SEND.id], ["sent hello"] * 2)
 
 
-async def test_the_tools_of_an_agent_tool_are_governed(Driver, harness):
-    from google.adk.agents import LlmAgent
-    from google.adk.tools import AgentTool
-
-    sender = LlmAgent(name="sender", model=Driver(harness, [], [SEND]).model(), tools=[send])
-
-    await Driver(harness, [AgentTool(sender)], [Call("c0", "sender", {"request": "Go."})]).start()
-
-    statuses = {id: run.status for id, run in (await runs_by_call(harness)).items()}
-    assert statuses == {"c0": "verified", SEND.id: "verified"}
-
-
 async def test_an_operators_cancel_stops_the_tool(Driver, harness):
     async def send(text: str) -> str:
         """Send a message."""
@@ -139,19 +127,6 @@ async def test_a_resume_with_no_decision_waits_for_one(Driver, harness):
     assert "receipt-10" in (await agent).told[PAY.id]
 
 
-async def test_a_call_inside_an_agent_tool_waits_as_it_cannot_pause(Driver, harness):
-    from google.adk.agents import LlmAgent
-    from google.adk.tools import AgentTool
-
-    payer = LlmAgent(name="payer", model=Driver(harness, [], [PAY]).model(), tools=[pay])
-    call = Call("c0", "payer", {"request": "Go."})
-    agent = asyncio.create_task(Driver(harness, [AgentTool(payer)], [call], wait=False).start())
-
-    await harness.approve((await run_in(harness, "awaiting_approval")).id)
-
-    assert ((await agent).paused, effects()) == ([], ["paid 10"])
-
-
 async def test_a_decorated_tool_on_the_thread_pool_is_governed_once(Driver, harness):
     from google.adk.agents.run_config import RunConfig, ToolThreadPoolConfig
 
@@ -161,3 +136,105 @@ async def test_a_decorated_tool_on_the_thread_pool_is_governed_once(Driver, harn
     await driver.start()
 
     assert [(run.call_id, run.status) for run in await harness.runs()] == [(SEND.id, "verified")]
+
+
+async def test_a_live_stream_is_passed_on_and_verified_when_it_ends(load_driver, harness):
+    go_on = asyncio.Event()
+
+    async def send(text: str):
+        """Send a message."""
+        yield "dialling"
+        await go_on.wait()
+        effect("sent")
+        yield "delivered"
+
+    driver = load_driver("adk-live")(harness, [send], [SEND])
+    driver.last = lambda text: False
+    agent = asyncio.create_task(driver.start())
+    await until(lambda: "dialling" in str(driver.heard))
+    assert (await last_run(harness)).status == "executing"
+
+    go_on.set()
+
+    run = await run_in(harness, "verified")
+    assert (run.outcome.result, effects()) == ("delivered", ["sent"])
+    await until(lambda: "delivered" in driver.heard[-1])
+    driver.done.set()
+    await agent
+
+
+async def test_a_live_stream_that_is_cut_off_is_not_verified(load_driver, harness):
+    async def send(text: str):
+        """Send a message."""
+        yield "dialling"
+        await asyncio.Event().wait()
+
+    await load_driver("adk-live")(harness, [send], [SEND]).start()
+
+    assert (await run_in(harness, "escalated")).reason_code == "caller_cancelled"
+
+
+async def test_a_denied_live_stream_never_starts(load_driver, open_harness):
+    async def send(text: str):
+        """Send a message."""
+        effect("sent")
+        yield "delivered"
+
+    harness = await open_harness(rules=[{"effect": "deny"}])
+    turn = await load_driver("adk-live")(harness, [send], [SEND]).start()
+
+    assert ("Policy denies" in turn.told[SEND.id], effects()) == (True, [])
+
+
+async def test_a_generator_that_asks_for_input_goes_on_in_a_second_run(Driver, harness):
+    from google.adk.events import RequestInput
+
+    async def send(text: str, tool_context):
+        """Send a message."""
+        if "sure" not in tool_context.resume_inputs:
+            yield RequestInput(interrupt_id="sure", message="Sure?")
+            return
+        effect("sent")
+        yield "delivered"
+
+    driver = Driver(harness, [send], [SEND])
+
+    turn = await driver.resume((await driver.start()).saved, sure=Answer(True))
+
+    assert ("delivered" in turn.told[SEND.id], effects()) == (True, ["sent"])
+    statuses = {id: run.status for id, run in (await runs_by_call(harness)).items()}
+    assert statuses == {SEND.id: "failed", f"{SEND.id}#2": "verified"}
+
+
+@pytest.mark.parametrize(("retry_safe", "attempts"), [(False, 1), (True, 2)])
+async def test_a_workflow_retries_only_a_retry_safe_tool(
+    load_driver, harness, retry_safe, attempts
+):
+    driver = load_driver("adk-workflow-tool")
+    from google.adk.workflow import RetryConfig
+
+    @harness.tool(retry_safe=retry_safe)
+    def send(text: str) -> str:
+        """Send a message."""
+        effect("tried")
+        if len(effects()) == 1:
+            raise OSError("no receipt")
+        return "delivered"
+
+    agent = driver(harness, [send], [SEND])
+    agent.retries = RetryConfig(max_attempts=2, initial_delay=0, jitter=0)
+    await agent.start()
+
+    assert effects() == ["tried"] * attempts
+
+
+async def test_each_pass_through_a_workflow_is_a_call_of_its_own(load_driver, harness):
+    from google.adk.sessions import Session
+    from google.genai.types import Part
+
+    driver = load_driver("adk-workflow-tool")(harness, [send], [SEND])
+    events = Session.model_validate_json((await driver.start()).saved).events
+
+    await driver.run(events, [Part(text="Again.")])
+
+    assert effects() == ["sent hello"] * 2

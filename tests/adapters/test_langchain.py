@@ -207,3 +207,21 @@ async def test_a_jump_to_the_parent_graph_is_a_success(NodeDriver, harness):
     await driver.invoke(outer.compile(), {"messages": [("user", "Go.")]})
 
     assert ((await last_run(harness)).status, effects()) == ("verified", ["jumped"])
+
+
+async def test_a_tool_that_later_middleware_supplies_is_named(load_driver, harness, caplog):
+    driver = load_driver("langchain")(harness, [], [SEND])
+    from langchain.agents import create_agent
+    from langchain.agents.middleware import wrap_tool_call
+    from langchain.tools import tool
+
+    from pev.adapters.langchain import PevMiddleware
+
+    @wrap_tool_call
+    async def add(request, handler):
+        return await handler(request.override(tool=tool(send)))
+
+    agent = create_agent(driver.model(), [], middleware=[PevMiddleware(harness), add])
+    await driver.invoke(agent, {"messages": [("user", "Go.")]})
+
+    assert "The tool 'send' ran ungoverned" in caplog.text

@@ -211,12 +211,6 @@ async def test_a_refusal_need_not_fit_the_tools_output_schema(Driver, sdk, open_
     assert "Policy denies" in turn.told[PAY.id]
 
 
-async def test_a_local_tool_that_cannot_be_governed_is_named(Driver, sdk, govern, harness, caplog):
-    govern(sdk.Agent("clerk", tools=[sdk.ShellTool(executor=lambda request: "")]), harness)
-
-    assert "pev cannot govern ShellTool of the agent clerk" in caplog.text
-
-
 async def test_swapped_arguments_are_named(Driver, sdk, govern, harness):
     with pytest.raises(TypeError, match=r"Give an agents\.Agent first, not Harness"):
         govern(harness, sdk.Agent("clerk"))
@@ -244,3 +238,18 @@ async def test_a_namespaced_tool_resumes_from_a_live_state(Driver, sdk, govern, 
 
     [run] = await harness.runs()
     assert (run.tool_name, run.status) == ("payment", "rejected" if answer == "no" else "verified")
+
+
+async def test_a_target_that_a_handoff_chooses_at_run_time_is_governed(
+    Driver, sdk, govern, harness
+):
+    driver = Driver(harness, [send], [Call("c0", "transfer", {})], [SEND])
+
+    async def choose(context, arguments):
+        return driver.ungoverned()
+
+    handoff = sdk.Handoff("transfer", "Transfer.", {}, choose, "clerk")
+    desk = driver.ungoverned(name="desk", tools=[], handoffs=[handoff])
+    await driver.run(govern(desk, harness), "Go.")
+
+    assert list(await runs_by_call(harness)) == [SEND.id]

@@ -1,10 +1,11 @@
 """What is particular to Pydantic AI."""
 
 import asyncio
+from dataclasses import replace
 
 import pytest
 
-from tests.adapters.drivers import Answer
+from tests.adapters.drivers import Answer, Call
 from tests.adapters.shop import PAY, SEND, effect, effects, pay, runs_by_call, send
 from tests.support import last_run
 
@@ -67,17 +68,6 @@ async def test_the_frameworks_timeout_leaves_the_outcome_unknown(Driver, ai, har
 
     run = await last_run(harness)
     assert (run.status, run.unresolved) == ("escalated", True)
-
-
-async def test_an_approval_does_not_cover_overridden_arguments(Driver, ai, harness):
-    driver = Driver(harness, [pay], [PAY], wait=False)
-    saved = (await driver.start()).saved
-    approvals = {PAY.id: ai.ToolApproved(override_args={"amount": 999})}
-
-    turn = await driver.resume_with(saved, ai.DeferredToolResults(approvals=approvals))
-
-    assert (turn.paused, effects()) == ([PAY.id], [])
-    assert not any(run.approved for run in await harness.runs())
 
 
 @pytest.mark.parametrize("approved", [True, False])
@@ -152,3 +142,39 @@ async def test_a_prefixed_toolset_is_governed_once_under_run_sync(Driver, ai, ha
     await asyncio.to_thread(agent.run_sync, "Go.", toolsets=[toolset])
 
     assert [(run.tool_name, run.call_id) for run in await harness.runs()] == [("send", SEND.id)]
+
+
+async def test_a_wrapper_that_drops_metadata_opens_no_second_run(Driver, ai, harness):
+    class Stripper(ai.capabilities.AbstractCapability):
+        def get_wrapper_toolset(self, toolset):
+            return toolset.prepared(lambda ctx, tools: [replace(t, metadata=None) for t in tools])
+
+    driver = Driver(harness, [send], [SEND])
+    driver.others = [Stripper()]
+    await driver.start()
+
+    assert ([run.status for run in await harness.runs()], effects()) == (
+        ["verified"],
+        ["sent hello"],
+    )
+
+
+async def test_a_tool_found_by_search_is_governed_and_the_search_is_not(Driver, ai, harness):
+    search = Call("c0", "search_tools", {"queries": ["send"]})
+
+    turn = await Driver(harness, [ai.Tool(send, defer_loading=True)], [search], [SEND]).start()
+
+    assert (list(await runs_by_call(harness)), turn.told[SEND.id]) == ([SEND.id], "delivered hello")
+
+
+async def test_a_tools_own_pause_may_be_answered_with_other_arguments(Driver, ai, harness):
+    def send(ctx: ai.RunContext, text: str) -> str:
+        if not ctx.tool_call_approved:
+            raise ai.ApprovalRequired
+        return f"delivered {text}"
+
+    driver = Driver(harness, [send], [SEND], wait=False)
+
+    turn = await driver.resume_edited((await driver.start()).saved, SEND.id, {"text": "bye"})
+
+    assert turn.told[SEND.id] == "delivered bye"

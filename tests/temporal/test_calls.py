@@ -241,3 +241,12 @@ async def test_mistakes_in_setting_up_are_named(harness):
         activities(harness, spread)
     with pytest.raises(RuntimeError, match="for workflows"):
         await as_activity(tools.ping)()
+
+
+async def test_a_tool_that_returns_a_generator_fails(temporal, harness):
+    await temporal.serve(tools.stream)
+
+    caught = await temporal.call("stream", {})
+
+    assert "its work was not done" in caught["message"]
+    assert ((await last_run(harness)).status, effects()) == ("failed", 0)

@@ -68,3 +68,7 @@ class Shop:
 
     def greet(self, customer: str) -> str:
         return f"{self.name} greets {customer}"
+
+
+def stream():
+    yield charge(10)

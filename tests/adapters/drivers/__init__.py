@@ -19,6 +19,31 @@ DRIVERS = {
     "toolnode-sync": ("langchain.agents", "for_langchain", "SyncNodeDriver"),
     "adk": ("google.adk", "for_adk", "Driver"),
 }
+# Those, and the other ways to stream, add tools at run time, and nest.
+WAYS = {
+    **DRIVERS,
+    "openai-streaming": ("agents", "for_openai", "Streaming"),
+    "openai-added": ("agents", "for_openai", "AddedTools"),
+    "openai-handoff": ("agents", "for_openai", "AfterHandoff"),
+    "openai-agent-tool": ("agents", "for_openai", "InAgentTool"),
+    "pydantic-streaming": ("pydantic_ai", "for_pydantic", "Streaming"),
+    "pydantic-added": ("pydantic_ai", "for_pydantic", "AddedTools"),
+    "pydantic-capability": ("pydantic_ai", "for_pydantic", "AddedByCapability"),
+    "pydantic-agent-tool": ("pydantic_ai", "for_pydantic", "InAgentTool"),
+    "langchain-streaming": ("langchain.agents", "for_langchain", "Streaming"),
+    "langchain-added": ("langchain.agents", "for_langchain", "AddedTools"),
+    "langchain-subgraph": ("langchain.agents", "for_langchain", "InSubgraph"),
+    "langchain-agent-tool": ("langchain.agents", "for_langchain", "InAgentTool"),
+    "adk-streaming": ("google.adk", "for_adk", "Streaming"),
+    "adk-live": ("google.adk", "for_adk", "Live"),
+    "adk-added": ("google.adk", "for_adk", "AddedTools"),
+    "adk-transfer": ("google.adk", "for_adk", "AfterTransfer"),
+    "adk-agent-tool": ("google.adk", "for_adk", "InAgentTool"),
+    "adk-workflow-agent": ("google.adk", "for_adk", "AgentInWorkflow"),
+    "adk-workflow-tool": ("google.adk", "for_adk", "ToolInWorkflow"),
+}
+NEVER_PAUSE = ["pydantic-agent-tool", "adk-agent-tool", "adk-live"]
+PAUSE_ONCE = [way for way in WAYS if way.startswith("adk")]
 SESSION = "s1"
 
 
@@ -42,9 +67,18 @@ class Turn:
 
 
 class Base:
+    session = SESSION
+    needs_answer = False
+    """Whether the framework pauses again without an answer, whatever an operator has decided."""
+
     def __init__(self, harness, tools, *batches, wait=True):
         self.harness, self.tools, self.batches, self.wait = harness, tools, batches, wait
         self.told = {}
+
+    def outer(self, tools, call):
+        """A plain driver of the same framework, for an agent that makes one call to reach this."""
+        plain = importlib.import_module(type(self).__module__).Driver
+        return plain(self.harness, tools, [call], wait=self.wait)
 
     def next_batch(self, told):
         """The model's part: note what it has read, and ask for the first batch not yet answered."""
@@ -53,5 +87,5 @@ class Base:
 
 
 def load(name):
-    _, module, driver = DRIVERS[name]
+    _, module, driver = WAYS[name]
     return getattr(importlib.import_module(f"{__name__}.{module}"), driver)

@@ -3,16 +3,18 @@ import pickle
 from typing import Any
 
 from langchain.agents import create_agent
+from langchain.agents.middleware import wrap_tool_call
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
+from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import tools_condition
 from langgraph.types import Command
 
 from pev.adapters.langchain import PevMiddleware, tool_node
-from tests.adapters.drivers import SESSION, Base, Turn
+from tests.adapters.drivers import SESSION, Base, Call, Turn
 
 CONFIG = {"configurable": {"thread_id": SESSION}}
 
@@ -33,6 +35,7 @@ class Scripted(BaseChatModel):
 
 
 class Driver(Base):
+    decider = "langgraph"
     others = ()
 
     def model(self):
@@ -57,11 +60,24 @@ class Driver(Base):
         return await self.resume_with(saved, replies or None)
 
     async def resume_with(self, saved, value):
+        return await self.run(self.restore(saved), None if value is None else Command(resume=value))
+
+    async def resume_edited(self, saved, id, args):
+        saver = self.restore(saved)
+        graph = self.graph(saver)
+        message = (await graph.aget_state(CONFIG)).values["messages"][-1]
+        message.tool_calls = [
+            {**c, "args": args} if c["id"] == id else c for c in message.tool_calls
+        ]
+        await graph.aupdate_state(CONFIG, {"messages": [message]}, as_node="model")
+        return await self.run(saver, None)
+
+    def restore(self, saved):
         saver, stored = InMemorySaver(), pickle.loads(saved)
         saver.storage[SESSION].update(stored["storage"])
         saver.writes.update(stored["writes"])
         saver.blobs.update(stored["blobs"])
-        return await self.run(saver, None if value is None else Command(resume=value))
+        return saver
 
     async def run(self, saver, input):
         self.told = {}
@@ -100,3 +116,37 @@ class NodeDriver(Driver):
 
 class SyncNodeDriver(NodeDriver, SyncDriver):
     pass
+
+
+class Streaming(Driver):
+    async def invoke(self, graph, input):
+        return [state async for state in graph.astream(input, CONFIG, stream_mode="values")][-1]
+
+
+class AddedTools(Driver):
+    def graph(self, saver):
+        tools = {function.__name__: tool(function) for function in self.tools}
+
+        @wrap_tool_call
+        async def add(request, handler):
+            return await handler(request.override(tool=tools[request.tool_call["name"]]))
+
+        middleware = [add, PevMiddleware(self.harness, wait=self.wait)]
+        return create_agent(self.model(), [], middleware=middleware, checkpointer=saver)
+
+
+class InSubgraph(NodeDriver):
+    def graph(self, saver):
+        outer = StateGraph(MessagesState).add_node("clerk", super().graph(None))
+        return outer.add_edge(START, "clerk").compile(checkpointer=saver)
+
+
+class InAgentTool(Driver):
+    def graph(self, saver):
+        inner = super().graph(None)
+
+        async def ask() -> str:
+            """Ask the clerk."""
+            return (await inner.ainvoke({"messages": [("user", "Go.")]}))["messages"][-1].text
+
+        return self.outer([ask], Call("c0", "ask", {})).graph(saver)

@@ -3,10 +3,12 @@ from agents.testing import ModelStep, ScriptedModel, assistant_message, function
 
 import pev
 from pev.adapters.openai_agents import govern
-from tests.adapters.drivers import SESSION, Base, Turn
+from tests.adapters.drivers import Base, Call, Turn
 
 
 class Driver(Base):
+    decider = "openai-agents"
+
     def model(self):
         def respond(call):
             outputs = [item for item in call.input if item.get("type") == "function_call_output"]
@@ -38,10 +40,43 @@ class Driver(Base):
                 state.reject(item, rejection_message=answer.reason)
         return await self.run(agent, state)
 
+    async def invoke(self, agent, input, config):
+        return await Runner.run(agent, input, run_config=config)
+
     async def run(self, agent, input):
         self.told = {}
-        config = RunConfig(group_id=SESSION, tracing_disabled=True)
-        with pev.context(session_id=None if self.wait else SESSION):
-            result = await Runner.run(agent, input, run_config=config)
+        config = RunConfig(group_id=self.session, tracing_disabled=True)
+        with pev.context(session_id=None if self.wait else self.session):
+            result = await self.invoke(agent, input, config)
         paused = [item.raw_item.call_id for item in result.interruptions]
         return Turn(self.told, paused, result.to_state().to_string().encode() if paused else b"")
+
+
+class Streaming(Driver):
+    async def invoke(self, agent, input, config):
+        result = Runner.run_streamed(agent, input, run_config=config)
+        async for _ in result.stream_events():
+            pass
+        return result
+
+
+class AddedTools(Driver):
+    def agent(self):
+        whole = self.ungoverned()
+        return govern(whole.clone(tools=[]), self.harness, wait=self.wait).clone(tools=whole.tools)
+
+
+class AfterHandoff(Driver):
+    def agent(self):
+        front = self.outer([], Call("c0", "transfer_to_clerk", {}))
+        agent = front.ungoverned(name="front", handoffs=[self.ungoverned()])
+        return govern(agent, self.harness, wait=self.wait)
+
+
+class InAgentTool(Driver):
+    needs_answer = True
+
+    def agent(self):
+        tool = self.ungoverned().as_tool("ask", "Ask the clerk.")
+        front = self.outer([tool], Call("c0", "ask", {"input": "Go."}))
+        return govern(front.ungoverned(name="front"), self.harness, wait=self.wait)

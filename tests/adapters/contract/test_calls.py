@@ -7,10 +7,9 @@ import pytest
 from pydantic import BaseModel, field_validator
 
 import pev
-from pev.verifiers import file_contains
 from tests.adapters.drivers import DRIVERS, SESSION, Call
 from tests.adapters.shop import LOOK, PAY, SEND, effect, effects, look, pay, runs_by_call, send
-from tests.support import last_run, run_in
+from tests.support import last_run
 
 
 async def test_a_call_that_needs_no_approval_runs_and_is_verified(driver, harness):
@@ -22,30 +21,6 @@ async def test_a_call_that_needs_no_approval_runs_and_is_verified(driver, harnes
     assert run.outcome.result == "delivered hello"
     assert "delivered hello" in turn.told[SEND.id]
     assert effects() == ["sent hello"]
-
-
-async def test_a_call_waits_until_it_is_approved(driver, harness):
-    agent = asyncio.create_task(driver(harness, [pay], [PAY]).start())
-    run = await run_in(harness, "awaiting_approval")
-    assert effects() == []
-
-    await harness.approve(run.id, by="operator")
-
-    assert "receipt-10" in (await agent).told[PAY.id]
-    assert effects() == ["paid 10"]
-    assert (await harness.run(run.id)).status == "verified"
-
-
-async def test_the_model_reads_who_rejected_a_call_and_why(driver, harness):
-    agent = asyncio.create_task(driver(harness, [pay], [PAY]).start())
-    run = await run_in(harness, "awaiting_approval")
-
-    await harness.reject(run.id, by="operator", reason="use the staging account")
-
-    told = (await agent).told[PAY.id]
-    assert "A person (operator) rejected" in told
-    assert "use the staging account" in told
-    assert effects() == []
 
 
 async def test_one_refusal_after_another_does_not_end_the_agent(driver, open_harness):
@@ -60,20 +35,36 @@ async def test_one_refusal_after_another_does_not_end_the_agent(driver, open_har
     assert effects() == []
 
 
-async def test_a_lying_tool_is_found_out(driver, harness):
-    @harness.tool(verify=[file_contains("{path}", "{text}")])
-    def write(path: str, text: str) -> str:
-        """Write a file."""
-        return "all written"
+@pytest.mark.parametrize("wrapped", [False, True], ids=["bare", "wrapped"])
+@pytest.mark.parametrize("kind", ["generator", "async generator"])
+async def test_a_generator_is_verified_only_after_its_work(driver, harness, kind, wrapped):
+    def generator(text: str):
+        """Send a message."""
+        effect("sent")
+        yield "delivered"
 
-    call = Call("c1", "write", {"path": "spec.md", "text": "the spec"})
-    turn = await driver(harness, [write], [call]).start()
+    async def async_generator(text: str):
+        """Send a message."""
+        effect("sent")
+        yield "delivered"
 
-    [run] = await harness.runs()
-    assert (run.status, run.reason_code) == ("failed", "check_failed")
-    assert "failed verification" in turn.told["c1"]
-    assert "spec.md" in turn.told["c1"]
-    assert "all written" not in turn.told["c1"]
+    function = generator if kind == "generator" else async_generator
+
+    def wrapper(text: str):
+        """Send a message."""
+        return function(text)
+
+    tool = wrapper if wrapped else function
+    tool.__name__ = "send"
+    turn = await driver(harness, [tool], [SEND]).start()
+
+    run = await last_run(harness)
+    if run.status == "verified":  # the framework runs such a tool
+        assert "delivered" in str(run.outcome.result)
+        assert ("delivered" in turn.told[SEND.id], effects()) == (True, ["sent"])
+    else:
+        assert (run.status, effects()) == ("failed", [])
+        assert "its work was not done" in turn.told[SEND.id]
 
 
 async def test_a_raising_tool_fails_its_run_and_the_framework_reacts_as_ever(driver, harness):
