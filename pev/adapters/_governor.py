@@ -212,17 +212,13 @@ class Governor:
         earlier: list[pev.Run],
         to_json: Callable[[Any], Any],
     ) -> Any:
+        options: dict[str, Any] = {"to_json": to_json, "hints": call.hints}
         entry, wait = 1, self.wait
         while True:
             try:
                 with self._context(call, entry), pev.context(wait=wait):
-                    return await self.harness.execute(
-                        self._name(call),
-                        call.args,
-                        body.function,
-                        to_json=to_json,
-                        hints=call.hints or {},
-                    )
+                    name = self._name(call)
+                    return await self.harness.execute(name, call.args, body.function, **options)
             except pev.AlreadyRan as repeat:
                 if body.ran or not ToolPaused.ended(repeat.run):
                     raise
