@@ -74,6 +74,9 @@ LISTED_PROBLEMS = 100
 SECRET_PROBES = 16
 """Comparisons a character, in a call with many secrets. Past them, the remaining text is masked."""
 
+IGNORED_FILE_BYTES = MIB
+"""A larger file that a workspace ignores is not captured."""
+
 DIFFED_BYTES = MIB
 """A larger file gets no diff."""
 

@@ -4,11 +4,16 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
+from itertools import islice
+
+from msgspec import structs
 
 from pev.evidence import limits
 from pev.evidence.files.blobs import Blobs, MissingBlob
+from pev.evidence.files.entries import Entry
 from pev.evidence.files.hunks import hunks
-from pev.evidence.files.manifests import Entry, Manifest
+from pev.evidence.files.manifests import Manifest
 from pev.evidence.files.reading import chunks_of
 from pev.evidence.records.files import FileChange
 from pev.evidence.redaction import MASK, Redactor, Withholder
@@ -38,27 +43,34 @@ def shown_path(path: str, redactor: Redactor) -> str:
 def describe_changes(
     before: Manifest, after: Manifest, blobs: Blobs, redactor: Redactor
 ) -> list[FileChange]:
-    """What a tool has just changed. The new content is read from the files themselves."""
-    paths = before.differences(after)
+    """What a tool has just changed. New content that was not stored is read from its file."""
+    paths = before.changes(after)
+    shared = after.workspace.shared if after.workspace else {}
     changes, room = [], limits.DIFF_CHARS
     # What a file is called decides how it is redacted, and a link may give it that name.
     aliases = {os.path.realpath(root): root for root in before.roots if before[root].kind == "link"}
-    for path in paths[: limits.LISTED_FILES]:
-        old, new = before[path], after[path]
+    for path, (old, new) in islice(paths.items(), limits.LISTED_FILES):
         change = describe(
             path,
-            (old, lambda: blobs.read(old.content)),  # noqa: B023
-            (new, lambda: chunks_of(path)),  # noqa: B023
+            (old, partial(blobs.read, old.content)),
+            (new, partial(_new_content, path, new, blobs)),
             redactor,
             room,
             aliases.get(path),
         )
+        if path in shared:
+            whose = f"; it may be the work of run {', '.join(shared[path])}"
+            change = structs.replace(change, summary=change.summary + whose)
         room -= len(change.diff or "")
         changes.append(change)
     if more := len(paths) - len(changes):
         summary = f"The list is shortened: {more:,} more paths changed."
         changes.append(FileChange(path="...", change="modified", summary=summary))
     return changes
+
+
+def _new_content(path: str, entry: Entry, blobs: Blobs) -> Iterable[bytes]:
+    return blobs.read(entry.content) if blobs.has(entry.content) else chunks_of(path)
 
 
 def describe_intent(

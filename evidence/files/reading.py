@@ -20,6 +20,8 @@ from typing import Self
 from pev.evidence.files import reading_child
 from pev.evidence.files.reading_child import LOCKED, NUMBER, READ, direct_chunks
 
+SQLITE_COMPANIONS = ("-wal", "-shm", "-journal")
+
 _SMALLEST_PAGE = 512
 _SQLITE_HEADER = b"SQLite format 3\0"
 

@@ -6,16 +6,19 @@ anywhere can simply be planned and done again.
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Literal
 
 from msgspec import Struct
 
-from pev.evidence.files import manifests
+from pev.evidence.files import keeping, manifests
+from pev.evidence.files.attribution import Span
 from pev.evidence.files.blobs import Blobs, MissingBlob, sync_folder
-from pev.evidence.files.manifests import ABSENT, SQLITE_COMPANIONS, Entry, Manifest
-from pev.evidence.files.reading import Reader
+from pev.evidence.files.entries import ABSENT, Entry, look
+from pev.evidence.files.manifests import Manifest
+from pev.evidence.files.reading import SQLITE_COMPANIONS, Reader
 
 _SQLITE_LOG_HEADERS = (b"\x37\x7f\x06\x82", b"\x37\x7f\x06\x83", b"\xd9\xd5\x05\xf9")
 """How a write-ahead log starts, in either byte order, and a rollback journal that is in force."""
@@ -26,9 +29,15 @@ class Move(Struct):
     wanted: Entry
     left: Entry
     """As the run left it."""
+    also_left: Sequence[Entry] = ()
+    """As the runs that share its change found or left it."""
     found: Entry = ABSENT
     status: Literal["planned", "done", "kept", "conflict", "failed"] = "planned"
     detail: str | None = None
+
+    @property
+    def is_as_left(self) -> bool:
+        return any(self.found.is_like(left) for left in (self.left, *self.also_left))
 
     @property
     def in_place(self) -> bool:
@@ -55,7 +64,7 @@ class Restoration:
 
     `assumed` is what paths will hold by the time this one's turn comes, and is updated with what
     they will hold after it. `resumed` says that an earlier try broke off. Whatever is within
-    `but_for` is left out.
+    `but_for` is left out. A path in `spans` goes back to before all the runs that share it.
     """
 
     def __init__(
@@ -68,13 +77,17 @@ class Restoration:
         resumed: bool,
         assumed: dict[str, Entry],
         but_for: Sequence[str] = (),
+        spans: Mapping[str, Span] = {},
     ) -> None:
         self._blobs = blobs
         self._temporary = f".pev-undo-{name}"
         self._resumed = resumed
+        self._workspace = before.workspace.folder if before.workspace else None
+        self._kept_folder = keeping.kept_folder(blobs, name)
         self.moves = [
-            Move(path, before[path], after[path])
-            for path in before.differences(after)
+            Move(path, span.first, new, span.seen) if span else Move(path, old, new)
+            for path, (old, new) in before.changes(after).items()
+            for span in [spans.get(path)]
             if not any(manifests.is_within(path, root) for root in but_for)
         ]
         self._by_path = {move.path: move for move in self.moves}
@@ -86,7 +99,20 @@ class Restoration:
                     move.status, move.detail = "failed", f"it cannot be read ({error.strerror})"
                 except MissingBlob as error:
                     move.status, move.detail = "failed", str(error)
-        assumed.update((move.path, move.wanted) for move in self.moves)
+        assumed.update((m.path, m.wanted) for m in self.moves if m.status != "kept")
+
+    @property
+    def kept_in(self) -> str | None:
+        """The folder with a copy of each file that the undo of a command overwrites or removes."""
+        return str(self._kept_folder) if self._to_keep or self._kept_folder.exists() else None
+
+    @property
+    def _to_keep(self) -> dict[str, Entry]:
+        return {
+            move.path: move.found
+            for move in (self.moves if self._workspace else ())
+            if move.status == "planned" and move.found.kind in ("file", "link")
+        }
 
     def _examine(self, move: Move, assumed: dict[str, Entry]) -> None:
         path, folder = move.path, os.path.dirname(move.path)
@@ -102,7 +128,9 @@ class Restoration:
             move.found = self._read(path)
         if move.found == move.wanted:
             move.status = "done"
-        elif move.found != move.left and not (self._resumed and self._is_half_done(move)):
+        elif move.wanted.is_unread:
+            move.status, move.detail = "kept", "its earlier content was not captured"
+        elif not (move.is_as_left or (self._resumed and self._is_half_done(move))):
             since = "removed" if move.found.kind == "absent" else "changed"
             move.status, move.detail = "conflict", f"it has been {since} since the run"
         elif objection := self._obstacle(move, parent, assumed):
@@ -121,7 +149,10 @@ class Restoration:
             deque(self._blobs.read(move.wanted.content), maxlen=0)
 
     def _read(self, path: str) -> Entry:
-        return manifests.read(path, self._blobs, self._reader)
+        entry = look(path)
+        if entry.kind != "file":
+            return entry
+        return replace(entry, content=self._blobs.digest(self._reader.chunks(path)))
 
     def _harm_to_database(self, move: Move, assumed: dict[str, Entry]) -> str | None:
         """A database and its log can only be put back together, and while nobody is using them."""
@@ -132,7 +163,7 @@ class Restoration:
         if self._reader.is_in_use(database):
             return "it belongs to an open database, or is locked. Close that, and undo again"
         for log in (f"{database}-wal", f"{database}-journal"):
-            found = assumed.get(log) or manifests.look(log)
+            found = assumed.get(log) or look(log)
             if not suffix and log not in self._by_path and found.size and self._is_log(log):
                 return f"its log {os.path.basename(log)} holds changes, and would damage it"
         return None
@@ -145,7 +176,7 @@ class Restoration:
         if move.wanted.kind == "absent":
             return None
         folder = os.path.dirname(move.path)
-        if parent is None and assumed.get(folder, manifests.look(folder)).kind != "folder":
+        if parent is None and assumed.get(folder, look(folder)).kind != "folder":
             return "its folder has been removed since the run"
         if move.swaps_folder and move.found.kind == "folder" and os.path.isdir(move.path):
             for name in os.listdir(move.path):
@@ -169,6 +200,8 @@ class Restoration:
 
     def _carry_out(self) -> bool:
         todo = [move for move in self.moves if move.status == "planned"]
+        if not self._keep():
+            return False
         swaps = [move.path for move in todo if move.swaps_folder]
         later = {m.path for m in todo if any(manifests.is_within(m.path, s) for s in swaps)}
         for move in todo:
@@ -192,6 +225,24 @@ class Restoration:
             sync_folder(folder)
         return all(move.status in ("done", "kept") for move in self.moves)
 
+    def _keep(self) -> bool:
+        found = self._to_keep
+        try:
+            if found and self._workspace:
+                keeping.keep(found, self._workspace, self._kept_folder, self._blobs, self._reader)
+        except OSError as error:
+            for move in map(self._by_path.__getitem__, found):
+                move.status, move.detail = "failed", f"no copy can be kept ({error.strerror})"
+            return False
+        return True
+
+    def remove_emptied_folders(self) -> None:
+        """A folder that was kept may have held only what has been undone since."""
+        for move in reversed(self.moves):
+            if move.status == "kept" and move.wanted.kind == "absent":
+                with suppress(OSError):
+                    os.rmdir(move.path)
+
     def _try(self, move: Move, action: Callable[[Move], None]) -> None:
         try:
             action(move)
@@ -201,7 +252,7 @@ class Restoration:
             move.status, move.detail = "failed", str(error)
 
     def _require_untouched(self, move: Move) -> None:
-        now, then = manifests.look(move.path), move.found
+        now, then = look(move.path), move.found
         same = now.stamp == then.stamp if now.kind == "file" else now.content == then.content
         if now.kind != then.kind or not same or manifests.located(move.path) != move.path:
             raise OSError("it changed while the undo was under way")
@@ -279,7 +330,7 @@ def _is_writable(folder: str) -> bool:
 
 
 def _set_mode(path: str, mode: int) -> None:
-    if manifests.look(path).mode != mode:  # only its owner may, even to the mode that it has
+    if look(path).mode != mode:  # only its owner may, even to the mode that it has
         os.chmod(path, mode)
 
 

@@ -133,7 +133,11 @@ class Pruner:
         with closing(Collector(self._blobs)) as collector:
             # Snapshots are taken during turns. With none held, any taken so far is on a run.
             grace = GRACE if await self._audit.has_turns() else min(GRACE, self._age)
+            unused = max(grace, self._age).total_seconds()
+            await run_sync(lambda: collector.mark_caches(unused, dry_run=self._dry_run))
             async for page in pages_of_runs(self._store):
+                if not self._dry_run:
+                    await run_sync(collector.remove_kept, [r for r in page if r.pruned_at_utc])
                 kept = [run for run in page if run.snapshot]
                 if self._dry_run:
                     kept = [run for run in kept if not await self._would_go(run)]

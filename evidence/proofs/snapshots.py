@@ -1,25 +1,47 @@
 """The snapshot files that runs name: verifying, copying and collecting them. All of it blocks."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from pev.evidence.files import listings, stat_cache
 from pev.evidence.files.blobs import Blobs, MissingBlob
+from pev.evidence.files.entries import SKIPPED, Entry
+from pev.evidence.files.keeping import kept_folder
 from pev.evidence.files.manifests import Manifest
 from pev.evidence.records.runs import Run
 
 
-def named_by(run: Run, blobs: Blobs) -> Iterator[str]:
-    """The digests of all that an undo needs. Only the content from before the tool is kept."""
-    if run.snapshot is None:
+def named_by(run: Run, blobs: Blobs, seen: set[str] | None = None) -> Iterator[str]:
+    """The digests of all that an undo needs. Of a large folder, that is only what changed in it.
+
+    `seen` gathers the listings that have been named with all that is under them.
+    """
+    if (snapshot := run.snapshot) is None:
         return
-    yield from filter(None, (run.snapshot.before, run.snapshot.after))
+    seen = set() if seen is None else seen
+    yield from filter(None, (snapshot.before, snapshot.after))
     with suppress(MissingBlob):  # whoever looks for the manifest itself finds that out
-        for entry in Manifest.load(blobs, run.snapshot.before).entries.values():
-            if entry.kind == "file" and entry.content != entry.stamp:
-                yield entry.content
+        before = Manifest.load(blobs, snapshot.before)
+        yield from _contents(before.entries.values())
+        after = Manifest.load(blobs, snapshot.after) if snapshot.after else None
+        if after is None or run.lease is not None or snapshot.overlaps:
+            for entry in (*before.entries.values(), *(after.entries.values() if after else ())):
+                if entry.listing not in ("", SKIPPED):
+                    yield from listings.named_by(blobs, entry.listing, seen)
+            return
+        for path, old, new in before.pairs(after):
+            yield from {old.listing, new.listing} - {"", SKIPPED}
+            # A file that a manifest names itself is stored only as it was before the tool.
+            yield from _contents([old] if path in after.entries else [old, new])
+        yield from {*before.loaded, *after.loaded}
+
+
+def _contents(entries: Iterable[Entry]) -> Iterator[str]:
+    return (entry.content for entry in entries if entry.kind == "file" and not entry.is_unread)
 
 
 def _is_digest(name: str) -> bool:
@@ -73,6 +95,7 @@ class Collector:
     def __init__(self, blobs: Blobs) -> None:
         self.removed = self.removed_bytes = self.too_recent = 0
         self._blobs = blobs
+        self._seen: set[str] = set()
         self._marks = tempfile.TemporaryDirectory(prefix="marks-", dir=blobs.folder)
         # By the clock that stamps the snapshots, which on a shared disk is not this machine's.
         self._started = os.stat(self._marks.name).st_mtime
@@ -82,8 +105,27 @@ class Collector:
 
     def mark(self, runs: Iterable[Run]) -> None:
         for run in runs:
-            for digest in filter(_is_digest, named_by(run, self._blobs)):
-                Path(self._marks.name, digest).touch()
+            self._mark(named_by(run, self._blobs, self._seen))
+
+    def _mark(self, digests: Iterable[str]) -> None:
+        for digest in filter(_is_digest, digests):
+            Path(self._marks.name, digest).touch()
+
+    def mark_caches(self, unused_seconds: float, *, dry_run: bool) -> None:
+        """A cache of stats vouches for the content that it names. One that is long unused goes."""
+        cutoff = self._started - unused_seconds
+        for file in _files(stat_cache.cache_folder(self._blobs)):
+            with suppress(FileNotFoundError):
+                if os.lstat(file).st_mtime < cutoff and (dry_run or self._remove(file, cutoff)):
+                    continue
+                for known in stat_cache.load(Path(file), self._blobs).values():
+                    self._mark(listings.named_by(self._blobs, known.listing, self._seen))
+
+    def remove_kept(self, pruned: Iterable[Run]) -> None:
+        """What the undo of a command kept goes with the rest of its run."""
+        for run in pruned:
+            if run.undo is not None:
+                shutil.rmtree(kept_folder(self._blobs, run.id), ignore_errors=True)
 
     def sweep(self, grace_seconds: float, *, dry_run: bool) -> None:
         """A file written or reused within the grace may be of a run that is not yet stored."""

@@ -15,7 +15,7 @@ class FileChange(Record, frozen=True, kw_only=True):
 
 
 class Snapshot(Record, frozen=True, kw_only=True):
-    """The run's `writes` before and after its tool, as the digests of two stored manifests."""
+    """The run's `writes` and workspace before and after its tool, as two manifests' digests."""
 
     host: str
     """The machine that has the files, and the manifests."""
@@ -24,13 +24,24 @@ class Snapshot(Record, frozen=True, kw_only=True):
     after: str | None = None
     problem: str | None = None
     """Why the files cannot be restored."""
+    workspace: str | None = None
+    """The folder that was captured whole, since the call does not say what it writes."""
+    notes: list[str] = []
+    """What the call did, or may have done, that no undo takes back."""
+    journal_size: int = 0
+    """With a workspace: how long the journal was just before the first capture."""
+    overlaps: list[str] = []
+    """With a workspace: the runs that were at work on files at that time, or until the second."""
+    shared_with: list[str] = []
+    """The runs that may have made some of its changes. It is only undone together with them."""
 
 
 class UndoStep(Record, frozen=True, kw_only=True):
     path: str
     action: Literal["restore", "remove"]
     status: Literal["planned", "done", "kept", "conflict", "failed"] = "planned"
-    """A folder is `kept` when someone else has put something in it."""
+    """A folder is `kept` when someone else has put something in it, and a file when its earlier
+    content was not captured."""
     detail: str | None = None
 
 
@@ -42,5 +53,9 @@ class Undo(Record, frozen=True, kw_only=True):
     function: Literal["planned", "started", "done", "failed"] | None = None
     """The tool's `rollback`. Once it has `started`, it is never called again."""
     error: str | None = None
+    kept_in: str | None = None
+    """The folder with a copy of each file that the undo of a command overwrote or removed."""
+    notes: list[str] = []
+    """What it does not take back."""
     started_at_utc: datetime
     completed_at_utc: datetime | None = None

@@ -13,7 +13,8 @@ from pev._run.process import host_name, require_no_fork
 from pev.evidence.errors import StoreError
 from pev.evidence.files import diffs, manifests
 from pev.evidence.files.blobs import Blobs, MissingBlob
-from pev.evidence.files.manifests import Manifest, Surveyor
+from pev.evidence.files.manifests import Manifest
+from pev.evidence.files.surveyor import Surveyor
 from pev.evidence.records.files import FileChange, Snapshot
 from pev.evidence.redaction import Redactor
 from pev.settings import Settings

@@ -24,7 +24,8 @@ from pev.evidence import limits
 from pev.evidence.errors import Conflict, StoreError
 from pev.evidence.files.blobs import MissingBlob
 from pev.evidence.files.diffs import shown_path
-from pev.evidence.files.manifests import Entry, Manifest
+from pev.evidence.files.entries import Entry
+from pev.evidence.files.manifests import Manifest
 from pev.evidence.files.restoring import Move, Restoration
 from pev.evidence.records.files import Undo, UndoStep
 from pev.evidence.records.runs import Run

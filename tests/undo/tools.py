@@ -2,6 +2,7 @@
 
 import os
 import stat
+import subprocess
 from pathlib import Path
 
 from tests.support import last_run
@@ -34,3 +35,11 @@ async def change(harness, paths, action, **options):
 
 async def write(harness, path, text, **options):
     return await change(harness, [path], lambda: put(path, text), **options)
+
+
+def git(*args):
+    """Run git in the folder `w`, without the user's own settings."""
+    settings = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+    argv = ["git", "-C", "w", "-c", "user.name=T", "-c", "user.email=t@example.org", *args]
+    done = subprocess.run(argv, env=os.environ | settings, capture_output=True, check=True)
+    return done.stdout.decode()
