@@ -118,7 +118,7 @@ class SnapshotSettings(Section, frozen=True, kw_only=True):
     ] = 256 * 1024 * 1024
     max_files: Annotated[
         int, Meta(ge=1), _about("Nor can one whose `writes` have more entries.")
-    ] = 20_000
+    ] = 100_000
 
 
 class AuditSettings(Section, frozen=True, kw_only=True):
