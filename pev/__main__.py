@@ -1,4 +1,16 @@
-from pev.cli import main
+import sys
+
+from pev.cli.hook_event import answer_event, event_options
+
+
+def main() -> None:
+    """Run `pev`. A hook event skips click, since one comes twice for each tool call."""
+    if options := event_options(sys.argv[1:]):
+        sys.exit(answer_event(*options))
+    from pev.cli import main
+
+    main(prog_name="pev")
+
 
 if __name__ == "__main__":
-    main(prog_name="pev")
+    main()

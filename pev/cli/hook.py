@@ -1,25 +1,14 @@
 """`pev hook`."""
 
-import asyncio
-import gc
-import json
-import os
 import sys
-import threading
-import time
 from pathlib import Path
 
 import click
 
-from pev import Harness, PevError
+from pev.cli.hook_event import DEFAULT_DEADLINE, MAX_DEADLINE, absolute, answer_event
 from pev.cli.options import config_option, given
 from pev.cli.output import say, warn
 from pev.settings import load
-
-# The one status that makes Claude Code stop a call. With any other, the tool runs.
-BLOCK = 2
-
-_ANSWER_SECONDS = 10
 
 
 @click.group()
@@ -46,10 +35,15 @@ def hook() -> None:
 )
 @click.option(
     "--deadline",
-    type=click.IntRange(1, 7 * 86400),
-    default=120,
+    type=click.IntRange(1, MAX_DEADLINE),
+    default=DEFAULT_DEADLINE,
     metavar="SECONDS",
-    help="Block the call if there is no answer by then. Default: 120.",
+    help=f"Block the call if there is no answer by then. Default: {DEFAULT_DEADLINE}.",
+)
+@click.option(
+    "--claude-version",
+    metavar="VERSION",
+    help="The Claude Code to install for. Default: what `claude --version` says.",
 )
 @config_option
 def claude_code(
@@ -59,19 +53,21 @@ def claude_code(
     file: str | None,
     protect: tuple[str, ...],
     deadline: int,
+    claude_version: str | None,
 ) -> None:
     """Govern the tool calls of Claude Code.
 
     Start with --install. Claude Code then runs this command around each tool call, with the event
     on standard input. Whatever goes wrong there, the status is 2, which blocks the call.
     """
-    protected = [os.path.abspath(os.path.expanduser(path)) for path in protect]
     if install and uninstall:
         raise click.UsageError("Give --install or --uninstall, not both.")
     if scope and file is not None:
         raise click.UsageError("Give --scope or --file, not both.")
     if install:
-        _install(_settings_file(scope, file), protected, deadline)
+        _install(_settings_file(scope, file), absolute(protect), deadline, claude_version)
+    elif claude_version is not None:
+        raise click.UsageError("--claude-version goes with --install.")
     elif uninstall:
         _uninstall(_settings_file(scope, file))
     elif scope or file is not None:
@@ -81,11 +77,11 @@ def claude_code(
             "This reads an event from Claude Code. To set that up, add --install."
         )
     else:
-        _answer_or_block(protected, deadline)
+        raise click.exceptions.Exit(answer_event(given("config"), protect, deadline))
 
 
 def _settings_file(scope: str | None, file: str | None) -> Path:
-    from pev.adapters.claude_code._places import user_settings
+    from pev.adapters.claude_code._protected import user_settings
 
     if file is not None:
         return Path(file).expanduser()
@@ -94,11 +90,14 @@ def _settings_file(scope: str | None, file: str | None) -> Path:
     return Path(".claude", "settings.json" if scope == "project" else "settings.local.json")
 
 
-def _install(path: Path, protect: list[str], deadline: int) -> None:
+def _install(path: Path, protect: list[str], deadline: int, stated: str | None) -> None:
     from pev.adapters.claude_code import _installing as installing
 
+    version = installing.installed_version() if stated is None else installing.parse_version(stated)
+    if stated is not None and version is None:
+        raise click.UsageError(f"--claude-version {stated}: Write it like 2.1.340.")
     settings = load(given("config"))
-    changed, notes = installing.install(path, settings, protect, deadline)
+    changed, notes = installing.install(path, settings, protect, deadline, version)
     say(
         f"The hook is {'now' if changed else 'already'} in {path}, governed by {settings.file}.",
         "Start Claude Code anew, and look for it under /hooks.",
@@ -115,50 +114,3 @@ def _uninstall(path: Path) -> None:
         say(f"The hook is no longer in {path}.")
     else:
         say(f"The hook is not in {path}. If it is elsewhere, give --scope or --file.")
-
-
-def _answer_or_block(protect: list[str], deadline: int) -> None:
-    # A thread, since the delay may be a read or a lock that no cancellation reaches.
-    watchdog = threading.Timer(deadline, _give_up, [deadline])
-    watchdog.daemon = True
-    watchdog.start()
-    try:
-        _answer(protect, time.monotonic() + max(deadline / 2, deadline - _ANSWER_SECONDS))
-    except BaseException as error:
-        if os.environ.get("PEV_DEBUG"):
-            sys.excepthook(type(error), error, error.__traceback__)
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        cause = str(error) if isinstance(error, PevError) else f"{type(error).__name__}: {error}"
-        _complain(cause)
-        raise click.exceptions.Exit(BLOCK) from None
-    finally:
-        watchdog.cancel()
-    # The process is about to end, and Claude Code is waiting: spare it the last collections.
-    gc.freeze()
-
-
-def _answer(protect: list[str], wait_until: float) -> None:
-    from pev.adapters.claude_code._handling import handle
-    from pev.adapters.claude_code._protocol import read_event
-
-    if (event := read_event(sys.stdin.buffer)) is None:
-        return
-    harness = Harness(given("config"))
-    if answer := asyncio.run(handle(harness, event, protect, wait_until - time.monotonic())):
-        sys.stdout.write(json.dumps(answer) + "\n")
-        sys.stdout.flush()
-
-
-def _give_up(deadline: int) -> None:
-    try:
-        _complain(
-            f"It had no answer within its deadline of {deadline} s. Another run may be holding "
-            "the store or the same file: see `pev runs --status executing`."
-        )
-    finally:
-        os._exit(BLOCK)
-
-
-def _complain(cause: str) -> None:
-    warn(f"pev cannot govern this call. {cause}")

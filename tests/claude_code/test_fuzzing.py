@@ -13,7 +13,7 @@ from pev.adapters.claude_code import _guard as guard
 from pev.adapters.claude_code import _installing as installing
 from pev.adapters.claude_code import _tools as tools
 from pev.adapters.claude_code._protocol import EVENTS, read_event
-from pev.evidence.limits import HOOK_EVENT_BYTES, HOOK_FILE_BYTES
+from pev.adapters.claude_code._limits import HOOK_EVENT_BYTES, HOOK_FILE_BYTES
 from pev.settings import load
 
 fuzz = settings(max_examples=100, suppress_health_check=[HealthCheck.function_scoped_fixture])

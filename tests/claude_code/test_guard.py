@@ -161,7 +161,7 @@ def test_these_lines_are_left_to_policy(objection):
 
 
 def test_a_call_that_names_too_many_files_is_denied(objection, monkeypatch):
-    monkeypatch.setattr("pev.adapters.claude_code._places.HOOK_GUARD_PATHS", 50)
+    monkeypatch.setattr("pev.adapters.claude_code._protected.HOOK_GUARD_PATHS", 50)
     names = [f"f{n}" for n in range(51)]
     for name in names:
         open(name, "x").close()

@@ -5,19 +5,19 @@ from typing import Any
 
 import pev
 from pev.adapters.claude_code import _tools as tools
-from pev.adapters.claude_code._protocol import Answer, Event, feedback
+from pev.adapters.claude_code import _unreported as unreported
+from pev.adapters.claude_code._protocol import Answer, ToolEvent, feedback
 from pev.evidence import Item
 from pev.evidence.values import summarize
 
 
-async def answer(harness: pev.Harness, event: Event) -> Answer | None:
-    async with harness:
-        try:
-            run = await _finish(harness, event, tools.arguments(event))
-        except pev.RunError as error:
-            # A person who took long over the prompt has given the model nothing to mend.
-            late = error.run.reason_code == "dropped_by_host"
-            return None if late else feedback(event, str(error))
+async def answer(harness: pev.Harness, event: ToolEvent, args: dict[str, Any]) -> Answer | None:
+    try:
+        run = await _finish(harness, event, args)
+    except pev.RunError as error:
+        # The run timed out while a person was at the prompt. The model has nothing to correct.
+        late = error.run.reason_code == "dropped_by_host"
+        return None if late else feedback(event, str(error))
     if run is None or run.outcome is None or run.outcome.error is None or not run.changes:
         return None
     changed = ", ".join(change.path for change in run.changes)
@@ -25,35 +25,39 @@ async def answer(harness: pev.Harness, event: Event) -> Answer | None:
     return feedback(event, f"The call failed, and yet it changed {changed}. {then}")
 
 
-async def _finish(harness: pev.Harness, event: Event, args: dict[str, Any]) -> pev.Run | None:
+async def _finish(harness: pev.Harness, event: ToolEvent, args: dict[str, Any]) -> pev.Run | None:
     name = event.tool_name
-    with pev.context(call_id=event.tool_use_id):
-        if run := await harness.find(name, args):
-            return await _report(harness, event, run, args)
-    if (await harness.explain(name, args, **tools.declaration(name, args))).outcome == "ungoverned":
-        return None
+    if event.tool_use_id is not None:
+        with pev.context(call_id=event.tool_use_id):
+            if run := await harness.find(name, args):
+                return await _report(harness, event, run, args)
     recent = await harness.runs(source_session_id=event.session_id, tool_name=name)
     begun = [run for run in recent if run.tool_ran == "unknown" and run.outcome is None]
-    if own := [run for run in begun if run.call_id == event.tool_use_id]:
+    if own := [run for run in begun if run.call_id and run.call_id == event.tool_use_id]:
         return await _altered(harness, event, own[0], args)
-    # What the operators approved has no call id, and is known by its arguments alone.
-    approved = [run for run in begun if run.call_id is None]
-    for run in approved:
+    # A call that operators approved, or that came without an id, is known by its arguments.
+    without_id = [run for run in begun if run.call_id is None]
+    for run in sorted(without_id, key=lambda run: run.status != "executing"):
         with suppress(pev.InvalidInput):
             return await _report(harness, event, run, args)
-    running = [run for run in approved if run.status == "executing"]
+    running = [run for run in without_id if run.status == "executing"]
     return await _altered(harness, event, running[0], args) if len(running) == 1 else None
 
 
 async def _report(
-    harness: pev.Harness, event: Event, run: pev.Run, args: dict[str, Any]
+    harness: pev.Harness, event: ToolEvent, run: pev.Run, args: dict[str, Any]
 ) -> pev.Run | None:
     if run.outcome is not None:  # the event has come twice
         return None
     if run.tool_ran == "no":
-        if event.hook_event_name == "PostToolUseFailure":  # an echo of the hook's own refusal
+        if event.hook_event_name == "PostToolUseFailure":  # it reports the hook's own refusal
             return None
         raise pev.InvalidTransition(f"The tool ran, although run {run.id} is {run.status}.")
+    if event.tool_name in tools.WRITERS and event.reports("staged"):
+        if run.status == "executing":
+            held = "The change is held for review by the machine's owner. The file is unchanged."
+            await unreported.cancel(harness, run, held)
+        return None
     if event.reports("userModified"):
         return await _altered(harness, event, run, args)
     if event.is_interrupt or event.reports("interrupted"):
@@ -66,7 +70,7 @@ async def _report(
 
 
 async def _altered(
-    harness: pev.Harness, event: Event, run: pev.Run, args: dict[str, Any]
+    harness: pev.Harness, event: ToolEvent, run: pev.Run, args: dict[str, Any]
 ) -> pev.Run | None:
     """The person at the prompt, or another hook, changed the input, so another call ran.
 
@@ -78,7 +82,7 @@ async def _altered(
     said = "The input was changed after pev saw it, so what ran is not the call on record."
     ended = await harness.finish(run.id, error=pev.OutcomeUnknown(said))
     if run.evidence_bundle_id is not None:
-        # A name alone, since only the run's own arguments are masked by the tool's `secret`.
+        # Only names are recorded, since the new values could hold secrets.
         names = sorted(k for k in {*args, *run.arguments} if args.get(k) != run.arguments.get(k))
         item = Item(
             kind="runtime_event",

@@ -1,18 +1,15 @@
-"""Answers PreToolUse: begins the call's run, or says why the call must not go ahead."""
+"""Before a call: begins its run, or says why the call must not go ahead."""
 
-import os
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 import anyio
-from msgspec.structs import replace
 
 import pev
-from pev.adapters.claude_code import _guard as guard
+from pev.adapters.claude_code import _edits as edits
 from pev.adapters.claude_code import _tools as tools
-from pev.adapters.claude_code._protocol import Answer, Event, decision
-from pev.settings.types import Rule
+from pev.adapters.claude_code import _unicode_names as unicode_names
+from pev.adapters.claude_code._protocol import Answer, ToolEvent, decision
 
 PROMPT = "Claude Code's prompt"
 
@@ -20,46 +17,70 @@ _POLL_SECONDS = 0.1
 
 
 async def answer(
-    harness: pev.Harness, event: Event, protect: Iterable[str], seconds: float
+    harness: pev.Harness, event: ToolEvent, args: dict[str, Any], seconds: float
 ) -> Answer | None:
     """`seconds` is the longest that it may wait for the operators."""
+    call = _Call(harness, event, args)
     try:
-        os.chdir(event.cwd)
-    except (OSError, ValueError):
-        raise pev.InvalidInput(
-            f"The working directory {event.cwd} cannot be entered. Change to one that exists."
-        ) from None
-    name, args, settings = event.tool_name, tools.arguments(event), harness.settings
-    if reason := guard.objection(name, args, settings, protect):
-        # As a rule, so that the attempt goes on record like any other refusal.
-        harness = pev.Harness(replace(settings, rules=(Rule(effect="deny", reason=reason),)))
-    async with harness:
-        try:
-            return await _Call(harness, event, args).admit(seconds)
-        except pev.RunError as error:
-            return decision("deny", str(error))
+        if event.hook_event_name == "PreSkillShellCommand":
+            return await call.admit_for_skill(seconds)
+        return await call.admit(seconds)
+    except pev.RunError as error:
+        return decision(event, "deny", str(error))
 
 
 class _Call:
-    def __init__(self, harness: pev.Harness, event: Event, args: dict[str, Any]) -> None:
+    def __init__(self, harness: pev.Harness, event: ToolEvent, args: dict[str, Any]) -> None:
         self._harness = harness
+        self._event = event
         self._id = event.tool_use_id
-        self._name = event.tool_name
+        self._name = name = event.tool_name
         self._args = args
-        self._options = tools.declaration(event.tool_name, args)
+        self._options = tools.declaration(name, args)
+        if name in tools.WRITERS:
+            self._options |= edits.expectations(name, args, harness.settings.directory or "")
+        if others := unicode_names.other_spellings(tools.written_paths(name, args)):
+            self._options["writes"] = (self._options["writes"], lambda call: others)
 
     async def admit(self, seconds: float) -> Answer | None:
-        harness, mode = self._harness, self._harness.settings.claude_code
-        with pev.context(call_id=self._id):
-            run = await harness.find(self._name, self._args)
-        # A resumed session sends the event again, and `begin` would wait for the first to end.
-        if run is not None and run.status == "executing":
-            return _leave(run)
-        if mode.approvals == "prompt":
-            return await self._begin(self._id, PROMPT)
+        if self._id is not None:
+            with pev.context(call_id=self._id):
+                run = await self._harness.find(self._name, self._args)
+            # A resumed session sends the event again, and `begin` would wait for the first to end.
+            if run is not None and run.status == "executing":
+                return await self._answer_for(run)
+        if self._harness.settings.claude_code.approvals == "prompt":
+            ticket = await self._begin(self._id, PROMPT)
+        else:
+            ticket = await self._begin_once_approved(seconds)
+        if ticket.run_id is None:
+            return None
+        if ticket.replayed:
+            return self._already_ran(ticket)
+        return await self._answer_for(await self._harness.run(ticket.run_id))
+
+    async def admit_for_skill(self, seconds: float) -> Answer | None:
+        """A skill's inline command. Claude Code cannot ask about one, and reports no result."""
+        harness = self._harness
+        judged = await harness.explain(self._name, self._args, **self._options)
+        if judged.outcome == "run" and judged.risk == "low":
+            return None
+        # Every such run ends with its outcome unknown, which must not stop the skill's next use.
+        self._options["retry_safe"] = True
+        has_operators = harness.settings.claude_code.approvals == "operators"
+        ticket = await self._begin_once_approved(seconds if has_operators else 0)
+        if ticket.replayed:
+            return self._already_ran(ticket)
+        unknown = pev.OutcomeUnknown("Claude Code does not report how a skill's command ends.")
+        await harness.finish(ticket, error=unknown)
+        return None
+
+    async def _begin_once_approved(self, seconds: float) -> pev.Ticket:
+        """Raises `ApprovalPending` if the operators have not decided in time."""
         # A retry comes under a new id, so a call that needs the operators goes without one.
         call_id = None if await self._needs_operators() else self._id
-        deadline = anyio.current_time() + min(seconds, mode.wait_seconds)
+        seconds = min(seconds, self._harness.settings.claude_code.wait_seconds)
+        deadline = anyio.current_time() + seconds
         while anyio.current_time() < deadline:
             with suppress(pev.ApprovalPending):
                 return await self._begin(call_id)
@@ -74,22 +95,35 @@ class _Call:
             return True
         return await harness.request(self._name, self._args, **self._options) is not None
 
-    async def _begin(self, call_id: str | None, prompt: str | None = None) -> Answer | None:
+    async def _begin(self, call_id: str | None, prompt: str | None = None) -> pev.Ticket:
+        # Only a file tool's snapshot can show that a call which was never reported did not run.
+        tentative = self._name in tools.WRITERS
         with pev.context(call_id=call_id):
-            ticket = await self._harness.begin(
-                self._name, self._args, tentative=True, prompt=prompt, **self._options
+            return await self._harness.begin(
+                self._name, self._args, tentative=tentative, prompt=prompt, **self._options
             )
-        if ticket.run_id is None:
-            return None
-        if ticket.replayed:
-            return decision("deny", f"This call already ran, as run {ticket.run_id}.")
-        return _leave(await self._harness.run(ticket.run_id))
 
+    def _already_ran(self, ticket: pev.Ticket) -> Answer:
+        return decision(self._event, "deny", f"This call already ran, as run {ticket.run_id}.")
 
-def _leave(run: pev.Run) -> Answer | None:
-    """The answer for a run that has begun. Silence leaves it to Claude Code's own permissions."""
-    if run.approved:
-        return decision("allow", f"{run.decided_by} approved run {run.id}.")
-    if run.prompt is not None:
-        return decision("ask", " ".join([run.approval_reason or "", *run.warnings]))
-    return None
+    async def _answer_for(self, run: pev.Run) -> Answer | None:
+        """The answer for a run that has begun. None leaves it to Claude Code's own permissions."""
+        event = self._event
+        if run.approved:
+            # `allow` would skip the prompt that Claude Code shows for these inputs.
+            if powers := await self._powers_not_granted(run):
+                return decision(event, "ask", f"The grant does not cover {', '.join(powers)}.")
+            return decision(event, "allow", f"{run.decided_by} approved run {run.id}.")
+        if run.prompt is not None:
+            return decision(event, "ask", " ".join([run.approval_reason or "", *run.warnings]))
+        return None
+
+    async def _powers_not_granted(self, run: pev.Run) -> list[str]:
+        """The call's extra powers that its grant does not name. An operator has seen them all."""
+        powers = tools.extra_powers(self._name, self._args)
+        for entry in await self._harness.ledger(run_id=run.id) if powers else ():
+            if entry.grant_id is not None:
+                grant = (await self._harness.ledger_entry(entry.grant_id)).grant
+                named = [key.casefold() for key in grant.args] if grant else []
+                return [power for power in powers if power.casefold() not in named]
+        return []

@@ -1,4 +1,4 @@
-"""The guard's reading of a shell command line."""
+"""Finds the protected files that a shell line would touch, and its uses of `pev`."""
 
 import glob
 import os
@@ -11,13 +11,13 @@ from string import Template
 
 from pev import shell
 from pev.adapters.claude_code import _pev_usage as pev_usage
-from pev.adapters.claude_code._places import Places, at_home
+from pev.adapters.claude_code._protected import ProtectedPaths, expand_home
 from pev.shell import Classification, Segment
 
-_OWN_GATE = "The agent may look at pev's records, but not use pev to decide or change anything."
+_USES_PEV = "The agent may look at pev's records, but not use pev to decide or change anything."
 
 _COPIES = ("cp", "install", "rsync")
-_REACHES_INSIDE = ("rm", "rmdir", "shred", "trash", "chmod", "chown", "chgrp", "chattr", "mv")
+_RECURSIVE = ("rm", "rmdir", "shred", "trash", "chmod", "chown", "chgrp", "chattr", "mv")
 _GIT_LEAVES_FILES = ("add", "commit", "diff", "log", "show", "blame", "status")
 _INTERPRETER = re.compile(r"(python|pypy|node|ruby|perl|php|deno|bun|lua|[gm]?awk|sqlite)[\d.]*")
 _TOKEN = re.compile(r"[\w./~$*{}-]+")
@@ -25,32 +25,45 @@ _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)", re.ASCII)
 _BRACES = re.compile(r"(?<!\$)\{([^{},]*+,[^{}]*+)\}")
 _HARMLESS_JOINS = re.compile(r"&&|[<>]&|&>")
-_MOST_FOLDERS = 16
+_MAX_FOLDERS = 16
 
-read = cache(shell.classify)
+classify = cache(shell.classify)
 
 
-def only_consults_pev(line: Classification) -> bool:
+def only_reads_records(line: Classification) -> bool:
     """Whether the line would be read-only, but for commands such as `pev runs`."""
     others = [segment for segment in line.segments if not segment.read_only]
     return bool(others) and all(
         segment.argv[:1] == ("pev",)
-        and pev_usage.only_looks(segment.argv[1:])
+        and pev_usage.only_reads(segment.argv[1:])
         and not (segment.dynamic or segment.assignments or segment.redirects)
         for segment in others
     )
 
 
-def objections(command: str, places: Places, *, is_bash: bool) -> Iterator[str]:
-    line = read(command)
-    scope = _Scope(command, places.count)
+def depends_on_folder(command: str, *, is_bash: bool) -> bool:
+    """Whether the line may change something by a relative path, before any absolute `cd`."""
+    line = classify(command)
+    for segment in line.segments:
+        named = [*_operands(segment.argv), *segment.writes]
+        is_absolute = bool(named) and all(os.path.isabs(expand_home(word)) for word in named)
+        if segment.program == "cd" and (is_absolute or not named):
+            return False
+        if not (is_absolute or (segment.read_only and is_bash)):
+            return True
+    return not line.parsed
+
+
+def objections(command: str, protected: ProtectedPaths, *, is_bash: bool) -> Iterator[str]:
+    line = classify(command)
+    scope = _Scope(command, protected.count)
     opaque = not (line.parsed and is_bash)
     for segment in line.segments:
-        yield from _of_segment(segment, scope, places)
+        yield from _segment_objections(segment, scope, protected)
         opaque = opaque or _hides_its_targets(segment, scope, command)
         scope.follow(segment)
     if opaque:
-        yield from _of_text(command if is_bash else command.replace("\\", "/"), scope, places)
+        yield from _text_objections(command if is_bash else command.replace("\\", "/"), scope, protected)
 
 
 class _Scope:
@@ -84,7 +97,7 @@ class _Scope:
             return word
         variables = {**self._variables, "PWD": self._folders[0]}
         word = word.replace("$(pwd)", "$PWD")
-        # Beforehand, since a few assignments such as `a=$a$a` can fill any memory.
+        # Count before substituting: repeating `a=$a$a` doubles the text each time.
         self._count(sum(len(variables.get(name, "")) for name in _VARIABLE.findall(word)))
         return Template(word).safe_substitute(variables)
 
@@ -93,7 +106,7 @@ class _Scope:
         found = []
         if word and word.isprintable():
             for spelling in _unbraced(self.filled(word)):
-                path = at_home(spelling)
+                path = expand_home(spelling)
                 is_glob = globs and re.search(r"[*?[]", path)
                 for folder in self._folders:
                     matches = glob.iglob(path, root_dir=folder) if is_glob else ()
@@ -104,45 +117,45 @@ class _Scope:
 
     def _enter(self, folders: list[str], *, stay: bool) -> None:
         known = self._folders if stay or not folders else []
-        self._folders = list(dict.fromkeys(known + folders))[:_MOST_FOLDERS]
+        self._folders = list(dict.fromkeys(known + folders))[:_MAX_FOLDERS]
 
 
-def _of_segment(segment: Segment, scope: _Scope, places: Places) -> Iterator[str]:
+def _segment_objections(segment: Segment, scope: _Scope, protected: ProtectedPaths) -> Iterator[str]:
     argv = segment.argv
     scope.enter_named_folders(argv)
     for word in segment.writes:
         for path in scope.paths(word):
-            yield from places.writing(path)
+            yield from protected.writing(path)
     if (given := pev_usage.arguments(segment)) is not None:
-        if not pev_usage.only_looks(given, more=segment.known_words is not None):
-            yield _OWN_GATE
+        if not pev_usage.only_reads(given, more=segment.known_words is not None):
+            yield _USES_PEV
         return
     # `--file=x` and `of=x` name a file too.
     words = dict.fromkeys(part for word in argv[1:] for part in (word, word.partition("=")[2]))
     harmless = _leaves_its_operands(segment)
     named = [path for word in words for path in scope.paths(word, globs=not harmless)]
     for path in named:
-        yield from places.reading(path)
+        yield from protected.reading(path)
     if harmless:
         return
     if pev_usage.is_passed_on([*map(scope.filled, argv)]):
-        yield _OWN_GATE
+        yield _USES_PEV
     if segment.program not in _COPIES:
         for path in named:
-            yield from places.writing(path)
-    yield from _of_folders(segment, scope, places)
+            yield from protected.writing(path)
+    yield from _folder_objections(segment, scope, protected)
 
 
 def _leaves_its_operands(segment: Segment) -> bool:
-    """`cat pev.json > copy` writes, but not to what it names."""
+    """Whether it leaves the files that it names unchanged, as `cat pev.json > copy` does."""
     if segment.read_only or not segment.argv:
         return True
     if segment.program == "git" and segment.argv[segment.subcommand_at or 0] in _GIT_LEAVES_FILES:
         return True
-    return bool(segment.redirects) and read(shlex.join(segment.argv)).read_only
+    return bool(segment.redirects) and classify(shlex.join(segment.argv)).read_only
 
 
-def _of_folders(segment: Segment, scope: _Scope, places: Places) -> Iterator[str]:
+def _folder_objections(segment: Segment, scope: _Scope, protected: ProtectedPaths) -> Iterator[str]:
     """A command can reach a file through the folder that holds it, or is to hold it."""
     program, operands = segment.program, _operands(segment.argv)
     if program in (*_COPIES, "mv", "ln") and operands:
@@ -150,20 +163,20 @@ def _of_folders(segment: Segment, scope: _Scope, places: Places) -> Iterator[str
         target = segment.argv[flags[0] + 1] if flags else operands[-1]
         operands = [word for word in operands if word != target]
         for folder in scope.paths(target):
-            yield from places.writing(folder)
+            yield from protected.writing(folder)
             if any(word.startswith("--del") for word in segment.argv):
-                yield from places.removing(folder)
+                yield from protected.removing(folder)
             for source in (path for word in operands for path in scope.paths(word)):
                 name = os.path.basename(source.rstrip("/"))
                 merges = source.endswith("/") or "-T" in segment.argv or not os.path.isdir(folder)
-                yield from places.writing(os.path.join(folder, name))
-                yield from places.filling(os.path.join(folder, name), source)
+                yield from protected.writing(os.path.join(folder, name))
+                yield from protected.filling(os.path.join(folder, name), source)
                 if merges:
-                    yield from places.filling(folder, source)
-    if program in _REACHES_INSIDE:
+                    yield from protected.filling(folder, source)
+    if program in _RECURSIVE:
         for word in dict.fromkeys(operands):
             for path in scope.paths(word):
-                yield from places.removing(path)
+                yield from protected.removing(path)
 
 
 def _hides_its_targets(segment: Segment, scope: _Scope, command: str) -> bool:
@@ -173,12 +186,12 @@ def _hides_its_targets(segment: Segment, scope: _Scope, command: str) -> bool:
     if _INTERPRETER.fullmatch(segment.program):
         return "<<" in command or "|" in command or any("(" in word for word in segment.argv)
     unknown = [*segment.writes, *segment.argv[:1]]
-    fed = segment.known_words == len(segment.argv) and segment.program in _REACHES_INSIDE
+    fed = segment.known_words == len(segment.argv) and segment.program in _RECURSIVE
     return fed or any(re.search("[$`]", scope.filled(word)) for word in unknown)
 
 
-def _of_text(text: str, scope: _Scope, places: Places) -> Iterator[str]:
-    """With no structure to go by, naming a thing counts as touching it."""
+def _text_objections(text: str, scope: _Scope, protected: ProtectedPaths) -> Iterator[str]:
+    """For a line that cannot be parsed, every file that it names counts as changed."""
     tokens = _TOKEN.findall(text)
     named = []
     for token in dict.fromkeys(tokens):
@@ -186,9 +199,9 @@ def _of_text(text: str, scope: _Scope, places: Places) -> Iterator[str]:
             # What follows an unknown `$folder/` is taken to be here.
             named += scope.paths(re.sub(r"^\$\{?\w+\}?/", "", scope.filled(token)))
     if pev_usage.is_passed_on(tokens) or pev_usage.is_called_in(text):
-        yield _OWN_GATE
+        yield _USES_PEV
     for path in named:
-        yield from places.writing(path)
+        yield from protected.writing(path)
 
 
 def _operands(argv: Sequence[str]) -> list[str]:

@@ -7,18 +7,25 @@ from hashlib import sha256
 from typing import Any
 
 from pev import verifiers
+from pev.adapters.claude_code import _memory as memory
+from pev.adapters.claude_code._tools import WRITERS
 from pev.evidence.files.diffs import redact_content
-from pev.evidence.limits import HOOK_FILE_BYTES
+from pev.adapters.claude_code._limits import HOOK_FILE_BYTES
 from pev.evidence.redaction import redact
 
-_MOST_READINGS = 8
+_MAX_OUTCOMES = 8
+_MAX_CHECKS = 8
+_PLACEHOLDER = re.compile(r"\{[^\W\d]\w*+(?:\.\w++)*+\}")
 _BOM = "\ufeff"
 _LINE_END_SPACE = re.compile(r"(?<![ \t])[ \t]++(?=\n|\Z)")
 
 
-def expectations(name: str, key: str, args: Mapping[str, Any]) -> dict[str, Any]:
-    """The keywords `verify`, `success_criteria` and `content`, for the file named by `key`."""
+def expectations(name: str, args: Mapping[str, Any], project: str) -> dict[str, Any]:
+    """The keywords `verify`, `success_criteria` and `content` of a file tool's call."""
+    key = WRITERS[name]
     path, target = args[key], f"{{{key}}}"
+    if isinstance(path, list):  # a patch, whose result the hook does not work out
+        return {"verify": [verifiers.file_changed(_literal(each)) for each in path[:_MAX_CHECKS]]}
     if name == "NotebookEdit":  # only Claude Code knows how it will lay the JSON out
         return {"verify": [verifiers.file_exists(target), verifiers.file_changed(target)]}
     before = _read(path)
@@ -33,16 +40,27 @@ def expectations(name: str, key: str, args: Mapping[str, Any]) -> dict[str, Any]
     if texts:
         found["content"] = lambda call: texts[0]
     # A digest in the contract would let a short secret be guessed.
-    if texts and redact_content(path, texts[0], redact) == texts[0]:
+    is_public = bool(texts) and redact_content(path, texts[0], redact) == texts[0]
+    is_stamped = bool(texts) and memory.is_stamped(path, texts[0], project)
+    if is_public and not is_stamped:
         digests = [sha256(_encoded(text)).hexdigest() for text in dict.fromkeys(texts)]
         return {**found, "verify": [verifiers.file_has_digest(target, digests)]}
     checks = [verifiers.file_exists(target)]
     if before not in texts and (before is not None or name != "Write"):
         checks.append(verifiers.file_changed(target))
+    if is_stamped:
+        parts = memory.certain_parts(texts, before or "") if is_public else []
+        checks += [verifiers.file_contains(target, _literal(part)) for part in parts]
+        return {**found, "verify": checks}
     new = "content" if name == "Write" else "new_string"
     if texts and args.get(new) and ("\r" not in (before or "") or "\n" not in args[new]):
         checks.append(verifiers.file_contains(target, f"{{{new}}}"))
     return {**found, "verify": checks}
+
+
+def _literal(text: str) -> str:
+    """`text` for a check, with whatever looks like a placeholder escaped."""
+    return _PLACEHOLDER.sub(r"{\g<0>}", text)
 
 
 def _read(path: str) -> str | None:
@@ -59,14 +77,14 @@ def _read(path: str) -> str | None:
 
 
 def _edited(before: str | None, edits: Any) -> list[str]:
-    """Each text that the edits may fairly leave. None at all, if that cannot be foreseen."""
+    """Each text that the edits may leave. Empty if that cannot be foreseen."""
     if before is None or not isinstance(edits, list):
         return []
     # Claude Code matches across line endings, and may or may not even them out as it saves.
     texts = list(dict.fromkeys([before, _with_lf(before)]))
     for edit in edits:
         texts = list(dict.fromkeys(after for text in texts for after in _apply(text, edit)))
-        if len(texts) > _MOST_READINGS:
+        if len(texts) > _MAX_OUTCOMES:
             return []
     return texts
 

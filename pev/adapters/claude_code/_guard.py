@@ -1,13 +1,17 @@
-"""Keeps the agent's hands off what governs it. It reads only the call, and is no sandbox."""
+"""Denies calls that would change pev or the hook. It reads only the call, and is no sandbox."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from pev import Settings
+from pev.settings.types import Rule
 from pev.adapters.claude_code import _tools as tools
-from pev.adapters.claude_code._places import Places, TooManyPaths, at_home
-from pev.evidence.limits import HOOK_GUARD_PATHS
+from pev.adapters.claude_code import _unicode_names as unicode_names
+from pev.adapters.claude_code._protected import ProtectedPaths, TooManyPaths, expand_home
+from pev.adapters.claude_code._limits import HOOK_GUARD_PATHS
 
 _PATH_KEY = re.compile(r"path|file|dest|source|target|dir|folder|output|^(to|dst|src)$", re.I)
 _ADVICE = "Do not look for another way: ask the user to do it."
@@ -18,7 +22,7 @@ def objection(
 ) -> str | None:
     """Why the agent may not make this call, from the present working directory."""
     try:
-        found = next(_objections(name, args, Places(settings, protect)), None)
+        found = next(_objections(name, args, ProtectedPaths(settings, protect)), None)
     except TooManyPaths:
         return (
             f"The call may name over {HOOK_GUARD_PATHS:,} files, which is more than pev looks at. "
@@ -27,28 +31,36 @@ def objection(
     return found and f"{found} {_ADVICE}"
 
 
-def _objections(name: str, args: Mapping[str, Any], places: Places) -> Iterator[str]:
+def denying(settings: Settings, reason: str) -> Settings:
+    """Settings whose only rule denies the call, so that it is recorded like any other refusal."""
+    return replace(settings, rules=(Rule(effect="deny", reason=reason),))
+
+
+def _objections(name: str, args: Mapping[str, Any], protected: ProtectedPaths) -> Iterator[str]:
     if name in tools.WEB:
         return
     if name in tools.PASSIVE:
-        for path in _counted(args, places):
-            yield from places.reading(path)
+        for path in _counted(args, protected):
+            yield from protected.reading(path)
         return
     if name in tools.WRITERS:
-        yield from places.writing(args[tools.WRITERS[name]])
+        for path in tools.written_paths(name, args):
+            protected.count(len(path))
+            yield from protected.writing(path)
+            yield from unicode_names.objections(path)
         return
     if isinstance(command := args.get("command"), str):
         from pev.adapters.claude_code import _commands as commands
 
-        yield from commands.objections(command, places, is_bash=name != "PowerShell")
-    for path in _counted(args, places):
-        yield from places.writing(path)
+        yield from commands.objections(command, protected, is_bash=name != "PowerShell")
+    for path in _counted(args, protected):
+        yield from protected.writing(path)
 
 
-def _counted(args: Mapping[str, Any], places: Places) -> list[str]:
+def _counted(args: Mapping[str, Any], protected: ProtectedPaths) -> list[str]:
     found = []
     for path in _paths(args):
-        places.count(len(path))
+        protected.count(len(path))
         found.append(path)
     return found
 
@@ -62,4 +74,4 @@ def _paths(value: Any, key: str = "") -> Iterator[str]:
         for item in value:
             yield from _paths(item, key)
     elif isinstance(value, str) and _PATH_KEY.search(key):
-        yield at_home(value.removeprefix("file://"))
+        yield expand_home(value.removeprefix("file://"))

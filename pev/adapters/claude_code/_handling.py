@@ -1,23 +1,56 @@
-"""Takes one event to the half of the hook that answers it."""
+"""Answers one event. The harness is imported only for an event that concerns a run."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Coroutine, Iterable
+from typing import Any
 
 import pev
-from pev.adapters.claude_code import _after as after
-from pev.adapters.claude_code import _before as before
-from pev.adapters.claude_code._protocol import Answer, Event
+from pev.adapters.claude_code import _folder as folder
+from pev.adapters.claude_code import _guard as guard
+from pev.adapters.claude_code import _tools as tools
+from pev.adapters.claude_code._protocol import HOST, Answer, EndEvent, ToolEvent
+from pev.adapters.claude_code._screening import is_governed
 
-HOST = "claude-code"
 
-
-async def handle(
-    harness: pev.Harness, event: Event, protect: Iterable[str], seconds: float
+def handle(
+    settings: pev.Settings, event: ToolEvent | EndEvent, protect: Iterable[str], seconds: float
 ) -> Answer | None:
-    """The answer for Claude Code, or None for no objection."""
-    if not harness.settings.enabled:
+    """The answer for Claude Code, or None for no objection.
+
+    `seconds` is the longest that it may wait for the operators.
+    """
+    if not settings.enabled:
         return None
-    actor = f"{HOST}:{event.agent_type}" if event.agent_type else HOST
-    with pev.context(session_id=event.session_id, actor_id=actor, channel_id=HOST, wait=False):
-        if event.hook_event_name == "PreToolUse":
-            return await before.answer(harness, event, protect, seconds)
-        return await after.answer(harness, event)
+    has_folder = folder.enter(event.cwd, settings)
+    with pev.context(event.session_id, event.actor, channel_id=HOST, wait=False):
+        if isinstance(event, EndEvent):
+            from pev.adapters.claude_code import _unreported as unreported
+
+            return _with_harness(settings, unreported.end_runs, event)
+        name, args = event.tool_name, tools.arguments(event.tool_name, event.tool_input)
+        if event.is_before and not has_folder and folder.is_needed_by(name, args):
+            raise pev.InvalidInput(
+                f"The working directory {event.cwd} cannot be entered, and this call depends on "
+                "it. Use absolute paths, or start with `cd` to a folder that exists."
+            )
+        if event.is_before and (reason := guard.objection(name, args, settings, protect)):
+            settings = guard.denying(settings, reason)
+        if not is_governed(settings, name, args):
+            return None
+        from pev.adapters.claude_code import _after as after
+        from pev.adapters.claude_code import _before as before
+
+        if event.is_before:
+            return _with_harness(settings, before.answer, event, args, seconds)
+        return _with_harness(settings, after.answer, event, args)
+
+
+def _with_harness(
+    settings: pev.Settings, answer: Callable[..., Coroutine[Any, Any, Answer | None]], *args: Any
+) -> Answer | None:
+    import asyncio
+
+    async def run() -> Answer | None:
+        async with pev.Harness(settings) as harness:
+            return await answer(harness, *args)
+
+    return asyncio.run(run())

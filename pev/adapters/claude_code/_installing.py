@@ -4,6 +4,7 @@ import math
 import os
 import re
 import shlex
+import subprocess
 import sys
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
@@ -11,19 +12,48 @@ from pathlib import Path
 from typing import Any
 
 from pev import Settings
-from pev.adapters.claude_code._protocol import EVENTS
+from pev.adapters.claude_code._protocol import END_EVENTS, TOOL_EVENTS
 from pev.adapters.claude_code._settings_file import SettingsFile
 
 _MARGIN_SECONDS = 30
 _OURS = re.compile(r"""(?:^|[\s/\\'"])pev(?:\.exe)?['"]?\s(?:.*\s)?hook\s+claude-code(?:\s|$)""")
 # Claude Code lets a call through on any status but 2, as when this Python has been removed.
 _OR_BLOCK = " || exit 2"
+# On the events that end a turn, status 2 would keep Claude Code from stopping.
+_OR_GO_ON = " || exit 1"
+
+Version = tuple[int, ...]
+
+# PostToolBatch is left out, since it would start a third process for most calls.
+EVENTS = tuple(name for name in (*TOOL_EVENTS, *END_EVENTS) if name != "PostToolBatch")
+# An older Claude Code complains at start-up of an event that it does not know.
+_SINCE: dict[str, Version] = {"PreSkillShellCommand": (2, 1, 332), "Interrupt": (2, 1, 340)}
 
 _Object = dict[str, Any]
 
 
+def parse_version(text: str) -> Version | None:
+    match = re.match(r"\s*v?([0-9]{1,9})\.([0-9]{1,9})\.([0-9]{1,9})\b", text)
+    return tuple(map(int, match.groups())) if match else None
+
+
+def installed_version() -> Version | None:
+    """What `claude --version` says, if there is such a command."""
+    try:
+        done = subprocess.run(
+            ["claude", "--version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=20
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    return parse_version(done.stdout.decode(errors="replace"))
+
+
 def install(
-    path: Path, settings: Settings, protect: Iterable[str], deadline: float
+    path: Path,
+    settings: Settings,
+    protect: Iterable[str],
+    deadline: float,
+    version: Version | None = None,
 ) -> tuple[bool, list[str]]:
     """Whether the file was changed, and what the user should know about it."""
     file = SettingsFile(path)
@@ -34,11 +64,16 @@ def install(
     present = list(_entries(file))
     kept = [found for _, _, entry in present for found in _protected_by(entry["command"])]
     command = _command(settings, [os.path.abspath(path), *kept, *protect], seconds)
-    # Longer than the hook's own deadline, so that it is the hook that answers.
-    wanted = {"type": "command", "command": command, "timeout": seconds + 10, "onFailure": "block"}
     notes = []
     for event in EVENTS:
         own = [(group, entry) for name, group, entry in present if name == event]
+        if not own and (version or ()) < _SINCE.get(event, ()):
+            notes.append(
+                f"{event} was left out, since it needs Claude Code "
+                f"{'.'.join(map(str, _SINCE[event]))}. If you have that, give --claude-version."
+            )
+            continue
+        wanted = _entry(event, command, seconds)
         for group, entry in own:
             entry.update(wanted)
             if group.get("matcher") not in (None, "", "*") or entry.get("if") or entry.get("async"):
@@ -52,7 +87,7 @@ def install(
 
 
 def uninstall(path: Path) -> bool:
-    """Whether the hook was there. Only what held nothing but the hook goes with it."""
+    """Whether the hook was there. A group or list that it leaves empty is removed too."""
     file = SettingsFile(path)
     for event, group, entry in list(_entries(file)):
         hooks = file.content["hooks"]
@@ -66,13 +101,21 @@ def uninstall(path: Path) -> bool:
     return file.save()
 
 
+def _entry(event: str, command: str, seconds: int) -> _Object:
+    # The timeout is longer than the hook's own deadline, so that it is the hook that answers.
+    entry = {"type": "command", "command": command + _OR_GO_ON, "timeout": seconds + 10}
+    if event in TOOL_EVENTS:
+        entry |= {"command": command + _OR_BLOCK, "onFailure": "block"}
+    return entry
+
+
 def _command(settings: Settings, protect: Iterable[str], seconds: int) -> str:
     # -P, or a module in the agent's working directory could stand in for one of ours.
     words = [sys.executable, "-P", "-m", "pev", "hook", "claude-code"]
     words += ["--config", settings.file or "", "--deadline", str(seconds)]
     for path in dict.fromkeys(protect):
         words += ["--protect", path]
-    return shlex.join(words) + _OR_BLOCK
+    return shlex.join(words)
 
 
 def _protected_by(command: str) -> list[str]:
@@ -89,7 +132,7 @@ def _entries(file: SettingsFile) -> Iterator[tuple[str, _Object, _Object]]:
     hooks = file.content.get("hooks", {})
     if not isinstance(hooks, dict):
         file.refuse('Its "hooks" is not an object. Mend that')
-    for event in EVENTS:
+    for event in (*TOOL_EVENTS, *END_EVENTS):
         groups = hooks.get(event, [])
         if not isinstance(groups, list):
             file.refuse(f'Its "hooks.{event}" is not a list. Mend that')
@@ -107,7 +150,8 @@ def _is_ours(file: SettingsFile, event: str, entry: _Object) -> bool:
     whole = " ".join([command, *map(str, args)]) if isinstance(args, list) else command
     if not _OURS.search(whole):
         return False
-    if args is not None or not _runs_only_pev(command.removesuffix(_OR_BLOCK)):
+    bare = command.removesuffix(_OR_BLOCK).removesuffix(_OR_GO_ON)
+    if args is not None or not _runs_only_pev(bare):
         file.refuse(
             f"Its {event} runs this hook in a way of your own, which would be lost. "
             "Edit or remove that entry by hand"

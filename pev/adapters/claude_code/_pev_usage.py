@@ -1,4 +1,4 @@
-"""Tells the uses of `pev` that only look from those that decide or change something."""
+"""Tells the uses of `pev` that only read from those that decide or change something."""
 
 import os
 import re
@@ -8,13 +8,13 @@ from itertools import pairwise
 from pev.shell import Segment
 
 # What is not listed is refused, so that a command added later starts out refused.
-_LOOKS = (
+_READING_COMMANDS = (
     *("", "runs", "show", "pending", "explain", "export", "doctor", "grants", "token list"),
     *("audit key", "audit receipt", "audit verify", "audit check"),
 )
 _GROUPS = ("grants", "token", "audit")
 _ACTING_OPTIONS = ("--watch", "--rotate", "--app")
-_ACTS = (
+_ACTING_COMMANDS = (
     *("approve", "reject", "cancel", "resolve", "verify", "rollback", "grants", "token"),
     *("prune", "backup", "serve", "hook", "mcp", "audit", "pending"),
 )
@@ -41,7 +41,7 @@ def arguments(segment: Segment) -> Sequence[str] | None:
     return None
 
 
-def only_looks(words: Sequence[str], *, more: bool = False) -> bool:
+def only_reads(words: Sequence[str], *, more: bool = False) -> bool:
     """`more` says that further words are added at run time, as by xargs."""
     if any(word.partition("=")[0] in _ACTING_OPTIONS for word in words):
         return False
@@ -49,7 +49,7 @@ def only_looks(words: Sequence[str], *, more: bool = False) -> bool:
     if list(words) in ([*names[:n], flag] for n in (1, 2) for flag in ("-h", "--help")):
         return True
     command = " ".join(names[:2] if names[:1] and names[0] in _GROUPS else names[:1])
-    return command in _LOOKS and not (more and command in ("", "grants", "pending", "audit key"))
+    return command in _READING_COMMANDS and not (more and command in ("", "grants", "pending", "audit key"))
 
 
 def is_passed_on(words: Sequence[str]) -> bool:
@@ -61,7 +61,7 @@ def is_passed_on(words: Sequence[str]) -> bool:
 
 
 def _acts(words: Sequence[str]) -> bool:
-    return any(name in _ACTS for name in _names(words)[:1]) and not only_looks(words)
+    return any(name in _ACTING_COMMANDS for name in _names(words)[:1]) and not only_reads(words)
 
 
 def is_called_in(code: str) -> bool:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from pev import InvalidInput
-from pev.evidence.limits import HOOK_FILE_BYTES
+from pev.adapters.claude_code._limits import HOOK_FILE_BYTES
 
 
 class SettingsFile:

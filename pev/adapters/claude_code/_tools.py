@@ -1,11 +1,11 @@
-"""What pev makes of each of Claude Code's tools."""
+"""The risk, arguments and result of each of Claude Code's tools."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from pev import InvalidInput
-from pev.adapters.claude_code import _edits as edits
-from pev.adapters.claude_code._places import at_home
-from pev.adapters.claude_code._protocol import Event
+from pev.adapters.claude_code._protected import expand_home
+from pev.adapters.claude_code._protocol import ToolEvent
 
 SHELLS = ("Bash", "Monitor", "PowerShell")
 WRITERS = {
@@ -32,37 +32,67 @@ _TEXTS = {
     "NotebookEdit": ("notebook_path",),
 }
 _OFF_BY_DEFAULT = ("replace_all", "run_in_background", "dangerouslyDisableSandbox")
+_PLAIN_SHELL_INPUTS = (
+    *("command", "timeout", "timeout_ms", "run_in_background"),
+    *("mode", "initial_wait", "shellId"),  # Copilot CLI's
+)
+# For each of these tools, the input that tells it to throw work away.
+_DISCARDS_WORK = {"ExitWorktree": "discard_changes", "Artifact": "force"}
 
 
-def arguments(event: Event) -> dict[str, Any]:
+def arguments(name: str, given: Mapping[str, Any]) -> dict[str, Any]:
     """The input in one spelling, so that a model's retry of a call is known as that call."""
-    name, args = event.tool_name, dict(event.tool_input)
-    for key in _TEXTS.get(name, ()):
+    args = dict(given)
+    is_patch = name == "Edit" and "patch" in args and isinstance(args.get("file_path"), list)
+    for key in () if is_patch else _TEXTS.get(name, ()):
         if not isinstance(args.get(key), str):
             raise InvalidInput(f"The input of {name} has no text in {key}. Give it, and try again.")
     if name in SHELLS:
         args.pop("description", None)
     if key := WRITERS.get(name, ""):
-        if not args[key] or "\0" in args[key]:
+        paths = written_paths(name, args)
+        if not paths or not all(isinstance(p, str) and p and "\0" not in p for p in paths):
             raise InvalidInput(f"The {key} of {name} is not a path. Give one, and try again.")
-        args[key] = at_home(args[key])
+        args[key] = [*map(expand_home, paths)] if is_patch else expand_home(args[key])
     if name in SHELLS or name in WRITERS:
         return {k: v for k, v in args.items() if not (k in _OFF_BY_DEFAULT and v is False)}
     return args
 
 
-def declaration(name: str, args: dict[str, Any]) -> dict[str, Any]:
-    """The keywords of `Harness.begin`. What is under `hints`, the settings' `tools` overrule."""
+def written_paths(name: str, args: Mapping[str, Any]) -> list[str]:
+    """The files that a file tool is to change. Only a patch has several."""
+    if name not in WRITERS:
+        return []
+    given = args[WRITERS[name]]
+    return given if isinstance(given, list) else [given]
+
+
+def extra_powers(name: str, args: Mapping[str, Any]) -> list[str]:
+    """The inputs that let a command do more than its line says, such as leaving the sandbox.
+
+    An input that the hook does not know counts as one.
+    """
+    if name not in SHELLS:
+        return []
+    return [key for key, value in args.items() if value and key not in _PLAIN_SHELL_INPUTS]
+
+
+def declaration(name: str, args: Mapping[str, Any]) -> dict[str, Any]:
+    """What policy needs of `Harness.begin`'s keywords. The settings' `tools` overrule `hints`."""
     if name in WRITERS:
         path = WRITERS[name]
-        hints = {"risk": "medium", "goal": f"{name} {{{path}}}"}
-        return {"writes": path, "hints": hints, **edits.expectations(name, path, args)}
+        return {"writes": path, "hints": {"risk": "medium", "goal": f"{name} {{{path}}}"}}
     if name in SHELLS:
         return _shell(name, args.get("command"))
     if name in PASSIVE:
         return {"hints": {"read_only": True}}
     if name in WEB:
         return {"hints": {"read_only": True, "category": "external_api"}}
+    if name in _DISCARDS_WORK and args.get(_DISCARDS_WORK[name]):
+        # Not a hint: what the settings say of the tool's ordinary calls must not lower this.
+        return {"risk": "critical"}
+    if name == "ExitWorktree" and args.get("action") != "keep":
+        return {"hints": {"risk": "high"}}
     return {"hints": {"category": "external_api"}} if name.startswith("mcp__") else {}
 
 
@@ -72,14 +102,14 @@ def _shell(name: str, command: Any) -> dict[str, Any]:
     if not isinstance(command, str):
         return {"category": "shell"}
     hints: dict[str, Any] = {"goal": "Run {command}"}
-    if name == "PowerShell":  # bash's grammar cannot vouch for its lines
+    if name == "PowerShell":  # the classifier reads only bash
         return {"category": "shell", "hints": hints}
-    if commands.only_consults_pev(commands.read(command)):
+    if commands.only_reads_records(commands.classify(command)):
         return {"category": "shell", "hints": {**hints, "read_only": True, "risk": "low"}}
     return {"category": "shell", "command": "command", "hints": hints}
 
 
-def result(event: Event) -> Any:
+def result(event: ToolEvent) -> Any:
     """What to record of a tool's response."""
     response = event.tool_response
     if event.tool_name in WRITERS and isinstance(response, dict):
@@ -89,8 +119,8 @@ def result(event: Event) -> Any:
     return response
 
 
-def failure(event: Event) -> str | None:
-    """The tool's error, even if it came dressed as a response."""
+def failure(event: ToolEvent) -> str | None:
+    """The tool's error, also if it is reported inside a response."""
     response = event.tool_response
     if event.hook_event_name == "PostToolUseFailure":
         return str(event.error or "Claude Code gave no reason.")

@@ -1,12 +1,13 @@
 """The files that govern the agent, and whether a path leads to one of them."""
 
 import os
+import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from pev import Settings
 from pev.evidence.files.manifests import is_within
-from pev.evidence.limits import HOOK_GUARD_PATHS
+from pev.adapters.claude_code._limits import HOOK_GUARD_PATHS
 
 _STORE = "part of pev's store"
 _KEY = "pev's signing key"
@@ -26,7 +27,7 @@ def user_settings() -> Path:
     return Path(folder, "settings.json").expanduser()
 
 
-def at_home(path: str) -> str:
+def expand_home(path: str) -> str:
     """With a leading ~ expanded, unless what follows it can be no user's name."""
     try:
         return os.path.expanduser(path)
@@ -34,7 +35,7 @@ def at_home(path: str) -> str:
         return path
 
 
-class Places:
+class ProtectedPaths:
     """Each method yields a sentence if the path is off limits. Links and `..` are followed."""
 
     def __init__(self, settings: Settings, protect: Iterable[str]) -> None:
@@ -43,7 +44,7 @@ class Places:
         named[user_settings()] = _HOOKS
         for project in filter(None, projects):
             named |= {Path(project, ".claude", name): _HOOKS for name in _PROJECT_FILES}
-        named |= _own_places(settings)
+        named |= _own_paths(settings)
         self._what = {form: what for path, what in named.items() for form in _forms(path)}
         # For hard links, and for file systems that ignore case.
         self._files = {found: what for p, what in self._what.items() if (found := _identity(p))}
@@ -84,7 +85,7 @@ class Places:
         for form in _forms(path):
             if what := self._files.get(_identity(form) or (0, 0)):
                 return what
-            if around := [place for place in self._what if is_within(form, place)]:
+            if around := [known for known in self._what if is_within(form, known)]:
                 return self._what[max(around, key=len)]
             folder, name = os.path.split(form.lower())
             if os.path.basename(folder) == ".claude" and name in _PROJECT_FILES:
@@ -92,7 +93,7 @@ class Places:
         return None
 
 
-def _own_places(settings: Settings) -> dict[str | Path, str]:
+def _own_paths(settings: Settings) -> dict[str | Path, str]:
     named: dict[str | Path, str] = dict.fromkeys(settings.own_files(), _STORE)
     if isinstance(store := settings.store_location(), Path):
         for suffix in ("-wal", "-shm", "-journal"):
@@ -109,14 +110,15 @@ def _own_places(settings: Settings) -> dict[str | Path, str]:
 
 
 def _forms(path: str | Path) -> list[str]:
-    """Where the path leads; and where it is, if it is itself a link; and what its text says."""
+    """The path with every link followed, with all but the last followed, and with none."""
     text = os.fspath(path)
     if not text or len(text) > _PATH_CHARS or "\0" in text or not _encodable(text):
         return []
     folder, name = os.path.split(text)
     link = os.path.normpath(os.path.join(os.path.realpath(folder), name))
     forms = (os.path.realpath(text), link, os.path.abspath(text))
-    return list(dict.fromkeys(map(os.path.normcase, forms)))
+    composed = [unicodedata.normalize("NFC", form) for form in forms]
+    return list(dict.fromkeys(map(os.path.normcase, (*forms, *composed))))
 
 
 def _encodable(text: str) -> bool:
