@@ -3,6 +3,9 @@
 In their text, `{name}` stands for the call's argument of that name and `{result}` for its result.
 """
 
+# Settings hold checks as data, so every process imports this package. Each check therefore
+# imports what it needs to run only when it runs.
+
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any

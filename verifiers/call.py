@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, NoReturn, Self
 
 from pev.evidence.errors import PevError
-from pev.evidence.files.diffs import redact_content
 from pev.evidence.records.runs import Fidelity, Run
 from pev.evidence.redaction import MASK, Redactor, redact
 from pev.evidence.values import summarize
@@ -80,6 +79,8 @@ def informed(call: Call, redactor: Redactor, changed: Changed) -> Call:
 
 def safe_text(call: Call, text: str, path: str = "") -> str:
     """Text from the world, fit for the record. It is withheld if the call's secrets are unknown."""
+    from pev.evidence.files.diffs import redact_content
+
     return redact_content(path, text, call._redactor)
 
 

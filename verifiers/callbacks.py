@@ -1,11 +1,9 @@
 """Calls a user's function, sync or async, so that a deadline can always walk away from it."""
 
-import asyncio
 import contextvars
 import inspect
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import Any
 
 
@@ -27,6 +25,9 @@ async def call_back(function: Callable[[Any], Any], argument: Any) -> Any:
 
 
 async def _in_thread(function: Callable[[Any], Any], argument: Any) -> Any:
+    import asyncio
+    from concurrent.futures import Future
+
     # Not one of anyio's workers: a callback that hangs in one keeps the process from exiting.
     done: Future[Any] = Future()
     done.set_running_or_notify_cancel()

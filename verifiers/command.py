@@ -2,13 +2,9 @@
 
 import os
 import shlex
-import signal
-import subprocess
 from contextlib import suppress
-from typing import Annotated, Self
+from typing import TYPE_CHECKING, Annotated, Self
 
-import anyio
-import anyio.abc
 from msgspec import Meta
 from msgspec.structs import replace
 
@@ -16,6 +12,9 @@ from pev.evidence.records.bundles import Check
 from pev.verifiers.call import Call, quoted, safe_text, safe_word
 from pev.verifiers.effect import EffectCheck, under, verdict
 from pev.verifiers.templates import fill, fill_path
+
+if TYPE_CHECKING:
+    from anyio.abc import Process
 
 _KEPT_BYTES = 64 * 1024
 _SHOWN_CHARS = 1800
@@ -41,6 +40,10 @@ class CommandSucceeds(EffectCheck, frozen=True, tag="command_succeeds"):
         return self if self.cwd == "." else replace(self, cwd=under(directory, self.cwd))
 
     async def __call__(self, call: Call) -> Check:
+        import subprocess
+
+        import anyio
+
         argv = [fill(word, call) for word in self.argv]
         output = bytearray()
         deadline = anyio.current_effective_deadline() - _GRACE_SECONDS
@@ -79,7 +82,7 @@ class CommandSucceeds(EffectCheck, frozen=True, tag="command_succeeds"):
         return check
 
 
-async def _collect(process: anyio.abc.Process, output: bytearray) -> None:
+async def _collect(process: "Process", output: bytearray) -> None:
     """Keep the end of the output, which is where a program says what went wrong."""
     assert process.stdout is not None
     async for chunk in process.stdout:
@@ -87,7 +90,9 @@ async def _collect(process: anyio.abc.Process, output: bytearray) -> None:
         del output[:-_KEPT_BYTES]
 
 
-def _kill_group(process: anyio.abc.Process) -> None:
+def _kill_group(process: "Process") -> None:
+    import signal
+
     with suppress(ProcessLookupError, PermissionError):
         if hasattr(os, "killpg"):
             os.killpg(process.pid, signal.SIGKILL)

@@ -2,11 +2,11 @@
 
 import hashlib
 import os
+from collections.abc import Iterable
 from typing import Self
 
 from msgspec.structs import replace
 
-from pev.evidence.files.reading import chunks_of
 from pev.evidence.records.bundles import Check
 from pev.verifiers.call import Call, one_line, quoted, safe_text, safe_word
 from pev.verifiers.callbacks import call_back
@@ -32,6 +32,12 @@ class _FileCheck(EffectCheck, frozen=True):
 
     def _judge(self, path: str, call: Call) -> Check:
         raise TypeError("Use one of the checks in pev.verifiers.")
+
+
+def _chunks(path: str) -> Iterable[bytes]:
+    from pev.evidence.files.reading import chunks_of
+
+    return chunks_of(os.path.realpath(path))
 
 
 def _is_there(path: str, *, follow: bool) -> bool:
@@ -80,7 +86,7 @@ class FileContains(_FileCheck, frozen=True, tag="file_contains"):
         needles = _spellings(text)
         overlap = max(map(len, needles))
         window = b""
-        for chunk in chunks_of(os.path.realpath(path)):
+        for chunk in _chunks(path):
             window = window[-overlap:] + chunk
             if any(needle in window for needle in needles):
                 return verdict(True, expected, "")
@@ -122,7 +128,7 @@ class FileHasDigest(_FileCheck, frozen=True, tag="file_has_digest"):
         if lack := _lack_of_file(path):
             return verdict(False, expected, lack)
         hasher = hashlib.sha256()
-        for chunk in chunks_of(os.path.realpath(path)):
+        for chunk in _chunks(path):
             hasher.update(chunk)
         found = f"other content, of {os.path.getsize(path):,} bytes"
         return verdict(hasher.hexdigest() in wanted, expected, found)
@@ -144,7 +150,7 @@ def _spellings(text: str) -> set[bytes]:
 
 def _start_of(path: str, size: int) -> bytes:
     start = bytearray()
-    for chunk in chunks_of(os.path.realpath(path)):
+    for chunk in _chunks(path):
         start += chunk
         if len(start) >= size:
             break

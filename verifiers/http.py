@@ -5,7 +5,6 @@ import re
 from typing import Any
 from urllib.parse import quote
 
-from pev.evidence.proxies import proxy_for
 from pev.evidence.records.bundles import Check
 from pev.verifiers.call import Call, quoted
 from pev.verifiers.effect import EffectCheck, verdict
@@ -36,6 +35,8 @@ class HttpResponds(EffectCheck, frozen=True, tag="http_responds"):
     async def __call__(self, call: Call) -> Check:
         import aiohttp
         from yarl import URL
+
+        from pev.evidence.proxies import proxy_for
 
         # Values are escaped already, and yarl would undo some of that.
         url = quote(fill(self.url, call, _segment), safe="%/:?#[]@!$&'()*+,;=")

@@ -3,7 +3,6 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, get_args
 
-import anyio
 from msgspec.structs import replace
 
 from pev.evidence.records.base import utc_now
@@ -30,6 +29,8 @@ async def run_checks(
     earlier: Sequence[Check] = (),
 ) -> list[Check]:
     """One result for each step. A step that cannot tell keeps its `earlier` failure, if any."""
+    import anyio
+
     found = {step.id: Check(summary=_ABSENT) for step in plan}
 
     async def run(id: str) -> None:
@@ -59,6 +60,8 @@ async def run_checks(
 async def _run_one(
     function: CheckFunction, call: Call, seconds: float, redactor: Redactor
 ) -> Check:
+    import anyio
+
     answer: Any = None
     error = None
     with anyio.move_on_after(seconds) as scope:

@@ -1,17 +1,14 @@
 """A check that queries a SQLite database."""
 
 import marshal
-import sqlite3
 import sys
 from contextlib import closing
 from pathlib import Path
 from typing import Any, Self
 
-import anyio
 from msgspec.structs import replace
 
 from pev.evidence.records.bundles import Check
-from pev.verifiers import sqlite_child
 from pev.verifiers.call import Call, quoted
 from pev.verifiers.effect import EffectCheck, under, verdict
 from pev.verifiers.templates import fill_path, fill_value
@@ -32,6 +29,12 @@ class SqliteReturns(EffectCheck, frozen=True, tag="sqlite_returns"):
         return replace(self, database=under(directory, self.database))
 
     async def __call__(self, call: Call) -> Check:
+        import sqlite3
+
+        import anyio
+
+        from pev.verifiers import sqlite_child
+
         path = Path(fill_path(self.database, call))
         if not path.is_file():
             return Check(summary=f"There is no database at {path}.")
@@ -52,6 +55,8 @@ class SqliteReturns(EffectCheck, frozen=True, tag="sqlite_returns"):
 
 def _as_bound(params: list[Any] | dict[str, Any]) -> list[Any] | dict[str, Any]:
     """The plain values that SQLite would get, by the adapters that this process has registered."""
+    import sqlite3
+
     with closing(sqlite3.connect(":memory:")) as db:
 
         def plain(value: Any) -> Any:

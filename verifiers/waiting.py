@@ -6,7 +6,6 @@ from decimal import Decimal
 from typing import Annotated, Any, Self
 from uuid import UUID
 
-import anyio
 import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
@@ -70,6 +69,8 @@ class Eventually(EffectCheck, frozen=True, tag="eventually"):
         return replace(self, that=self.that.rooted(directory))
 
     async def __call__(self, call: Call) -> Any:
+        import anyio
+
         deadline = anyio.current_time() + self.within
         while anyio.current_time() < deadline:
             try:
