@@ -1,4 +1,4 @@
-"""Every limit of size, nesting, count and rate."""
+"""The limits on what is recorded. Other parts keep their own in a `_limits.py`."""
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -52,13 +52,6 @@ OVERVIEW_HOURS = 366 * 24
 SESSION_SECONDS = 12 * 3600
 """The life of a browser's session."""
 
-SIGN_IN_FAILURES = 10
-SIGN_IN_SECONDS = 60
-"""After so many wrong tokens from one address in this time, further wrong ones get 429."""
-
-SIGN_IN_ADDRESSES = 10_000
-"""The addresses whose wrong tokens are counted. The one that was seen longest ago is forgotten."""
-
 RECEIPT_BYTES = 256 * MIB
 """A receipt that is to be verified."""
 
@@ -88,40 +81,3 @@ DIFF_CHARS = 64 * KIB
 
 LISTED_FILES = 200
 """The paths that a run's record lists as changed or undone. Its snapshot has them all."""
-
-COMMAND_CHARS = 100_000
-"""A shell command line. Past this or any other `COMMAND` limit, a line is unparsed."""
-
-COMMAND_PARSED_CHARS = 4 * COMMAND_CHARS
-"""The text read for one line, counting again what `eval`, `sh -c` and other wrappers run."""
-
-COMMAND_NESTING = 60
-"""Levels of compound commands, substitutions and wrappers."""
-
-COMMAND_SEGMENTS = 1000
-"""Simple commands in one line."""
-
-COMMAND_PIPES = 1000
-COMMAND_PARENTHESES = 3000
-"""Pipe signs and opening parentheses. The parser's recovery from an error is quadratic in each."""
-
-COMMAND_DELIMITER_CHARS = 900
-"""All here-document delimiters together. The parser keeps them in a buffer of 1024 bytes."""
-
-COMMAND_CPU_SECONDS = 1
-"""The parser's processor time for one line. Only long runs of syntax errors come near it."""
-
-MCP_MESSAGE_BYTES = 32 * MIB
-"""One message through the MCP proxy, unless `--max-message-bytes` says otherwise."""
-
-MCP_NESTING = 500
-"""Levels of nesting in an MCP client's message."""
-
-HOOK_EVENT_BYTES = 64 * MIB
-"""One event from Claude Code. A larger one blocks its call."""
-
-HOOK_FILE_BYTES = 16 * MIB
-"""A settings file of Claude Code, or a file for which the hook works out an edit's result."""
-
-HOOK_GUARD_PATHS = 20_000
-"""The paths that the hook's guard looks at for one call. A call that names more is denied."""

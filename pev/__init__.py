@@ -5,11 +5,6 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
 from pev._calls.context import context
-from pev._harness import Harness
-from pev._harness.explanation import Explanation
-from pev._harness.planning import Plan, step
-from pev._run.approver import Decision
-from pev._run.hosted import Ticket
 from pev.errors import (
     AlreadyRan,
     ApprovalPending,
@@ -25,15 +20,36 @@ from pev.errors import (
     VerificationFailed,
 )
 from pev.evidence.errors import AlreadyExists, InvalidInput, NotFound, PevError, StoreError
-from pev.evidence.proofs.errors import CannotSign, NotProved
 from pev.evidence.records.bundles import Check
 from pev.evidence.records.runs import Run
-from pev.evidence.store.errors import Forbidden
-from pev.settings import Settings
-from pev.verifiers.call import Call
 
 if _TYPE_CHECKING:
+    from pev._harness import Harness
+    from pev._harness.explanation import Explanation
+    from pev._harness.planning import Plan, step
+    from pev._run.approver import Decision
+    from pev._run.hosted import Ticket
+    from pev.evidence.proofs.errors import CannotSign, NotProved
     from pev.evidence.proofs.verifying import verify_receipt
+    from pev.evidence.store.errors import Forbidden
+    from pev.settings import Settings
+    from pev.verifiers.call import Call
+
+# Imported on first use, so that a short-lived process loads only what it needs.
+_HOMES = {
+    "Harness": "pev._harness",
+    "Explanation": "pev._harness.explanation",
+    "Plan": "pev._harness.planning",
+    "step": "pev._harness.planning",
+    "Decision": "pev._run.approver",
+    "Ticket": "pev._run.hosted",
+    "CannotSign": "pev.evidence.proofs.errors",
+    "NotProved": "pev.evidence.proofs.errors",
+    "Forbidden": "pev.evidence.store.errors",
+    "Settings": "pev.settings",
+    "Call": "pev.verifiers.call",
+    "verify_receipt": "pev.evidence.proofs.verifying",
+}
 
 __all__ = [
     "AlreadyExists",
@@ -72,9 +88,13 @@ __all__ = [
 
 
 def __getattr__(name: str) -> _Any:
-    # Importing pev loads no parser, and nothing else that a governed call does not need.
-    if name == "verify_receipt":
-        return _import_module("pev.evidence.proofs.verifying").verify_receipt
-    if name == "shell":
-        return _import_module("pev.shell")
+    if name in _HOMES:
+        globals()[name] = found = getattr(_import_module(_HOMES[name]), name)
+        return found
+    if name in ("settings", "shell", "verifiers"):
+        return _import_module(f"pev.{name}")
     raise AttributeError(f"module 'pev' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

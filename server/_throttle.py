@@ -5,7 +5,7 @@ import time
 from collections import OrderedDict, deque
 from collections.abc import Callable
 
-from pev.evidence.limits import SIGN_IN_ADDRESSES, SIGN_IN_FAILURES, SIGN_IN_SECONDS
+from pev.server._limits import SIGN_IN_ADDRESSES, SIGN_IN_FAILURES, SIGN_IN_SECONDS
 
 
 class Throttle:

@@ -1,6 +1,7 @@
 """The files and passages that are derived from the code. Run this module to rewrite them."""
 
 import ast
+import importlib
 import inspect
 import json
 import re
@@ -53,12 +54,22 @@ def setting_rows(struct, prefix=""):
 
 
 def limit_rows():
+    """The limits on records, and then those that each part keeps in its `_limits.py`."""
+    yield from limits_in(limits)
+    packages = {"pev": ROOT / "pev", "pev.server": ROOT / "server"}
+    for package, folder in packages.items():
+        for path in sorted(folder.rglob("_limits.py")):
+            name = ".".join([package, *path.relative_to(folder).with_suffix("").parts])
+            yield from limits_in(importlib.import_module(name))
+
+
+def limits_in(module):
     names = []
-    for node in ast.parse(Path(limits.__file__).read_text()).body:
+    for node in ast.parse(Path(module.__file__).read_text()).body:
         if isinstance(node, ast.Assign) and node.targets[0].id not in ("KIB", "MIB"):
             names.append(node.targets[0].id)
         elif isinstance(node, ast.Expr) and names:
-            values = ", ".join(f"{getattr(limits, name):,}" for name in names)
+            values = ", ".join(f"{getattr(module, name):,}" for name in names)
             yield (
                 ", ".join(f"`{name}`" for name in names),
                 values,
@@ -123,7 +134,7 @@ def passages():
         "machine": "\n".join(
             ["```mermaid", "stateDiagram-v2", "    [*] --> planned", *moves, "```"]
         ),
-        "limits": table(["in `pev.evidence.limits`", "value", "meaning"], limit_rows()),
+        "limits": table(["limit", "value", "meaning"], limit_rows()),
         "commands": table(["command", "what it does", "flags"], command_rows()),
         "routes": table(["route", "role", "filters or body", "what it does"], route_rows()),
         "settings": table(

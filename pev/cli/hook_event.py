@@ -16,6 +16,8 @@ MAX_DEADLINE = 7 * 86400
 BLOCK = 2
 
 _ANSWER_SECONDS = 10
+# More than the imports make, so that only a hook which waits for operators collects garbage.
+_OBJECTS_PER_COLLECTION = 200_000
 
 
 def event_options(words: Sequence[str]) -> tuple[str | None, list[str], int] | None:
@@ -44,7 +46,7 @@ def absolute(paths: Sequence[str]) -> list[str]:
 
 def answer_event(config: str | None, protect: Sequence[str], deadline: int) -> int:
     """Answer the event on standard input, and return the exit status."""
-    gc.disable()  # the process is short-lived, and Claude Code is waiting
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     process = _Process(deadline)
     # A thread, since the delay may be a read or a lock that no cancellation reaches.
     watchdog = threading.Timer(deadline, process.time_out)
@@ -57,7 +59,6 @@ def answer_event(config: str | None, protect: Sequence[str], deadline: int) -> i
     finally:
         watchdog.cancel()
         gc.freeze()  # or Python would search everything for cycles as it exits
-        gc.enable()
     return 0
 
 

@@ -6,10 +6,10 @@ import click
 
 from pev import Harness
 from pev.adapters.mcp._http import Endpoint
+from pev.adapters.mcp._limits import MCP_MESSAGE_BYTES
 from pev.adapters.mcp._process import Command
 from pev.adapters.mcp._relay import serve
 from pev.cli.running import until_stopped, with_harness
-from pev.evidence.limits import MCP_MESSAGE_BYTES
 from pev.settings.types import from_environment
 
 _WAIT_SECONDS = 45

@@ -4,11 +4,11 @@ import functools
 import re
 from itertools import chain
 
-from pev.evidence.limits import COMMAND_NESTING
 from pev.evidence.records.base import RISKS, Risk
 from pev.shell._command import NETWORK, Command, Finding, Redirect
 from pev.shell._files import Folders, Names, distinct, enter, named_files
 from pev.shell._kinds import Work, find_work
+from pev.shell._limits import COMMAND_NESTING
 from pev.shell._parser import Budget
 from pev.shell._programs import judge_program
 from pev.shell._records import KINDS, Classification, NamedFile, Segment

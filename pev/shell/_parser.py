@@ -5,7 +5,7 @@ import threading
 import time
 from typing import TYPE_CHECKING
 
-from pev.evidence import limits
+from pev.shell import _limits as limits
 from pev.shell._words import Unparsed
 
 if TYPE_CHECKING:

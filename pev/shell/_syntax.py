@@ -9,9 +9,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from pev.evidence.limits import COMMAND_NESTING
 from pev.shell._command import RESERVED, Command, Redirect
 from pev.shell._known_values import narrow
+from pev.shell._limits import COMMAND_NESTING
 from pev.shell._parser import Budget, parse
 from pev.shell._words import Unparsed, Word, literal, read_arithmetic, read_document, read_word
 

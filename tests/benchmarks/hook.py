@@ -1,19 +1,29 @@
-"""What one event costs, against importing only the four packages that any run needs.
+"""What one event of the Claude Code hook costs, against an earlier commit.
 
-The subjects take turns, since the machine's speed drifts.
+    python -m tests.benchmarks.hook [COMMIT]
+
+The two take turns, since the machine's speed drifts, and the figures are processor time.
 """
 
 import json
 import os
+import resource
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-FLOOR = [sys.executable, "-c", "import anyio, aiosqlite, msgspec, statemachine"]
-HOOK = [sys.executable, "-P", "-m", "pev", "hook", "claude-code"]
+ROOT = Path(__file__).resolve().parents[2]
+RELEASE = "a44693e"
+
+# With a rule on every tool, so that a Read has to be judged. Without the trigger `shell`, so
+# that a line which only reads opens no run.
+SETTINGS = {
+    "executionMode": "plan-execute-verify",
+    "planExecuteVerify": {"contractRequiredFor": ["high_risk_tools", "write_tools"]},
+    "rules": [{"args": {"file_path": "*.env"}, "effect": "deny"}],
+}
 
 
 def event(name, id, tool, **tool_input):
@@ -21,36 +31,56 @@ def event(name, id, tool, **tool_input):
     return json.dumps({**fields, "hook_event_name": name, "tool_use_id": id})
 
 
-def subjects(n):
-    write = {"file_path": f"{n}.txt", "content": ""}
-    yield "imports only", FLOOR, ""
-    yield "and using anyio", [*FLOOR[:-1], f"{FLOOR[-1]}; anyio.run(anyio.sleep, 0)"], ""
-    yield "import pev", [sys.executable, "-c", "import pev"], ""
-    yield "PreToolUse, Write", HOOK, event("PreToolUse", f"w{n}", "Write", **write)
-    Path(write["file_path"]).touch()
-    yield "PostToolUse, Write", HOOK, event("PostToolUse", f"w{n}", "Write", **write)
-    yield "PreToolUse, Bash", HOOK, event("PreToolUse", f"b{n}", "Bash", command="git status")
+def events(n):
+    for name in ("PreToolUse", "PostToolUse"):
+        yield f"no run: {name}, Read", event(name, f"r{n}", "Read", file_path="a.txt")
+        yield f"no run: {name}, Bash", event(name, f"b{n}", "Bash", command="git status | head")
+        yield f"a run: {name}, Write", event(name, f"w{n}", "Write", file_path=f"{n}", content="")
+    yield "no run: Notification", json.dumps({"hook_event_name": "Notification"})
 
 
-def main(rounds=20):
+def processor_seconds(source, folder, stdin):
+    config = str(folder / "pev.json")
+    command = [sys.executable, "-P", "-m", "pev", "hook", "claude-code", "--config", config]
+    # An installed package has its bytecode, which the first, uncounted round writes.
+    env = {**os.environ, "HOME": str(folder), "PYTHONPATH": str(source)}
+    env |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    answer = subprocess.check_output(command, input=stdin, text=True, env=env, cwd=folder)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    assert not answer, answer
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def check_out(commit, folder):
+    folder.mkdir()
+    archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
+    subprocess.run(["tar", "x"], input=archive, cwd=folder, check=True)
+    return folder
+
+
+def main(commit=RELEASE, rounds=20):
     seconds = {}
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
-        Path("pev.json").write_text('{"harness": {"executionMode": "plan-execute-verify"}}')
-        # An installed package has its bytecode, which the first, uncounted round writes.
-        env = {**os.environ, "HOME": folder, "PYTHONPYCACHEPREFIX": os.path.abspath("bytecode")}
-        env |= {"PYTHONDONTWRITEBYTECODE": "", "PEV_CONFIG": "pev.json"}
-        for n in range(rounds + 1):
-            for name, command, stdin in subjects(n):
-                start = time.perf_counter()
-                subprocess.run(command, input=stdin, text=True, env=env, check=True)
-                seconds.setdefault(name, []).append(time.perf_counter() - start)
-    print(f"The Claude Code hook, a process for each event: medians of {rounds} rounds\n")
-    floor = seconds["imports only"][1:]
-    for name, (_, *times) in seconds.items():
-        ratio = statistics.median(mine / its for mine, its in zip(times, floor, strict=True))
-        print(f"{name:20} {statistics.median(times) * 1000:5.0f} ms {ratio:5.2f}x")
+    with tempfile.TemporaryDirectory() as scratch:
+        sources = {check_out(commit, Path(scratch, "source")): "then", ROOT: "now"}
+        for side in sources.values():
+            Path(scratch, side).mkdir()
+            Path(scratch, side, "pev.json").write_text(json.dumps({"harness": SETTINGS}))
+        for n in range(int(rounds) + 1):
+            for name, stdin in events(n):
+                pair = []
+                for source, side in sources.items():
+                    if "PostToolUse" in name:
+                        Path(scratch, side, str(n)).touch()
+                    pair.append(processor_seconds(source, Path(scratch, side), stdin))
+                seconds.setdefault(name, []).append(pair)
+    print(f"The Claude Code hook: processor time of one event, medians of {rounds} rounds\n")
+    print(f"{'':28} {commit:>8} {'now':>8}  ratio")
+    for name, (_, *pairs) in sorted(seconds.items()):
+        then, now = (statistics.median(times) * 1000 for times in zip(*pairs, strict=True))
+        ratio = statistics.median(new / old for old, new in pairs)
+        print(f"{name:28} {then:5.0f} ms {now:5.0f} ms  {ratio:.2f}x")
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -8,9 +8,10 @@ import sys
 
 import pytest
 
-import pev
+from pev.adapters.claude_code import _installing as installing
 from pev.adapters.claude_code._handling import handle
 from pev.adapters.claude_code._protocol import read_event
+from pev.settings import load
 
 
 @pytest.fixture(autouse=True)
@@ -19,6 +20,7 @@ def home(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("USERPROFILE", str(folder))
+    monkeypatch.setattr(installing, "installed_version", lambda: None)
     for name in ("CLAUDE_CONFIG_DIR", "CLAUDE_PROJECT_DIR", "PEV_DEBUG"):
         monkeypatch.delenv(name, raising=False)
     return folder
@@ -45,7 +47,7 @@ class Call:
     async def send(self, name, **fields):
         event = read_event(io.BytesIO(self.event(name, **fields).encode()))
         try:
-            return await handle(pev.Harness(self.folder / "pev.json"), event, [], 60)
+            return await asyncio.to_thread(handle, load(self.folder / "pev.json"), event, [], 60)
         finally:
             os.chdir(self.folder)
 
@@ -55,6 +57,12 @@ class Call:
             said = answer["hookSpecificOutput"]
             assert said["hookEventName"] == "PreToolUse"
             return said["permissionDecision"], said["permissionDecisionReason"]
+
+    async def ended(self, name, **fields):
+        """An event about the whole turn."""
+        turn = {"session_id": "s1", "cwd": str(self.folder), "hook_event_name": name, **fields}
+        event = read_event(io.BytesIO(json.dumps(turn).encode()))
+        return await asyncio.to_thread(handle, load(self.folder / "pev.json"), event, [], 60)
 
     async def after(self, **fields):
         return await self.send("PostToolUse", **{"tool_response": {}, **fields})

@@ -26,6 +26,10 @@ AT_ONCE = {"approvals": "operators", "waitSeconds": 0}
         ("PowerShell", {"command": "ls"}, "high", "ask"),
         ("WebFetch", {"url": "https://example.com/"}, "low", None),
         ("mcp__tracker__close", {"id": 1}, "medium", None),
+        ("ExitWorktree", {"action": "keep"}, "medium", None),
+        ("ExitWorktree", {"action": "remove"}, "high", "ask"),
+        ("ExitWorktree", {"action": "remove", "discard_changes": True}, "critical", "ask"),
+        ("Artifact", {"force": True}, "critical", "ask"),
         ("AToolOfTomorrow", {}, "medium", None),
     ],
 )
@@ -206,3 +210,58 @@ async def test_a_grant_spares_the_prompt(harness, call):
     await harness.grant("Bash", args={"command": "make *"}, by="on-call")
     assert (await call("Bash", command="make test").before())[0] == "allow"
     assert (await call("Bash", command="make test; npm ci").before())[0] == "ask"
+
+
+@pytest.mark.parametrize(
+    ("more", "decision"),
+    [
+        ({"dangerouslyDisableSandbox": True}, "ask"),
+        ({"allowed_domains": ["example.com"]}, "ask"),
+        ({"anInputOfTomorrow": 1}, "ask"),
+        ({"dangerouslyDisableSandbox": False, "allowed_domains": [], "timeout": 1000}, "allow"),
+    ],
+)
+async def test_a_grant_does_not_cover_what_widens_its_command(harness, call, more, decision):
+    await harness.grant("Bash", args={"command": "npm install"})
+    made = call("Bash", command="npm install", **more)
+    assert [(await made.before())[0] for _ in range(2)] == [decision] * 2
+
+
+async def test_a_grant_or_an_operator_may_let_a_command_leave_the_sandbox(open_harness, call):
+    harness = await open_harness(claudeCode=AT_ONCE)
+    await harness.grant("Bash", args={"command": "make a", "dangerouslyDisableSandbox": "true"})
+    granted = call("Bash", command="make a", dangerouslyDisableSandbox=True)
+    assert (await granted.before())[0] == "allow"
+    made = call("Bash", command="make b", dangerouslyDisableSandbox=True)
+    await made.before()
+    await harness.approve((await last_run(harness)).id)
+    assert (await made.before())[0] == "allow"
+
+
+async def test_no_grant_covers_discarding_a_worktree(harness, call):
+    await harness.grant("ExitWorktree")
+    assert (await call("ExitWorktree", action="remove").before())[0] == "allow"
+    assert (await call("ExitWorktree", action="remove", discard_changes=True).before())[0] == "ask"
+
+
+async def test_only_calls_that_depend_on_a_deleted_folder_are_blocked(harness, call, tmp_path):
+    gone = str(tmp_path / "gone")
+    for made, decision in [
+        (call("Bash", command=f"cd {tmp_path}"), None),
+        (call("Bash", command="pwd; ls"), None),
+        (call("Bash", command=f"cd {tmp_path} && make"), "ask"),
+        (call("Bash", command=f"mkdir -p {gone}"), "ask"),
+        (call("Bash", command=f"cd {tmp_path} && rm pev.json"), "deny"),
+        (call("Read", file_path=str(tmp_path / "pev.json")), None),
+        (call("Write", file_path=str(tmp_path / "a.txt"), content=""), None),
+        (call("mcp__tracker__close", id=1), None),
+    ]:
+        answer = await made.before(cwd=gone)
+        assert (answer and answer[0]) == decision, made.fields
+    for made in [
+        call("Bash", command="rm -r build"),
+        call("Bash", command="cd .. && make"),
+        call("Write", file_path="a.txt", content=""),
+    ]:
+        with pytest.raises(pev.InvalidInput, match="cannot be entered"):
+            await made.before(cwd=gone)

@@ -30,4 +30,4 @@ def test_the_settings_load():
 
 def test_every_option_is_described():
     options = {option for parameter in claude_code.params for option in parameter.opts}
-    assert options <= set(re.findall(r"`(--[a-z]+)", PAGE))
+    assert options <= set(re.findall(r"`(--[a-z-]+)", PAGE))

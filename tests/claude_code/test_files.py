@@ -161,3 +161,67 @@ async def test_what_a_person_changed_at_the_prompt_is_not_undone(
     assert "+the person's" in run.changes[0].diff
     items = (await harness.bundle(run.evidence_bundle_id)).items
     assert items[-1].title == "Ran with other input"
+
+
+NOTE = "---\nname: style\n---\nPrefers {tabs}. \nAnd {{short}} lines.\n"
+STAMPED = NOTE.replace("style\n", "style\nmodified: 2026-01-02T03:04:05.000Z\n")
+
+
+@pytest.mark.parametrize(
+    ("folder", "before", "asked", "after", "passes"),
+    [
+        (".claude/projects/p/memory", None, write(NOTE), STAMPED, True),
+        (".claude/projects/p/memory", None, write(NOTE), NOTE, True),
+        (".claude/projects/p/memory", None, write(NOTE), STAMPED.replace(" \n", "\n"), True),
+        (".claude/projects/p/memory", None, write(NOTE), STAMPED[:-8], False),
+        (".claude/projects/p/memory", None, write("No front matter"), STAMPED, False),
+        (".claude/agent-memory/a", STAMPED, edit("And", "Or"), NOTE.replace("And", "Or"), True),
+        (".claude/agent-memory/a", STAMPED, edit("Prefers", "Likes"), NOTE, False),
+        (".claude/agent-memory/a", STAMPED, edit("style", "taste"), STAMPED, False),
+        ("chosen", None, write(NOTE), STAMPED, True),
+        ("notes/memory", None, write(NOTE), STAMPED, False),
+    ],
+)
+async def test_claude_code_may_stamp_a_memory_file(
+    open_harness, call, home, folder, before, asked, after, passes
+):
+    harness = await open_harness(planExecuteVerify={"autoRollbackOnFailedVerification": True})
+    path = home / folder / "style.md"
+    path.parent.mkdir(parents=True)
+    (home / ".claude").mkdir(exist_ok=True)
+    (home / ".claude/settings.json").write_text('{"autoMemoryDirectory": "~/chosen"}')
+    if before is not None:
+        path.write_text(before)
+    made = call(asked[0], file_path=str(path), **asked[1])
+    await made.before()
+    path.write_text(after)
+    assert (await made.after() is None) == passes
+    assert ((await last_run(harness)).status == "verified") == passes
+    assert not passes or path.read_text() == after
+
+
+NFC, NFD = "r\u00e9sum\u00e9", "re\u0301sume\u0301"
+
+
+@pytest.mark.parametrize(("on_disk", "named"), [(NFD, NFC), (NFC, NFD)])
+@pytest.mark.parametrize("rest", ["", "/notes.md"])
+async def test_a_name_that_could_mean_another_file_is_denied(
+    harness, call, tmp_path, on_disk, named, rest
+):
+    path = tmp_path / (on_disk + rest)
+    path.parent.mkdir(exist_ok=True)
+    path.write_text("old")
+    if (tmp_path / named).exists():
+        pytest.skip("On this file system both names are one file.")
+    decision, reason = await call("Write", file_path=named + rest, content="new").before()
+    assert decision == "deny" and "normal form" in reason
+    assert await call("Write", file_path=on_disk + rest, content="new").before() is None
+
+
+async def test_a_file_written_under_its_composed_name_is_on_record(harness, call, tmp_path):
+    made = call("Write", file_path=NFD, content="new")
+    await made.before()
+    (tmp_path / NFC).write_text("new")
+    await made.after()
+    await harness.rollback((await last_run(harness)).id)
+    assert not (tmp_path / NFC).exists()

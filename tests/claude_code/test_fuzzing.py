@@ -12,8 +12,9 @@ import pev
 from pev.adapters.claude_code import _guard as guard
 from pev.adapters.claude_code import _installing as installing
 from pev.adapters.claude_code import _tools as tools
-from pev.adapters.claude_code._protocol import EVENTS, read_event
 from pev.adapters.claude_code._limits import HOOK_EVENT_BYTES, HOOK_FILE_BYTES
+from pev.adapters.claude_code._protocol import TOOL_EVENTS as EVENTS
+from pev.adapters.claude_code._protocol import read_event
 from pev.settings import load
 
 fuzz = settings(max_examples=100, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -68,12 +69,15 @@ def ours(configure):
 
 @fuzz
 @given(events, st.data())
-def test_an_event_is_understood_or_refused_and_never_let_be(ours, event, data):
+def test_an_event_is_understood_or_refused(ours, event, data):
     if holder := data.draw(st.sampled_from([None, event, event["tool_input"]])):
         holder[data.draw(st.sampled_from(sorted(holder)))] = data.draw(odd)
     try:
         read = read_event(io.BytesIO(json.dumps(event).encode()))
-        args = tools.arguments(read)
+        if read is None:  # it now names another kind of event
+            assert event["hook_event_name"] not in EVENTS
+            return
+        args = tools.arguments(read.tool_name, read.tool_input)
     except pev.InvalidInput:
         return
     objection = guard.objection(read.tool_name, args, ours, [])
@@ -93,7 +97,8 @@ def test_a_damaged_event_is_never_taken_for_another_kind(event, at, damage):
     except pev.InvalidInput as error:
         assert "not a tool event" in str(error)
     else:
-        assert read.hook_event_name == event["hook_event_name"]
+        name = json.loads(raw[:at] + damage + raw[at + 1 :])["hook_event_name"]
+        assert read.hook_event_name == name if name in EVENTS else read is None
 
 
 PIECES = [*"'\"\\(){},;|$=*[~/ \n\0\ud800", "..", "cd ", "cp ", "mv ", "rm ", "git ", "-t ", "-C "]
@@ -138,7 +143,7 @@ def test_a_settings_file_keeps_its_content_or_is_left_alone(ours, content, damag
     file, raw = Path("settings.json"), json.dumps(content).encode() + damage
     file.write_bytes(raw)
     try:
-        installing.install(file, ours, [], 120)
+        installing.install(file, ours, [], 120, (2, 1, 340))
     except pev.InvalidInput as error:
         assert "was left as it is" in str(error) and file.read_bytes() == raw
         return

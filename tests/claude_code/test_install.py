@@ -9,9 +9,11 @@ import sys
 import pytest
 from click.testing import CliRunner
 
+from pev.adapters.claude_code._installing import installed_version
 from pev.cli.hook import hook as hook_command
 
 EVENTS = ["PreToolUse", "PostToolUse", "PostToolUseFailure"]
+END_EVENTS = ["PermissionDenied", "Stop", "StopFailure", "SessionEnd"]
 OTHER = {"matcher": "Bash", "hooks": [{"type": "command", "command": "echo hook claude-code"}]}
 THEIRS = {
     "model": "caf\u00e9 \U0001f600",
@@ -42,7 +44,7 @@ def test_each_scope_has_its_file(run, tmp_path, home, monkeypatch):
         (["--scope", "user"], home / ".claude/settings.json"),
     ]:
         assert run("--install", *options).exit_code == 0
-        assert list(json.loads(path.read_text())["hooks"]) == EVENTS
+        assert list(json.loads(path.read_text())["hooks"]) == EVENTS + END_EVENTS
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(home / "other"))
     run("--install", "--scope", "user")
     assert (home / "other/settings.json").exists()
@@ -74,6 +76,36 @@ def test_the_command_blocks_once_its_python_is_gone(run, file, tmp_path, monkeyp
     monkeypatch.setattr(sys, "executable", str(tmp_path / "removed" / "python"))
     run("--install", "--file", file)
     assert subprocess.run(entry(file)["command"], shell=True, capture_output=True).returncode == 2
+    for event in END_EVENTS:
+        found = entry(file, event)
+        assert subprocess.run(found["command"], shell=True, capture_output=True).returncode == 1
+        assert "onFailure" not in found
+
+
+@pytest.mark.parametrize(
+    ("version", "added"),
+    [
+        ("2.1.331", set()),
+        ("2.1.332", {"PreSkillShellCommand"}),
+        ("3.0.0", {"PreSkillShellCommand", "Interrupt"}),
+    ],
+)
+def test_only_events_that_the_version_knows_are_added(run, file, version, added):
+    warnings = run("--install", "--file", file, "--claude-version", version).stderr
+    assert set(json.loads(file.read_text())["hooks"]) == {*EVENTS, *END_EVENTS, *added}
+    for event in ("PreSkillShellCommand", "Interrupt"):
+        assert (f"{event} was left out" in warnings) == (event not in added)
+    assert "already" in run("--install", "--file", file).output
+    run("--uninstall", "--file", file)
+    assert json.loads(file.read_text()) == {}
+
+
+def test_the_version_is_asked_of_claude(home, monkeypatch):
+    monkeypatch.setenv("PATH", str(home))
+    assert installed_version() is None
+    (home / "claude").write_text("#!/bin/sh\necho '2.1.358 (Claude Code)'\n")
+    (home / "claude").chmod(0o700)
+    assert installed_version() == (2, 1, 358)
 
 
 @pytest.mark.parametrize(("indent", "ending"), [(2, "\n"), (4, "\r\n"), ("\t", "\n")])
@@ -91,7 +123,7 @@ def test_odd_but_whole_files_are_taken(run, file, data):
     file.write_bytes(data)
     run("--install", "--file", file)
     found = json.loads(file.read_bytes())
-    assert list(found.pop("hooks")) == EVENTS
+    assert list(found.pop("hooks")) == EVENTS + END_EVENTS
     assert found == json.loads(data.strip() or "{}")
 
 
@@ -174,5 +206,10 @@ async def test_installing_needs_settings_and_uninstalling_does_not(hook):
 
 
 def test_options_that_do_not_go_together(run):
-    for options in ("--install --uninstall", "--scope user", "--install --scope user --file a"):
+    for options in (
+        "--install --uninstall",
+        "--scope user",
+        "--install --scope user --file a",
+        "--install --claude-version new",
+    ):
         assert run(*options.split()).exit_code == 2

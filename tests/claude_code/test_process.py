@@ -33,8 +33,9 @@ async def test_parallel_calls_can_make_the_store_together(configure, open_harnes
     assert len(await (await open_harness()).runs(status="executing")) == 4
 
 
-async def test_another_kind_of_event_is_let_be(hook):
-    done = await hook(stdin='{"hook_event_name": "Stop"}')
+@pytest.mark.parametrize("name", ["Stop", "UserPromptSubmit", "AnEventOfTomorrow"])
+async def test_an_event_that_it_does_not_need_is_ignored(hook, name):
+    done = await hook(stdin=json.dumps({"hook_event_name": name}))
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
 
 
@@ -45,20 +46,19 @@ async def test_bad_input_blocks(configure, hook):
 
 def test_each_kind_of_bad_event_is_refused(call):
     event = call("Bash", command="ls").event
-    texts = ["", "null", "[]", "{}", "[" * 100_000, '{"hook_event_name": []}', event("PreTool")]
+    texts = ["", "null", "[]", "{}", "[" * 100_000, '{"hook_event_name": []}']
     texts += [event(tool_input=None), event(tool_use_id=""), event(session_id=1), event(cwd=None)]
     for data in [b"\xff{}", *map(str.encode, texts)]:
         with pytest.raises(pev.InvalidInput, match="not a tool event"):
             read_event(io.BytesIO(data))
 
 
-async def test_a_call_that_lacks_its_parts_is_refused(configure, call, tmp_path):
+async def test_a_call_that_lacks_its_parts_is_refused(configure, call):
     configure()
     for made, fields, cause in [
         (call("Bash", command=["ls"]), {}, "no text in command"),
         (call("Write", content=""), {}, "no text in file_path"),
         (call("Write", file_path="a\0", content=""), {}, "not a path"),
-        (call("Bash", command="ls"), {"cwd": str(tmp_path / "gone")}, "cannot be entered"),
     ]:
         with pytest.raises(pev.InvalidInput, match=cause):
             await made.before(**fields)
@@ -96,6 +96,32 @@ async def test_it_parks_before_its_deadline(configure, call, hook):
     configure(claudeCode={"approvals": "operators", "waitSeconds": 3600})
     done = await hook("--deadline", 8, stdin=call("Bash", command="make").event())
     assert done.returncode == 0 and "pending approval" in done.stdout
+
+
+async def test_a_fault_never_keeps_a_turn_from_ending(configure, call, hook, tmp_path):
+    configure(store={"url": "runs.db"})
+    (tmp_path / "runs.db").write_bytes(b"not a database" * 100)
+    done = await hook(stdin=call("Bash", command="make").event("Stop"))
+    assert done.returncode == 0 and "runs.db" in json.loads(done.stdout)["systemMessage"]
+
+
+async def test_any_spelling_of_its_options_gives_the_same_answer(configure, call, hook):
+    config = configure()
+    event = call("Write", file_path="kept.txt", content="").event
+    for id, options in enumerate([("--protect", "kept.txt"), ("--protect=kept.txt",)]):
+        done = await hook("--config", config, *options, stdin=event(tool_use_id=str(id)))
+        assert "protected by the hook's command" in done.stdout
+    assert_blocks(await hook("--deadline", 0, stdin=event()), "--deadline")
+
+
+@pytest.mark.parametrize("name", ["PreToolUse", "PostToolUse"])
+async def test_a_call_that_opens_no_run_loads_no_harness(configure, call, hook, monkeypatch, name):
+    configure(rules=[{"args": {"file_path": "*.env"}, "effect": "deny"}])
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    done = await hook(stdin=call("Read", file_path="a.txt").event(name))
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert (done.returncode, done.stdout) == (0, "") and "msgspec" in loaded
+    assert not loaded & {"asyncio", "click", "sqlite3", "statemachine", "subprocess", "ssl"}
 
 
 async def test_a_write_loads_nothing_heavy(configure, call, hook, monkeypatch):

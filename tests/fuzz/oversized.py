@@ -13,6 +13,7 @@ import pev
 from pev.cli import main
 from pev.evidence import Item, limits
 from pev.evidence.redaction import MASK, Redactor, redact
+from pev.server._limits import SIGN_IN_ADDRESSES
 from pev.server._throttle import Throttle
 from tests.server.support import BUNDLES, GRANTS, RUNS, Client, serving
 from tests.support import last_run
@@ -88,8 +89,8 @@ async def _requests():
         names(limits.RECORD_BYTES, await refusal(harness.add_evidence(bundle.id, large)))
 
     throttle = Throttle()
-    assert not any(throttle.fail(str(n)) for n in range(5 * limits.SIGN_IN_ADDRESSES))
-    assert len(throttle._failures) == limits.SIGN_IN_ADDRESSES
+    assert not any(throttle.fail(str(n)) for n in range(5 * SIGN_IN_ADDRESSES))
+    assert len(throttle._failures) == SIGN_IN_ADDRESSES
 
 
 async def _calls():

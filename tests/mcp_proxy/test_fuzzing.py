@@ -7,11 +7,11 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from pev.adapters.mcp import _wire as wire
+from pev.adapters.mcp._limits import MCP_NESTING
 from pev.adapters.mcp._pipes import BoundedBuffer
 from pev.adapters.mcp._routing import Routing
 from pev.adapters.mcp._sse import Events
 from pev.adapters.mcp._validation import InvalidMessage, validate
-from pev.evidence.limits import MCP_NESTING
 
 KEYS = ["id", "method", "params", "name", "arguments", "result", "Method", "ID", "name\0", "_meta"]
 ATOMS = ['"tools/call"', '"Tools/Call "', '"tools\\/call"', '"ping"', '"\\ud800"', '"a\\"}"', '"é"']

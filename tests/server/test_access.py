@@ -1,6 +1,6 @@
 import pytest
 
-from pev.evidence import limits
+from pev.server import _limits as limits
 from pev.server import _throttle
 from pev.server._routes import ROUTES
 from tests.server.support import RUNS

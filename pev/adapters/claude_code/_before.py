@@ -96,11 +96,9 @@ class _Call:
         return await harness.request(self._name, self._args, **self._options) is not None
 
     async def _begin(self, call_id: str | None, prompt: str | None = None) -> pev.Ticket:
-        # Only a file tool's snapshot can show that a call which was never reported did not run.
-        tentative = self._name in tools.WRITERS
         with pev.context(call_id=call_id):
             return await self._harness.begin(
-                self._name, self._args, tentative=tentative, prompt=prompt, **self._options
+                self._name, self._args, tentative=True, prompt=prompt, **self._options
             )
 
     def _already_ran(self, ticket: pev.Ticket) -> Answer:

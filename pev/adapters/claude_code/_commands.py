@@ -63,7 +63,9 @@ def objections(command: str, protected: ProtectedPaths, *, is_bash: bool) -> Ite
         opaque = opaque or _hides_its_targets(segment, scope, command)
         scope.follow(segment)
     if opaque:
-        yield from _text_objections(command if is_bash else command.replace("\\", "/"), scope, protected)
+        yield from _text_objections(
+            command if is_bash else command.replace("\\", "/"), scope, protected
+        )
 
 
 class _Scope:
@@ -120,7 +122,9 @@ class _Scope:
         self._folders = list(dict.fromkeys(known + folders))[:_MAX_FOLDERS]
 
 
-def _segment_objections(segment: Segment, scope: _Scope, protected: ProtectedPaths) -> Iterator[str]:
+def _segment_objections(
+    segment: Segment, scope: _Scope, protected: ProtectedPaths
+) -> Iterator[str]:
     argv = segment.argv
     scope.enter_named_folders(argv)
     for word in segment.writes:

@@ -8,9 +8,9 @@ from typing import Any
 
 from pev import verifiers
 from pev.adapters.claude_code import _memory as memory
+from pev.adapters.claude_code._limits import HOOK_FILE_BYTES
 from pev.adapters.claude_code._tools import WRITERS
 from pev.evidence.files.diffs import redact_content
-from pev.adapters.claude_code._limits import HOOK_FILE_BYTES
 from pev.evidence.redaction import redact
 
 _MAX_OUTCOMES = 8

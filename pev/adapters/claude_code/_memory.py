@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice, takewhile
 from pathlib import Path
 
 from pev.adapters.claude_code._limits import HOOK_FILE_BYTES
@@ -38,9 +39,14 @@ def certain_parts(texts: Sequence[str], before: str) -> list[str]:
         for text in texts
         if (match := _FRONT_MATTER.match(text)) and ("\r" in before or "\r" not in text)
     ]
-    start = os.path.commonprefix(bodies)[:_PART_CHARS]
-    end = os.path.commonprefix([body[::-1] for body in bodies])[:_PART_CHARS][::-1]
+    start = _common_start(bodies)
+    end = _common_start([body[::-1] for body in bodies])[::-1]
     return [part for part in dict.fromkeys([start, end]) if part]
+
+
+def _common_start(texts: Sequence[str]) -> str:
+    columns = islice(zip(*texts, strict=False), _PART_CHARS)
+    return "".join(column[0] for column in takewhile(lambda c: len(set(c)) == 1, columns))
 
 
 def _chosen_folders(project: str) -> Iterator[str]:

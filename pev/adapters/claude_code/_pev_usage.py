@@ -49,7 +49,9 @@ def only_reads(words: Sequence[str], *, more: bool = False) -> bool:
     if list(words) in ([*names[:n], flag] for n in (1, 2) for flag in ("-h", "--help")):
         return True
     command = " ".join(names[:2] if names[:1] and names[0] in _GROUPS else names[:1])
-    return command in _READING_COMMANDS and not (more and command in ("", "grants", "pending", "audit key"))
+    return command in _READING_COMMANDS and not (
+        more and command in ("", "grants", "pending", "audit key")
+    )
 
 
 def is_passed_on(words: Sequence[str]) -> bool:

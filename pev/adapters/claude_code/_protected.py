@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from pev import Settings
-from pev.evidence.files.manifests import is_within
 from pev.adapters.claude_code._limits import HOOK_GUARD_PATHS
 
 _STORE = "part of pev's store"
@@ -71,21 +70,21 @@ class ProtectedPaths:
     def filling(self, folder: str, source: str) -> Iterator[str]:
         """For a command that puts the contents of `source` into `folder`."""
         for form in _forms(folder):
-            inside = [path for path in self._what if is_within(path, form)]
+            inside = [path for path in self._what if _is_within(path, form)]
             brought = [p for p in inside if os.path.lexists(Path(source, os.path.relpath(p, form)))]
             yield from self._above(folder, brought)
 
     def _above(self, folder: str, paths: Iterable[str]) -> Iterator[str]:
         forms = _forms(folder)
         for path in paths:
-            if any(is_within(path, form) for form in forms):
+            if any(_is_within(path, form) for form in forms):
                 yield f"The agent may not change {folder}, since {path} is {self._what[path]}."
 
     def _find(self, path: str) -> str | None:
         for form in _forms(path):
             if what := self._files.get(_identity(form) or (0, 0)):
                 return what
-            if around := [known for known in self._what if is_within(form, known)]:
+            if around := [known for known in self._what if _is_within(form, known)]:
                 return self._what[max(around, key=len)]
             folder, name = os.path.split(form.lower())
             if os.path.basename(folder) == ".claude" and name in _PROJECT_FILES:
@@ -119,6 +118,11 @@ def _forms(path: str | Path) -> list[str]:
     forms = (os.path.realpath(text), link, os.path.abspath(text))
     composed = [unicodedata.normalize("NFC", form) for form in forms]
     return list(dict.fromkeys(map(os.path.normcase, (*forms, *composed))))
+
+
+def _is_within(path: str, folder: str) -> bool:
+    # Not the one in evidence.files, whose import would slow down every event.
+    return (path + os.sep).startswith(folder.rstrip(os.sep) + os.sep)
 
 
 def _encodable(text: str) -> bool:

@@ -15,7 +15,7 @@ _CLOCK_SLACK_SECONDS = 2
 
 
 async def end_runs(harness: pev.Harness, event: EndEvent) -> None:
-    runs = [run for run in await _executing(harness, event) if await _is_over(harness, event, run)]
+    runs = [run for run in await _executing(harness, event) if _is_over(event, run)]
     asked = [run for run in runs if run.prompt is not None]
     for run in runs:
         with suppress(pev.InvalidTransition):  # its result has come meanwhile
@@ -44,29 +44,28 @@ async def _executing(harness: pev.Harness, event: EndEvent) -> list[pev.Run]:
         page = await harness.runs(
             status="executing", source_session_id=event.session_id, cursor=cursor
         )
-        runs += (run for run in page if run.channel_id == HOST)
+        runs += (run for run in page if (run.actor_id or "").partition(":")[0] == HOST)
         if (cursor := page.next_cursor) is None:
             return runs
 
 
-async def _is_over(harness: pev.Harness, event: EndEvent, run: pev.Run) -> bool:
+def _is_over(event: EndEvent, run: pev.Run) -> bool:
     if event.tool_calls is not None:
-        return any([await _is_run_of(harness, call, run) for call in event.tool_calls])
+        return any(_is_run_of(call, run) for call in event.tool_calls)
     if event.hook_event_name == "SessionEnd" or event.background_tasks == []:
         return True
     return run.actor_id == event.actor  # a subagent in the background outlives the turn
 
 
-async def _is_run_of(harness: pev.Harness, call: EndedCall, run: pev.Run) -> bool:
+def _is_run_of(call: EndedCall, run: pev.Run) -> bool:
     if run.call_id is not None or run.tool_name != call.tool_name:
         return run.call_id == call.tool_use_id
-    # A run that the operators approved has no call id, and is known by its arguments.
+    # A run that the operators approved has no call id, and is known by its arguments. If they
+    # are masked on record, it ends with the turn instead.
     try:
-        args = tools.arguments(call.tool_name, call.tool_input)
-        found = await harness.find(call.tool_name, args)
+        return run.arguments == tools.arguments(call.tool_name, call.tool_input)
     except (pev.InvalidInput, TypeError, ValueError):
         return False
-    return found is not None and found.id == run.id
 
 
 def _left_its_files_alone(run: pev.Run) -> bool:

@@ -5,8 +5,8 @@ import math
 from typing import Any
 
 from pev.adapters.mcp import _wire as wire
+from pev.adapters.mcp._limits import MCP_NESTING
 from pev.adapters.mcp._wire import Message
-from pev.evidence.limits import MCP_NESTING
 
 
 class InvalidMessage(Exception):
