@@ -87,3 +87,13 @@ async def test_a_backup_ignores_itself():
         await use(harness)
         await harness.backup("saved")
     assert any(Path("saved").glob("*-snapshots/*")) and staged() == set()
+
+
+@pytest.mark.parametrize("folder", ["shots", ".pev/shots", "data"])
+async def test_snapshots_in_a_folder_of_the_users_choice(folder):
+    git("init")
+    os.mkdir("data")
+    Path("data/notes").touch()
+    async with harness_with(snapshots={"folder": folder}) as harness:
+        await use(harness)
+    assert any(Path(folder).glob("?" * 64)) and staged() == {"data/notes"}
