@@ -114,11 +114,24 @@ class SnapshotSettings(Section, frozen=True, kw_only=True):
         _about("Where they are kept. By default beside a SQLite store, else `.pev/snapshots`."),
     ] = None
     max_bytes: Annotated[
-        int, Meta(ge=0), _about("A call whose `writes` hold more than this cannot be undone.")
+        int, Meta(ge=0), _about("A call whose `writes` or workspace hold more cannot be undone.")
     ] = 256 * 1024 * 1024
-    max_files: Annotated[
-        int, Meta(ge=1), _about("Nor can one whose `writes` have more entries.")
-    ] = 100_000
+    max_files: Annotated[int, Meta(ge=1), _about("Nor can one with more files and folders.")] = (
+        100_000
+    )
+
+
+class WorkspaceSettings(Section, frozen=True, kw_only=True):
+    folder: Annotated[
+        Text | None, _about("The folder that the agent works in. Unset, nothing is captured.")
+    ] = None
+    ignore: Annotated[
+        tuple[str, ...], _about("Patterns in `.gitignore` syntax, on top of the folder's own.")
+    ] = ()
+
+    def __post_init__(self) -> None:
+        if self.ignore and self.folder is None:
+            raise ValueError('"ignore" has no effect without "folder". Add "folder": "."')
 
 
 class AuditSettings(Section, frozen=True, kw_only=True):
@@ -234,6 +247,7 @@ class HarnessSettings(Section, frozen=True, kw_only=True):
     approvals: ApprovalSettings = ApprovalSettings()
     timeouts: TimeoutSettings = TimeoutSettings()
     snapshots: SnapshotSettings = SnapshotSettings()
+    workspace: WorkspaceSettings = WorkspaceSettings()
     audit: AuditSettings = AuditSettings()
     claude_code: ClaudeCodeSettings = ClaudeCodeSettings()
     server: ServerSettings = ServerSettings()
@@ -274,6 +288,7 @@ class Settings(HarnessSettings, frozen=True, kw_only=True):
         self.store_location()
         for key, path in (
             ("snapshots.folder", self.snapshots.folder),
+            ("workspace.folder", self.workspace.folder),
             ("audit.key", self.audit.key),
         ):
             check_system_text(path or "", key)
@@ -307,6 +322,9 @@ class Settings(HarnessSettings, frozen=True, kw_only=True):
         if isinstance(store, Path):
             files += [store, store.with_suffix(".key")]
         return [*files, self.path(key)] if key and key[:4].casefold() != "env:" else files
+
+    def workspace_folder(self) -> Path | None:
+        return None if self.workspace.folder is None else self.path(self.workspace.folder)
 
     def snapshot_folder(self) -> Path:
         store = self.store_location()
