@@ -1,6 +1,5 @@
 """Makes a record that comes from outside fit to store: typed, redacted and with its ids."""
 
-import logging
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
@@ -13,8 +12,6 @@ from pev.evidence.records.base import RISKS, Record, Risk, Stored, new_id
 from pev.evidence.records.contracts import Action, Contract, Resource
 from pev.evidence.redaction import MASK, holds_secret, redact
 from pev.evidence.values import encodable
-
-log = logging.getLogger("pev")
 
 R = TypeVar("R", bound=Record)
 
@@ -39,7 +36,9 @@ def admit(record: R | Mapping[str, Any], kind: type[R]) -> R:
     """A checked and redacted copy of `record`, which cannot pose as a grant or as part of a run."""
     decoded, warnings = read_record(_plain(record, 0), kind)
     if warnings:
-        log.warning("%s: %s", kind.__name__, redact(" ".join(warnings)))
+        import logging  # only here, since every hook event imports this module
+
+        logging.getLogger("pev").warning("%s: %s", kind.__name__, redact(" ".join(warnings)))
     admitted: R = _cleaned(decoded)
     if isinstance(admitted, Contract) and admitted.risk_level is None:
         admitted = msgspec.structs.replace(admitted, risk_level=_derived_risk(admitted))

@@ -79,7 +79,7 @@ def _settings(root: Any, file: Path | None) -> Settings:
         if "harness" in inner and "harness" in found:
             raise InvalidInput("harness: It stands both at the root and under OpenClaw. Keep one.")
         found |= inner
-    elif stray := next((key for key in root if nearest(str(key), _LIKELY_OURS, 0.85)), None):
+    elif stray := next((key for key in root if _is_likely_ours(str(key))), None):
         raise InvalidInput(f'{stray}: This belongs inside the "harness" object. Move it there.')
     path, section = found.get("harness", ("harness", {}))
     harness = decode(section, HarnessSettings, strict=True, path=path)
@@ -113,6 +113,10 @@ def _sections(parent: Mapping[Any, Any], prefix: str) -> dict[str, tuple[str, An
         else:
             found[name] = (path, value)
     return found
+
+
+def _is_likely_ours(key: str) -> bool:
+    return key not in _SECTIONS and nearest(key, _LIKELY_OURS, 0.85) is not None
 
 
 def _refuse_stray(key: str, value: Any, path: str) -> None:

@@ -75,7 +75,7 @@ class _Scope:
         self._count = count
         self._folders = [os.getcwd()]
         self._variables = {**os.environ}
-        # Only in a plain chain of && is a `cd` sure to have worked, and to last.
+        # Later commands are sure to run in the folder of a `cd` only if all are joined by &&.
         self._is_chain = not re.search(r"[;|&(`\n]|\s-c\s", _HARMLESS_JOINS.sub("", command))
 
     def follow(self, segment: Segment) -> None:
@@ -200,7 +200,7 @@ def _text_objections(text: str, scope: _Scope, protected: ProtectedPaths) -> Ite
     named = []
     for token in dict.fromkeys(tokens):
         if re.search(r"\w", token):
-            # What follows an unknown `$folder/` is taken to be here.
+            # An unknown `$folder/` is taken to be the working directory.
             named += scope.paths(re.sub(r"^\$\{?\w+\}?/", "", scope.filled(token)))
     if pev_usage.is_passed_on(tokens) or pev_usage.is_called_in(text):
         yield _USES_PEV

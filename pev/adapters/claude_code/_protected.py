@@ -10,7 +10,7 @@ from pev.adapters.claude_code._limits import HOOK_GUARD_PATHS
 
 _STORE = "part of pev's store"
 _KEY = "pev's signing key"
-# The whole file: `disableAllHooks` or `env` there would do as much as removing the hook's entry.
+# The whole file is protected, since `disableAllHooks` or `env` in it can also turn the hook off.
 _HOOKS = "a settings file of Claude Code, which can turn this hook off"
 _PROJECT_FILES = ("settings.json", "settings.local.json")
 _PATH_CHARS = 4096
@@ -27,7 +27,7 @@ def user_settings() -> Path:
 
 
 def expand_home(path: str) -> str:
-    """With a leading ~ expanded, unless what follows it can be no user's name."""
+    """Expand a leading ~. Text that cannot be a user's name is left as it is."""
     try:
         return os.path.expanduser(path)
     except ValueError:
@@ -50,7 +50,7 @@ class ProtectedPaths:
         self._left = HOOK_GUARD_PATHS
 
     def count(self, chars: int) -> None:
-        """Call it for each path that a call names, before asking. A long one counts as several."""
+        """Count one path, or several if it is long, and raise `TooManyPaths` past the limit."""
         self._left -= 1 + chars // _CHARS_OF_ONE_PATH
         if self._left < 0:
             raise TooManyPaths
@@ -64,7 +64,7 @@ class ProtectedPaths:
             yield f"The agent may not change {path}, which is {what}."
 
     def removing(self, folder: str) -> Iterator[str]:
-        """For a command that takes away a folder, or reaches all that is in it."""
+        """For a command that removes a folder, or changes all that is in it."""
         yield from self._above(folder, filter(os.path.lexists, self._what))
 
     def filling(self, folder: str, source: str) -> Iterator[str]:
