@@ -4,7 +4,7 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
-from pev._calls.context import context
+from pev._tools.context import context
 from pev.errors import (
     AlreadyRan,
     ApprovalPending,
@@ -24,25 +24,25 @@ from pev.evidence.records.bundles import Check
 from pev.evidence.records.runs import Run
 
 if _TYPE_CHECKING:
-    from pev._harness import Harness
-    from pev._harness.explanation import Explanation
-    from pev._harness.planning import Plan, step
+    from pev._hosted import Ticket
+    from pev._policy.explain import Explanation
     from pev._run.approver import Decision
-    from pev._run.hosted import Ticket
+    from pev._scopes.plan import Plan, step
     from pev.evidence.proofs.errors import CannotSign, NotProved
     from pev.evidence.proofs.verifying import verify_receipt
     from pev.evidence.store.errors import Forbidden
+    from pev.harness import Harness
     from pev.settings import Settings
     from pev.verifiers.call import Call
 
 # Imported on first use, so that a short-lived process loads only what it needs.
 _HOMES = {
-    "Harness": "pev._harness",
-    "Explanation": "pev._harness.explanation",
-    "Plan": "pev._harness.planning",
-    "step": "pev._harness.planning",
+    "Harness": "pev.harness",
+    "Explanation": "pev._policy.explain",
+    "Plan": "pev._scopes.plan",
+    "step": "pev._scopes.plan",
     "Decision": "pev._run.approver",
-    "Ticket": "pev._run.hosted",
+    "Ticket": "pev._hosted",
     "CannotSign": "pev.evidence.proofs.errors",
     "NotProved": "pev.evidence.proofs.errors",
     "Forbidden": "pev.evidence.store.errors",

@@ -43,6 +43,8 @@ class Action(Record, frozen=True, kw_only=True):
     read_set: list[Resource] = []
     write_set: list[Resource] = []
     expected_outcome: str | None = None
+    tool_version: str | None = None
+    """A digest of the tool's `version`."""
     target_fingerprint: str | None = None
     """In a plan: as the contract's, for those of its paths that no earlier action writes."""
     status: str | None = None

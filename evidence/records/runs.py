@@ -61,6 +61,16 @@ Form = Literal["path", "described", "redacted", "preview"]
 
 RUNNING: tuple[RunStatus, ...] = ("executing", "verifying")
 
+INTERRUPTIONS: dict[ReasonCode, str] = {
+    "owner_died": "Outcome unknown: the process that ran the tool died or missed its deadline.",
+    "caller_cancelled": "Outcome unknown: the caller was cancelled while the tool ran.",
+    "tool_timeout": "Outcome unknown: the tool timed out.",
+    "outcome_unknown": "Outcome unknown: the tool could not tell whether it had its effect.",
+    "plan_interrupted": "The plan broke off before its last step. Enter it again to go on.",
+    "verification_interrupted": "The tool ran, but its checks were interrupted.",
+}
+"""The reason codes of a run that was cut short, each in words."""
+
 
 class Fidelity(Record, frozen=True, kw_only=True):
     """How a recorded value differs from the true one. An exact value has no such note.
@@ -137,6 +147,7 @@ class Run(Attributed, frozen=True, kw_only=True):
     reason: str | None = None
     """The decider's own words, or the gate's."""
     decided_by: str | None = None
+    """Who approved the run, or else who ended it."""
     approval_reason: str | None = None
     """Why approval is needed."""
     needs_person: bool = False
@@ -151,6 +162,8 @@ class Run(Attributed, frozen=True, kw_only=True):
     plan_id: str | None = None
     position: int | None = None
     """Its place in that plan, from 1. A step shares the plan's contract and approval."""
+    parent_run_id: str | None = None
+    """The run whose tool, check or rollback function made this call."""
 
     host: str | None = None
     directory: str | None = None
@@ -173,6 +186,7 @@ class Run(Attributed, frozen=True, kw_only=True):
     outcome: Outcome | None = None
     resolution: Literal["verified", "failed"] | None = None
     """What an operator found, where the checks could not tell."""
+    resolved_by: str | None = None
     earlier_verifications: list[Verification] = []
 
     preview: list[FileChange] = []
@@ -181,6 +195,8 @@ class Run(Attributed, frozen=True, kw_only=True):
     snapshot: Snapshot | None = None
     undoable: bool = False
     undo: Undo | None = None
+    undo_refusal: str | None = None
+    """Why the last undo was called off before it had changed anything."""
 
     pruned_at_utc: datetime | None = None
     """When its content was removed. What is left still keeps the call from running again."""
@@ -189,9 +205,21 @@ class Run(Attributed, frozen=True, kw_only=True):
     still_running: bool = False
     """The run has ended, but its tool could not be stopped and has not reported yet."""
     unresolved: bool = False
-    """The run broke off after its tool started, so the same call needs a person's approval."""
+    """The tool may have had its effect, so the same call needs a person's approval."""
     unheard: bool = False
     """The request is open, or ended without any caller having been told."""
+
+    @property
+    def holds_runs(self) -> bool:
+        return self.kind != "call"
+
+    @property
+    def is_undecided(self) -> bool:
+        return self.status == "awaiting_approval" and not self.approved
+
+    @property
+    def is_in_doubt(self) -> bool:
+        return self.unresolved or self.still_running
 
     @property
     def is_being_undone(self) -> bool:

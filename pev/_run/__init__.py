@@ -1,1 +1,1 @@
-"""A run: its state machine, the steps that change it, and the callers that drive it."""
+"""A run: its state machine, its steps, and the stages that take a call through them."""

@@ -4,15 +4,17 @@ import asyncio
 import copy
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from msgspec import Struct
 
-from pev._calls.context import nested
-from pev._calls.request import Refusal, Request
-from pev._run import gate
-from pev._run.desk import Desk
-from pev._run.dossier import Dossier
+from pev._policy.proposal import ProposedCall, Refusal
+from pev._run.engine import Engine
+from pev._run.records import RunRecords
+from pev._run.repository import Step
+from pev._run.steps import approval
+from pev._tools.context import for_callback, using
 from pev.errors import InvalidTransition
 from pev.evidence.intake import check_name, check_reason
 from pev.evidence.records.runs import Run
@@ -43,29 +45,27 @@ def on_loop(approver: Approver, home: asyncio.AbstractEventLoop | None) -> Appro
     return ask
 
 
-async def consult(desk: Desk, approver: Approver, request: Request, run: Run) -> None:
+async def consult(engine: Engine, approver: Approver, call: ProposedCall, run: Run) -> None:
     """Enter the approver's decision, unless an operator's came first. Its failure is a no."""
+    step: Step
     try:
-        with nested(request.context):
+        with using(for_callback(call.context)):
             answer = await approver(copy.deepcopy(run))
         decision = Decision(answer) if isinstance(answer, bool) else answer
         if not isinstance(decision, Decision) or not isinstance(decision.approved, bool):
             raise TypeError(f"it must return a bool or a pev.Decision, not {type(answer).__name__}")
         by = check_name(decision.by, "by")
-        reason = check_reason(decision.reason and request.redactor(decision.reason))
+        reason = check_reason(decision.reason and call.redactor(decision.reason))
+        step = partial(approval.decline, by=by, reason=reason)
+        if decision.approved:
+            seconds = engine.settings.approvals.timeout_seconds
+            step = partial(approval.approve, by=by, reason=reason, seconds=seconds)
     except Exception as error:
-        problem = f"The host's approver failed: {record_error(error, request.redactor)}"
-
-        def step(dossier: Dossier) -> None:
-            if gate.is_undecided(dossier.run):
-                gate.refuse(dossier, Refusal("gate_error", problem))
-    else:
-
-        def step(dossier: Dossier) -> None:
-            if decision.approved:
-                gate.approve(dossier, by, reason, desk.settings.approvals.timeout_seconds)
-            else:
-                gate.reject(dossier, by, reason)
-
+        step = partial(_fail, f"The host's approver failed: {record_error(error, call.redactor)}")
     with suppress(InvalidTransition):
-        await desk.amend(run.id, step)
+        await engine.repository.amend(run.id, step)
+
+
+def _fail(problem: str, records: RunRecords) -> None:
+    if records.run.is_undecided:
+        approval.refuse(records, Refusal("gate_error", problem))

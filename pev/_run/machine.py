@@ -1,49 +1,141 @@
-"""The run's state machine: the only authority on which state may follow which.
+"""The run's state machine: the only code that changes a run's state.
 
-It does no I/O and reads no clock. A run's machine decides that a move is legal, and the store
-then commits the move only if nobody else has moved the run meanwhile.
+A run's state is its `status` and the flags in `STATE_FIELDS`. `RunMachine` says which event may
+happen in which state, and `_EFFECTS` what each does to the flags. Neither does I/O or reads a
+clock. The store then commits the result only if nobody else has changed the run meanwhile.
 """
 
-from typing import Literal
+from collections import deque
+from collections.abc import Callable
+from functools import reduce
+from operator import or_
+from typing import Any, Literal
 
+from msgspec.structs import replace
 from statemachine import State, StateMachine
 from statemachine.exceptions import TransitionNotAllowed
 
-from pev.errors import InvalidTransition
-from pev.evidence.records.runs import Run, RunStatus
+from pev.errors import InvalidTransition, RollbackRefused
+from pev.evidence.records.runs import RUNNING, Run, RunStatus
 
 RunEvent = Literal[
-    "ask",
-    "start",
-    "reject",
-    "cancel",
-    "report",
-    "escalate",
-    "accept",
-    "fail",
-    "recheck",
-    "resolve_verified",
-    "resolve_failed",
-    "undo",
-    "break_off_undo",
-]
+    "ask", "approve", "decline", "reject", "acknowledge",
+    "start", "report", "cancel", "withdraw", "stop",
+    "interrupt", "leave_running", "release", "lose_outcome", "resume",
+    "accept", "fail", "fail_in_doubt", "escalate", "skip_checks", "recheck",
+    "resolve_verified", "resolve_failed",
+    "begin_undo", "continue_undo", "undo", "break_off_undo", "call_off_undo",
+]  # fmt: skip
+
+STATE_FIELDS = frozenset(
+    [
+        "status",
+        "approved",
+        "unheard",
+        "tool_ran",
+        "still_running",
+        "unresolved",
+        "resolution",
+        "undo",
+    ]
+)
+"""`Run` says what each means."""
+
+_ACTIONS: dict[str, tuple[RunEvent, ...]] = {
+    "approve": ("approve",),
+    "reject": ("decline",),
+    "cancel": ("cancel", "stop"),
+    "verify": ("recheck",),
+    "resolve": ("resolve_verified",),
+    "rollback": ("begin_undo",),
+}
+"""The methods of `Harness` that operators call, and the events that they send."""
 
 
-class Position:
-    """What the machine knows of its run."""
+class Model:
+    """The machine's view of its run. The library reads and sets `state`."""
 
-    __slots__ = ("state", "tool_started")
+    __slots__ = ("run", "state")
+    run: Run
 
-    def __init__(self, state: RunStatus, tool_started: bool) -> None:
-        self.state = state
-        self.tool_started = tool_started
-
-    def __dir__(self) -> list[str]:
-        return []
+    def __init__(self) -> None:
+        self.state: RunStatus = "planned"
 
 
-def _tool_started(model: Position) -> bool:
-    return model.tool_started
+def _require(holds: Any, run: Run, otherwise: str) -> None:
+    if not holds:
+        raise InvalidTransition(f"Run {run.id} {otherwise}")
+
+
+def _undecided(model: Model) -> None:
+    said = f"was already approved by {model.run.decided_by}. To stop it, cancel it."
+    _require(not model.run.approved, model.run, said)
+
+
+def _cleared(model: Model) -> None:
+    run = model.run
+    _require(run.approved or run.prompt or not run.approval_required, run, "is not approved.")
+
+
+def _outcome_awaited(model: Model) -> None:
+    run = model.run
+    _require(run.tool_ran != "no", run, f"is {run.status}, and never started.")
+    _require(run.outcome is None, run, "already has an outcome.")
+
+
+def _no_undo_running(model: Model) -> None:
+    _require(not model.run.is_being_undone, model.run, "is being undone. Wait for that to end.")
+
+
+def _checkable(model: Model) -> None:
+    run = model.run
+    _require(run.pruned_at_utc is None, run, "has been pruned, so there is nothing to verify.")
+    _no_undo_running(model)
+    partly = "is partly undone. Roll it back again, or resolve it."
+    _require(run.reason_code != "undo_broke_off", run, partly)
+    _require(not run.still_running, run, "has a tool that is still running. Wait for it to end.")
+
+
+def _undoable(model: Model) -> None:
+    run = model.run
+    obstacles = {
+        "its tool never started.": run.tool_ran == "no",
+        "it is being undone right now. Wait for that to end.": run.is_being_undone,
+        "its tool may still be running. Wait for it to end.": run.still_running,
+        "it has been pruned.": run.pruned_at_utc,
+        f"{run.snapshot and run.snapshot.problem}.": run.snapshot and run.snapshot.problem,
+        "its tool declares neither writes nor a rollback function.": not run.undoable,
+        f"{FUNCTION_SPENT} Find out what it did, and resolve the run.": run.undo is not None
+        and run.undo.function in ("started", "failed"),
+    }
+    if why := next((why for why, stands in obstacles.items() if stands), None):
+        raise not_undone(run, why)
+
+
+def _has_prompt(model: Model) -> bool:
+    """The host asked a person itself. That the person said yes is known once the tool reports."""
+    return model.run.prompt is not None and model.run.outcome is not None
+
+
+def _is_unresolved(model: Model) -> bool:
+    return model.run.unresolved
+
+
+def _is_being_undone(model: Model) -> bool:
+    return model.run.is_being_undone
+
+
+def _is_resumable(model: Model) -> bool:
+    return model.run.holds_runs and model.run.unresolved and model.run.lease is None
+
+
+def _is_resumed(model: Model) -> bool:
+    return model.run.holds_runs and model.run.still_running
+
+
+def _within(*states: State, **guards: Any) -> Any:
+    """An event that changes flags, and leaves the status as it is."""
+    return reduce(or_, (state.to(state, internal=True, **guards) for state in states))
 
 
 class RunMachine(StateMachine):
@@ -59,71 +151,194 @@ class RunMachine(StateMachine):
     failed = State()
     escalated = State()
     cancelled = State()
-    rejected = State(final=True)
-    rolled_back = State(final=True)
+    rejected = State()
+    rolled_back = State()
 
-    # The library tries a state's transitions in this order, so the usual ones come first.
-    start = executing.from_(planned, awaiting_approval)
-    report = executing.to(verifying)
+    _judged = (verified, failed, escalated)
+    _ended = (*_judged, cancelled)
+
+    # The usual path. The library tries a state's transitions in order, so these come first.
+    start = planned.to(executing, validators=_cleared) | awaiting_approval.to(
+        executing, validators=_cleared
+    )
+    report = (
+        executing.to(verifying)
+        # An outcome can also arrive after the run has ended.
+        | verifying.from_(*_judged, unless=_is_being_undone, validators=_outcome_awaited)
+        | _within(verifying, *_ended, rolled_back, validators=_outcome_awaited)
+    )
     accept = verifying.to(verified)
+
+    # Approval. A person may `decline`; policy may `reject` whatever a person has said.
     ask = planned.to(awaiting_approval)
-    reject = rejected.from_(planned, awaiting_approval)
-    cancel = cancelled.from_(planned, awaiting_approval, executing, verifying)
-    escalate = escalated.from_(executing, verifying)
-    fail = verifying.to(failed)
-    recheck = verifying.from_(verified, failed, escalated)
-    resolve_verified = escalated.to(verified)
-    resolve_failed = escalated.to(failed)
-    undo = rolled_back.from_(verified, failed, escalated) | cancelled.to(
-        rolled_back, cond=_tool_started
+    approve = _within(planned, awaiting_approval, validators=_undecided) | _within(
+        verifying, *_ended, rolled_back, cond=_has_prompt, unless=lambda model: model.run.approved
     )
-    break_off_undo = escalated.from_(verified, failed, escalated) | cancelled.to(
-        escalated, cond=_tool_started
+    decline = awaiting_approval.to(rejected, validators=_undecided)
+    reject = rejected.from_(planned, awaiting_approval)
+    acknowledge = _within(rejected, cancelled)
+
+    # A run that is cut short: by an operator, by its caller, or by the loss of its caller.
+    cancel = cancelled.from_(planned, awaiting_approval, executing, verifying)
+    withdraw = cancelled.from_(awaiting_approval, executing) | _within(cancelled)
+    interrupt = escalated.from_(executing, verifying)
+    leave_running = _within(*_ended)
+    release = _within(awaiting_approval, *_ended, rejected, rolled_back)
+    lose_outcome = _within(cancelled)
+    # Nothing leads back to `executing`, so a plan that is entered again stays escalated.
+    resume = _within(escalated, cond=_is_resumable)
+    stop = escalated.to(failed, cond=_is_resumed)
+
+    # Verdicts.
+    fail = verifying.to(failed)
+    fail_in_doubt = verifying.to(failed)
+    escalate = escalated.from_(executing, verifying)
+    skip_checks = verifying.to(escalated)
+    recheck = verifying.from_(*_judged, validators=_checkable)
+    resolve_verified = (
+        escalated.to(verified, validators=_no_undo_running)
+        | failed.to(verified, cond=_is_unresolved, validators=_no_undo_running)
+        | _within(cancelled, cond=_is_unresolved, validators=_no_undo_running)
+    )
+    resolve_failed = escalated.to(failed, validators=_no_undo_running) | _within(
+        failed, cancelled, cond=_is_unresolved, validators=_no_undo_running
     )
 
-    def __dir__(self) -> list[str]:
-        """For each instance, the library searches `dir` of it and of its model for callbacks such
-        as `on_enter_failed`. Neither has any, and the search costs a twentieth of a run.
-        """
-        return []
+    # Undo. The run keeps its status until the undo has ended.
+    begin_undo = _within(*_ended, rejected, validators=_undoable)
+    continue_undo = _within(*_ended, cond=_is_being_undone)
+    undo = rolled_back.from_(*_ended, cond=_is_being_undone)
+    break_off_undo = escalated.from_(*_ended, cond=_is_being_undone)
+    call_off_undo = _within(*_ended, cond=_is_being_undone)
+
+
+_JUDGED = ("verified", "failed", "escalated")
+
+
+def _undo_is(status: str, **flags: Any) -> Callable[[Run], dict[str, Any]]:
+    return lambda run: {"undo": run.undo and replace(run.undo, status=status), **flags}
+
+
+_EFFECTS: dict[RunEvent, dict[str, Any] | Callable[[Run], dict[str, Any]]] = {
+    "ask": {"unheard": True},
+    "approve": {"approved": True},
+    "acknowledge": {"unheard": False},
+    "start": {"tool_ran": "unknown", "unheard": False},
+    "report": lambda run: {
+        "tool_ran": "yes",
+        "still_running": False,
+        "resolution": None if run.status in _JUDGED else run.resolution,
+    },
+    # The tool counts as running until its owner says that it has stopped.
+    "cancel": lambda run: {"still_running": run.status == "executing"},
+    "withdraw": {"tool_ran": "no", "unheard": False, "still_running": False},
+    # Checks that are run again and interrupted take nothing from what was known before.
+    "interrupt": lambda run: {
+        "unresolved": run.unresolved or (run.verification is None and run.resolution is None)
+    },
+    "leave_running": {"still_running": True},
+    "release": {"still_running": False},
+    "lose_outcome": {"unresolved": True},
+    "resume": {"still_running": True},
+    "stop": {"resolution": "failed", "unresolved": False},
+    "accept": {"unresolved": False},
+    "fail": {"unresolved": False},
+    "fail_in_doubt": {"unresolved": True},
+    "skip_checks": {"unresolved": False},
+    "resolve_verified": {"resolution": "verified", "unresolved": False},
+    "resolve_failed": {"resolution": "failed", "unresolved": False},
+    "begin_undo": _undo_is("running"),
+    "continue_undo": _undo_is("running"),
+    "undo": _undo_is("completed", unresolved=False),
+    "break_off_undo": _undo_is("broke_off"),
+}
+
+FUNCTION_SPENT = "The rollback function has been called once, and is never called again."
+
+_OPEN = ("planned", "awaiting_approval", *RUNNING)
+_REFUSED = {
+    "approve": "be decided: it no longer awaits a decision",
+    "decline": "be decided: it no longer awaits a decision",
+    "cancel": "be cancelled",
+    "report": "take an outcome: it never started",
+    "recheck": "be verified again",
+    "resolve_verified": "be resolved; only an escalated run can",
+    "resolve_failed": "be resolved; only an escalated run can",
+    "begin_undo": "be undone",
+}
+_idle = deque[RunMachine](maxlen=256)
+
+
+class Machine:
+    """One run's machine. Building one is slow, so it is borrowed from a pool and then returned."""
+
+    __slots__ = ("_chart",)
+
+    def __init__(self) -> None:
+        try:
+            self._chart = _idle.pop()
+        except IndexError:
+            self._chart = RunMachine(model=Model())
+
+    def __del__(self, give_back: Callable[[RunMachine], None] = _idle.append) -> None:
+        give_back(self._chart)
+
+    def send(self, run: Run, event: RunEvent, **fields: Any) -> Run:
+        """The run after `event`, with `fields` set too. Raises `InvalidTransition`."""
+        chart, model = self._chart, self._chart.model
+        model.run = run
+        if model.state != run.status:
+            chart.current_state_value = run.status
+        try:
+            chart.send(event)
+        except TransitionNotAllowed:
+            raise _not_allowed(run, event) from None
+        finally:
+            del model.run
+        effect = _EFFECTS.get(event, {})
+        if callable(effect):
+            effect = effect(replace(run, **fields))
+        return replace(run, **fields | effect, status=model.state)
+
+    def allows(self, run: Run, event: RunEvent) -> bool:
+        try:
+            self.send(run, event)
+        except InvalidTransition:
+            return False
+        return True
+
+
+def actions(run: Run) -> list[str]:
+    """The names of the operators' methods whose events the run would take."""
+    machine = Machine()
+    return [
+        action
+        for action, events in _ACTIONS.items()
+        if any(machine.allows(run, event) for event in events)
+    ]
 
 
 def transitions() -> list[tuple[str, str, str]]:
-    """Every legal move, as source, event and target."""
+    """Every legal change of status, as source, event and target."""
     return [
         (state.id, str(event), transition.target.id)
         for state in RunMachine.states
         for transition in state.transitions
         for event in transition.events
-        if transition.target is not None
+        if transition.target is not None and not transition.internal
     ]
 
 
-_REFUSED = {
-    "cancel": "be cancelled",
-    "recheck": "be verified again",
-    "resolve_verified": "be resolved; only an escalated run can",
-    "resolve_failed": "be resolved; only an escalated run can",
-    "undo": "be undone",
-}
+def is_open(run: Run) -> bool:
+    return run.status in _OPEN
 
 
-class Machine:
-    """One run's machine. It is some 18 KB, so none is kept for a run that only waits."""
+def not_undone(run: Run, why: str) -> RollbackRefused:
+    return RollbackRefused(f"Run {run.id} was not undone, and nothing was changed: {why}")
 
-    __slots__ = ("_chart", "_position")
 
-    def __init__(self, run: Run) -> None:
-        self._position = Position(run.status, False)
-        self._chart = RunMachine(model=self._position)
-
-    def send(self, event: RunEvent, run: Run) -> RunStatus:
-        self._position.tool_started = run.tool_ran != "no"
-        try:
-            self._chart.send(event)
-        except TransitionNotAllowed:
-            refused = _REFUSED.get(event, f"take the event {event}")
-            raise InvalidTransition(
-                f"Run {run.id} is {run.status}, so it cannot {refused}."
-            ) from None
-        return self._position.state
+def _not_allowed(run: Run, event: RunEvent) -> InvalidTransition:
+    if run.reason_code == "expired" and event in ("approve", "decline"):
+        return InvalidTransition(f"Run {run.id} has expired. The agent must make the call again.")
+    refused = _REFUSED.get(event, f"take the event {event}")
+    return InvalidTransition(f"Run {run.id} is {run.status}, so it cannot {refused}.")

@@ -5,7 +5,7 @@ import statistics
 from contextlib import ExitStack
 from unittest import mock
 
-from pev._run.auditor import Auditor
+from pev._runtime.signing import Signer
 from tests.benchmarks.subjects import pev_subject
 from tests.benchmarks.support import scratch
 from tests.benchmarks.throughput import rate
@@ -18,7 +18,7 @@ async def runs_a_second(sealing, callers):
         folder = stack.enter_context(scratch())
         if not sealing:
             for work in ("seal", "checkpoint_if_grown"):
-                stack.enter_context(mock.patch.object(Auditor, work, mock.AsyncMock()))
+                stack.enter_context(mock.patch.object(Signer, work, mock.AsyncMock()))
         # Sixty times the default, or no checkpoint would fall within a round.
         async with pev_subject(folder, audit={"checkpointSeconds": 1}) as call:
             found = await rate(call, callers)

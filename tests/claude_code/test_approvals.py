@@ -104,7 +104,7 @@ async def test_a_prompt_that_is_answered_late_is_still_recorded(open_harness, ca
     harness = await open_harness(timeouts={"hostedSeconds": 0.01})
     made = call("Bash", command="make")
     assert (await made.before())[0] == "ask"
-    assert (await run_in(harness, "cancelled")).reason_code == "dropped_by_host"
+    assert (await run_in(harness, "escalated")).reason_code == "owner_died"
     assert await made.after() is None
     run = await last_run(harness)
     assert (run.tool_ran, run.decided_by) == ("yes", "Claude Code's prompt")

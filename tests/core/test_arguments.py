@@ -18,7 +18,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pev
-from pev._calls.arguments import Arguments
+from pev._tools.arguments import Arguments
 from tests.support import last_run, run_in
 
 

@@ -7,7 +7,7 @@ import os
 import pytest
 
 import pev
-from pev._calls.arguments import Arguments
+from pev._tools.arguments import Arguments
 from tests.core.test_approvals import park
 from tests.core.test_policy import fate
 from tests.support import last_run, run_in, stored_bytes, until

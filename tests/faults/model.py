@@ -99,6 +99,7 @@ class Model:
             run.status = "escalated"
         elif run.conduct == "raises" or run.resolution == "failed" or run.found_wanting:
             run.status = "failed"
+            run.unknown = run.conduct == "raises" and check == "passes" and not run.resolution
         else:
             run.status = "verified" if check == "passes" else "escalated"
 
@@ -134,7 +135,7 @@ class Model:
         return "ok"
 
     def resolve(self, run, outcome):
-        if run.status != "escalated":
+        if run.status != "escalated" and not run.unknown:
             return REFUSED
         run.status = run.resolution = outcome
         run.unknown = False

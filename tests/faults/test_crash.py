@@ -34,7 +34,7 @@ SABOTEUR = """
         with chdir(name):
             stage = Stage(SABOTAGES[name])
             stage.found({})
-            patience = 0.3 if name == "never_bury" else 60
+            patience = 0.3 if name == "never_recover" else 60
             stage.play([(KINDS[kind],)], {(who, 0): Boundary(side, boundary)}, patience)
             print(json.dumps([name, stage.inspect()]))
 """
@@ -48,7 +48,7 @@ SABOTAGES = {
         ("parked", "approver", "before", "approved"),
         "no acknowledged decision lost",
     ),
-    "never_bury": (("unapproved", *IN_MID_TOOL), STUCK),
+    "never_recover": (("unapproved", *IN_MID_TOOL), STUCK),
     "skip_checks": (("lying", "agent", "after", "verified"), "no false verdict"),
     "edit_off_the_journal": (("unapproved", "agent", "before", "started"), AUDIT),
 }
@@ -59,5 +59,5 @@ def test_each_promise_that_is_broken_on_purpose_is_found_broken(spawn):
     found = dict(map(json.loads, spawn(SABOTEUR, ROOT, json.dumps(plays)).stdout))
     for name, (_, promise) in SABOTAGES.items():
         assert promise in dict(found[name]), (name, found[name])
-    assert "still executing" in dict(found["never_bury"])[STUCK]
+    assert "still executing" in dict(found["never_recover"])[STUCK]
     assert [promise for _, promise in SABOTAGES.values()] == [*INVARIANTS, AUDIT]

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pev
-from pev._harness.queries import query
+from pev._services.queries import query
 from pev.cli.options import duration
 from pev.evidence import LedgerEntry, limits
 from pev.evidence.decoding import parse_time
@@ -50,9 +50,9 @@ def test_a_cursor_comes_back_and_a_garbled_one_fits_the_store_or_is_refused(crea
 @examples(80)
 @given(st.sampled_from(["status", "tool_name", "tag"]), values, st.none() | values, values)
 def test_a_filter_is_fit_for_the_store_or_refused(name, value, since, limit):
-    for given_ in ({name: value}, None, None, 1), ({}, since, None, 1), ({}, None, None, limit):
+    for given_ in {name: value}, {"created_from_utc": since}, {"limit": limit}:
         with suppress(pev.InvalidInput):
-            wanted = query(LedgerEntry, *given_, None)
+            wanted = query(LedgerEntry, **given_)
             assert all(isinstance(text.encode(), bytes) for text in wanted.equal.values())
             assert wanted.since is None or wanted.since.tzinfo is UTC
             assert 1 <= wanted.limit <= limits.PAGE_MAX

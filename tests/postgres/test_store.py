@@ -191,8 +191,8 @@ async def test_a_record_that_was_relied_on_must_be_unchanged(store):
 async def test_any_text_is_kept_found_and_checked(harness):
     long = secrets.token_urlsafe(6000)
     texts = ["a\0b", "a\1\1b", "a\1b", "a\\u0000b", "'; --", "é😀", f"{long}1", f"{long}2"]
-    async with harness._desk() as desk:
-        store = desk.store
+    async with harness._lifecycle.engine() as engine:
+        store = engine.store
         for n, text in enumerate(texts):
             bundle = Bundle(id=f"b{n}", revision=1, title=text, actor_id=text, tags=[text[-20:]])
             await put(store, bundle)

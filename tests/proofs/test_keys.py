@@ -9,8 +9,6 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from pev._run import keeper
-from pev._run.auditor import Auditor
 from pev.evidence.proofs.errors import CannotSign, NotProved
 from pev.evidence.proofs.notes import Checkpoint, PrivateKey, PublicKey, open_note
 from tests.proofs.support import Story, faults, sql
@@ -103,7 +101,7 @@ async def test_a_key_that_is_lost_open_or_only_public_does_not_sign(open_harness
 
 
 async def test_an_open_harness_seals_signs_and_sends_checkpoints(open_harness, monkeypatch):
-    monkeypatch.setattr(keeper, "_SEAL_SECONDS", 0.02)
+    monkeypatch.setattr("pev._run.engine._SEAL_SECONDS", 0.02)
     received = []
 
     async def receive(request):
@@ -130,13 +128,13 @@ async def test_an_open_harness_seals_signs_and_sends_checkpoints(open_harness, m
 
 
 async def test_a_running_signer_remembers_what_it_signed(story):
-    async with story.harness._desk() as desk:
-        auditor = Auditor(desk)
-        await auditor.checkpoint_if_grown()
+    async with story.harness._lifecycle.engine() as engine:
+        signer = engine.signer()
+        await signer.checkpoint_if_grown()
         for table in ("checkpoints", "tree", "journal WHERE seq > 2"):
             sql(f"DELETE FROM {table}")
         with pytest.raises(NotProved, match="Nothing was signed"):
-            await auditor.checkpoint_if_grown()
+            await signer.checkpoint_if_grown()
 
 
 def test_a_governed_call_loads_no_cryptography(configure):
@@ -147,8 +145,8 @@ def test_a_governed_call_loads_no_cryptography(configure):
             async with pev.Harness() as harness:
                 for number in range(9):
                     await harness.execute("tool", {}, dict)
-                async with harness._desk() as desk:
-                    await pev._run.auditor.Auditor(desk).seal()
+                async with harness._lifecycle.engine() as engine:
+                    await engine.signer().seal()
         asyncio.run(main())
         print(json.dumps(list(sys.modules)))
     """

@@ -149,8 +149,8 @@ async def test_a_snapshot_that_a_kept_run_shares_stays(harness):
     await write("b", "new")
     kept, old = await harness.runs()
     age_snapshots()
-    async with harness._desk() as desk:
-        pruner = pruning.Pruner(desk.store, desk.targets.blobs, NOW, "keeper", False)
+    async with harness._lifecycle.engine() as engine:
+        pruner = pruning.Pruner(engine.store, engine.files.blobs, NOW, "keeper", False)
         await harness.verify(kept.id)
         report = await pruner.prune(lambda done, total: None)
     assert (report.runs, report.snapshots) == (1, 2)
@@ -220,8 +220,8 @@ async def test_a_plan_is_proved_step_by_step_and_pruned_whole(open_harness):
     receipt = json.loads(await harness.receipt(first.id))
     assert [run["id"] for run in receipt["records"]["runs"]] == [first.id, plan.id]
 
-    async with harness._desk() as desk:
-        pruner = pruning.Pruner(desk.store, desk.targets.blobs, NOW, "keeper", False)
+    async with harness._lifecycle.engine() as engine:
+        pruner = pruning.Pruner(engine.store, engine.files.blobs, NOW, "keeper", False)
         await harness.verify(second.id)
         assert (await pruner.prune(lambda done, total: None)).runs == 0
     assert (await harness.prune(NOW)).runs == 3

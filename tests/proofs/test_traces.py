@@ -54,7 +54,7 @@ async def test_snapshots_of_another_host_are_that_hosts_to_check(open_harness, u
     harness = await open_harness()
     (harness.settings.snapshot_folder() / undone.snapshot.before).unlink()
     assert "is missing" in faults(await harness.audit())
-    monkeypatch.setattr("pev._run.targets.host_name", lambda: "another-host")
+    monkeypatch.setattr("pev._run.files.host_name", lambda: "another-host")
     assert faults(await harness.audit()) == ""
 
 

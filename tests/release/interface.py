@@ -10,7 +10,7 @@ import msgspec
 from msgspec import inspect as types
 
 import pev
-from pev._calls.tool import ToolOptions
+from pev._tools.declaration import ToolOptions
 from pev.server._routes import ROUTES
 from pev.settings.types import HarnessSettings
 from tests.generated import commands

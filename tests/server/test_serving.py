@@ -24,7 +24,7 @@ async def test_the_harness_opens_and_closes_with_the_server(configure):
     before = set(threading.enumerate())
     harness = pev.Harness(configure())
     async with serving(harness):
-        assert "pev-keeper" in {thread.name for thread in set(threading.enumerate()) - before}
+        assert "pev-background" in {thread.name for thread in set(threading.enumerate()) - before}
     await until(lambda: set(threading.enumerate()) <= before)
 
 

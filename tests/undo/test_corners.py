@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 import pev
-from pev._run import interruptions, undoing
+from pev._run.steps import execution
+from pev._undo.job import UndoJob
 from pev.verifiers import eventually, file_absent, file_changed, file_contains
 from tests.support import last_run, run_in, statuses, stored_bytes
 from tests.undo.test_plans import AUTO, tools, yes
@@ -29,17 +30,16 @@ async def test_an_undoer_that_lost_its_lease_does_not_call_the_function_again(
         )
     await tool.aio("a")
     run = await last_run(harness)
-    restore = undoing._to_its_end
 
-    async def stall(work):
+    async def stall(job, claim):
         monkeypatch.undo()
-        async with other._desk() as desk:
-            await desk.amend(run.id, lambda dossier: interruptions.release(dossier, "owner_died"))
+        async with other._lifecycle.engine() as engine:
+            await engine.repository.amend(run.id, lambda r: execution.release(r, "owner_died"))
         await other.rollback(run.id)
-        return await restore(lambda: True)
+        return True
 
     with pytest.MonkeyPatch.context() as monkeypatch, pytest.raises(pev.Escalated, match="lease"):
-        monkeypatch.setattr(undoing, "_to_its_end", stall)
+        monkeypatch.setattr(UndoJob, "_restore_files", stall)
         await harness.rollback(run.id)
     assert (len(calls), (await harness.run(run.id)).undo.function) == (1, "done")
 

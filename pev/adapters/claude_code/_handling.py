@@ -4,11 +4,11 @@ from collections.abc import Callable, Coroutine, Iterable
 from typing import Any
 
 import pev
+from pev._policy.judge import is_governed
 from pev.adapters.claude_code import _folder as folder
 from pev.adapters.claude_code import _guard as guard
 from pev.adapters.claude_code import _tools as tools
 from pev.adapters.claude_code._protocol import HOST, Answer, EndEvent, ToolEvent
-from pev.adapters.claude_code._screening import is_governed
 
 
 def handle(
@@ -34,7 +34,7 @@ def handle(
             )
         if event.is_before and (reason := guard.objection(name, args, settings, protect)):
             settings = guard.denying(settings, reason)
-        if not is_governed(settings, name, args):
+        if not is_governed(settings, name, args, tools.declaration(name, args)):
             return None
         from pev.adapters.claude_code import _after as after
         from pev.adapters.claude_code import _before as before

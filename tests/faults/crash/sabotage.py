@@ -4,16 +4,16 @@ import asyncio
 import sqlite3
 from contextlib import closing
 
-from pev._calls.request import Request
-from pev._run import gate, verdicts
-from pev._run.desk import Desk
+from pev._policy.judgement import Judgement
+from pev._run.recovery import Recovery
+from pev._run.steps import approval, verdict
 from pev.evidence.store.sqlite.store import SqliteStore
 
 _commit = SqliteStore.commit
 
 
 def forget_unknown_outcomes():
-    Request.heed = lambda self, twins: None
+    Judgement.after = lambda self, alike: self
 
 
 def write_behind():
@@ -32,13 +32,13 @@ def write_behind():
 
 
 def approve_unasked():
-    ask = gate.ask
+    ask = approval.ask
 
-    def ask_and_answer(dossier, seconds, lease):
-        ask(dossier, seconds, lease)
-        gate.approve(dossier, "alice", None, seconds)
+    def ask_and_answer(records, seconds, lease):
+        ask(records, seconds, lease)
+        approval.approve(records, "alice", None, seconds)
 
-    gate.ask = ask_and_answer
+    approval.ask = ask_and_answer
 
 
 def acknowledge_early():
@@ -58,16 +58,16 @@ def acknowledge_early():
     SqliteStore.commit = commit
 
 
-def never_bury():
-    async def bury(self, run, lease):
+def never_recover():
+    async def take_over(self, run, lease):
         await asyncio.sleep(0.05)
 
-    Desk.bury = bury
+    Recovery.take_over = take_over
 
 
 def skip_checks():
-    conclude = verdicts.conclude
-    verdicts.conclude = lambda dossier, checks, *rest: conclude(dossier, [], *rest)
+    conclude = verdict.conclude
+    verdict.conclude = lambda records, checks, *rest: conclude(records, [], *rest)
 
 
 def edit_off_the_journal():
@@ -87,7 +87,7 @@ SABOTAGES = {
         write_behind,
         approve_unasked,
         acknowledge_early,
-        never_bury,
+        never_recover,
         skip_checks,
         edit_off_the_journal,
     )

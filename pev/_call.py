@@ -1,0 +1,244 @@
+"""Takes a call through its five stages: decide, admit, execute, verify and record."""
+
+import inspect
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any
+
+import anyio.to_thread
+from msgspec.structs import replace
+
+from pev._policy.explain import Explanation, explain, explain_while_off
+from pev._policy.judge import judge, judge_plan
+from pev._policy.judgement import Judgement
+from pev._policy.proposal import ProposedCall, ask_policy_functions, propose
+from pev._policy.registry import DeclaredTool, ToolRegistry
+from pev._policy.tool_policy import ToolPolicy
+from pev._run.admit import Admission, covering_grant
+from pev._run.checks import KnownCall
+from pev._run.claims import Claim
+from pev._run.engine import Engine
+from pev._run.execute import Execution, ToolResult, Where
+from pev._run.identity import identify
+from pev._run.lifecycle import Lifecycle
+from pev._run.record import record
+from pev._run.records import RunRecords
+from pev._run.replies import reply
+from pev._run.verify import verify
+from pev._runtime.threads import BlockingCaller, loop_is_running
+from pev._runtime.tracing import ToolSpan, tool_span
+from pev._scopes.plan import Plan, PlanScope, PlanStep, in_sequence
+from pev._scopes.scope import Scope
+from pev._tools.arguments import BadArguments, as_mapping
+from pev._tools.context import Context, current, for_callback, inside_run, using
+from pev._tools.decorator import AdmittedCall, Invoke
+from pev._undo.runs import finish_automatic_undo
+from pev.evidence.errors import InvalidInput, PevError, StoreError
+from pev.evidence.records.runs import Run
+
+
+class OnEventLoop(PevError, RuntimeError):
+    """A governed call of a sync tool would block the event loop of its thread."""
+
+
+class Pipeline:
+    def __init__(self, tools: ToolRegistry, lifecycle: Lifecycle) -> None:
+        self.tools = tools
+        self.lifecycle = lifecycle
+
+    async def call(
+        self,
+        policy: ToolPolicy,
+        args: Any,
+        invoke: Invoke,
+        in_thread: bool,
+        declared: DeclaredTool | None = None,
+    ) -> Any:
+        """With `declared`, `invoke` may call that decorated tool without opening a second run."""
+        judgement = await self.decide(policy, args)
+        if not isinstance(judgement, Judgement):
+            with using(for_callback(current.get())):
+                call = partial(invoke, judgement)
+                result = await anyio.to_thread.run_sync(call) if in_thread else call()
+                return await result if inspect.isawaitable(result) else result
+        with tool_span(policy.tool.name) as span:
+            where: Where = "worker" if in_thread else "loop"
+            return reply(*await self._run(judgement, invoke, where, span, declared))
+
+    def call_sync(self, policy: ToolPolicy, args: Any, invoke: Invoke) -> Any:
+        """The same from blocking code. The tool runs on this thread, unless it has a timeout."""
+        caller, context = BlockingCaller(), current.get()
+        if context.scope is not None:  # before the call takes the place of a step
+            _require_no_loop(policy.tool.name)
+        if context.scope is not None or policy.tool.has_policy_functions:
+            judgement = caller.wait_for(self.decide, policy, args)
+        else:
+            judgement = _or_arguments(self._judge(propose(policy.tool, args, context), policy))
+        if not isinstance(judgement, Judgement):
+            with using(for_callback(context)):
+                return invoke(judgement)
+        _require_no_loop(policy.tool.name)
+        with tool_span(policy.tool.name) as span:
+            return reply(*caller.wait_for(self._run, judgement, invoke, caller, span))
+
+    async def decide(self, policy: ToolPolicy, args: Any) -> Judgement | Mapping[str, Any]:
+        """The judgement of a governed call, or else the arguments to just call the tool with."""
+        context = current.get()
+        scope = self._scope_in(context)
+        expected = scope is not None and scope.expects(policy.tool.name)
+        if not expected and policy.exempt(context.tool_call_count):
+            try:
+                return as_mapping(args)
+            except BadArguments:
+                pass  # it is refused on the record, like any other
+        judgement = await self.judge(policy, args, in_scope=expected)
+        return _or_arguments(await scope.place(judgement) if scope else judgement)
+
+    async def judge(self, policy: ToolPolicy, args: Any, *, in_scope: bool = False) -> Judgement:
+        call = propose(policy.tool, args, current.get())
+        if policy.tool.has_policy_functions:
+            call = await ask_policy_functions(call, policy.settings.timeouts.policy_seconds)
+        return self._judge(call, policy, in_scope)
+
+    async def explain(self, name: str, args: Any, options: Mapping[str, Any]) -> Explanation:
+        policy = self.tools.policy(name, options)
+        if not policy.settings.enabled:
+            return explain_while_off(policy)
+        judgement, grant = await self.judge(policy, args), None
+        if judgement.governed and judgement.refusal is None:
+            async with self.lifecycle.engine() as engine:
+                digest, key = identify(judgement.call, engine.store.salt)
+                alike = await engine.store.related_runs(key, digest, engine.claims.process)
+                grant = await covering_grant(engine.store, judgement := judgement.after(alike))
+        return explain(judgement, self.tools.declaration(name, options), grant)
+
+    async def _run(
+        self,
+        judgement: Judgement,
+        invoke: Invoke,
+        where: Where,
+        span: ToolSpan,
+        declared: DeclaredTool | None = None,
+    ) -> tuple[Run, ToolResult | None]:
+        """Stages 2 to 5. Gives the run, and the tool's result if this caller has one."""
+        call = judgement.call
+        async with self.lifecycle.engine() as engine, engine.claims.new() as claim:
+            if isinstance(where, BlockingCaller):
+                claim.caller_thread = where.thread_id
+            records = await Admission(engine, claim, judgement, self.lifecycle.approver()).admit()
+            if isinstance(records, Run):
+                span.run = records
+                return records, None
+            span.run = records.run
+            context = tool_context(call, records.run, claim, declared)
+            finish = partial(self._finish, engine, judgement, records)
+            result = await Execution(engine, claim, call, invoke, context, finish).run(where)
+            span.run = await finish(claim, result)
+        return span.run, result
+
+    async def _finish(
+        self,
+        engine: Engine,
+        judgement: Judgement,
+        records: RunRecords,
+        claim: Claim,
+        result: ToolResult | None,
+    ) -> Run:
+        call, value, outcome = judgement.call, result and result.value, claim.outcome
+        known = KnownCall(
+            call.tool,
+            partial(call.as_call, value, outcome.error if outcome else None),
+            call.redactor,
+        )
+        if judgement.membership and outcome:
+            call.context.scope.known_calls[records.run.id] = known
+        try:
+            return await verify_and_record(engine, claim, records, known)
+        except StoreError as error:
+            raise failed_after_tool(error, call.tool.name) from error
+
+    @asynccontextmanager
+    async def plan(self, goal: str, steps: Iterable[PlanStep]) -> AsyncIterator[Plan]:
+        steps, context = list(steps), current.get()
+        if not (isinstance(goal, str) and steps and all(isinstance(s, PlanStep) for s in steps)):
+            raise InvalidInput("Give a goal, and a list of at least one pev.step(...).")
+        if context.scope is not None:
+            raise InvalidInput(
+                "A plan cannot start inside another. List its steps in the outer one."
+            )
+        named = [
+            (step.named_arguments(self.tools), self.tools.policy(step.tool, {})) for step in steps
+        ]
+        judged = [await self.judge(policy, args, in_scope=True) for args, policy in named]
+        judgement = judge_plan(goal, in_sequence(judged), context, self.tools.live.current())
+        async with self.lifecycle.engine() as engine, engine.claims.new() as claim:
+            scope = PlanScope(engine, claim, judgement, self)
+            await scope.enter(self.lifecycle.approver())
+            handle = Plan(scope.run)
+            try:
+                with using(replace(context, scope=scope)):
+                    yield handle
+            except Exception as error:
+                await scope.leave(error)
+                raise
+            else:
+                await scope.leave(None)
+            finally:
+                handle.run = scope.run
+
+    def _judge(self, call: ProposedCall, policy: ToolPolicy, in_scope: bool = False) -> Judgement:
+        return judge(call, policy, len(self.lifecycle.host_checks), in_scope=in_scope)
+
+    def _scope_in(self, context: Context) -> Scope | None:
+        scope: Scope | None = context.scope
+        return scope if scope is not None and scope.owner is self else None
+
+
+async def verify_and_record(
+    engine: Engine, claim: Claim, records: RunRecords, call: KnownCall
+) -> Run:
+    """Stages 4 and 5 for the outcome on `claim`. With none, the run is recorded as interrupted."""
+    if claim.outcome is None:
+        return await claim.settle() or records.run
+    records = await record(engine, claim, await verify(engine, claim, records, call))
+    if records.run.is_being_undone and records.is_held_by(claim.id):
+        return await finish_automatic_undo(engine, claim, records, call)
+    return records.run
+
+
+def tool_context(
+    call: ProposedCall, run: Run, claim: Claim, declared: DeclaredTool | None
+) -> Context:
+    admitted = declared and AdmittedCall(declared, call.arguments.values)
+    return inside_run(call.context, run.id, claim.id, admitted)
+
+
+def failed_after_tool(error: StoreError, tool_name: str) -> StoreError:
+    told = StoreError(
+        f"The tool {tool_name} ran, but its outcome or verdict could not be recorded. "
+        f"Do not repeat the call. {error}"
+    )
+    told.tool_ran = True
+    return told
+
+
+def only_given(args: Any) -> Callable[[Mapping[str, Any]], Mapping[str, Any]]:
+    """A function that drops the defaults that were added to `args` for policy's sake."""
+    try:
+        names = list(as_mapping(args))
+    except BadArguments:  # such a call is refused, and its tool never gets any
+        names = []
+    return lambda values: {name: values[name] for name in names if name in values}
+
+
+def _or_arguments(judgement: Judgement) -> Judgement | Mapping[str, Any]:
+    return judgement if judgement.governed else judgement.call.arguments.values
+
+
+def _require_no_loop(name: str) -> None:
+    if loop_is_running():
+        raise OnEventLoop(
+            f"{name} is a sync tool, and a governed call of it would block this event loop. "
+            f"It did not run. Use `await {name}.aio(...)`."
+        )

@@ -1,0 +1,93 @@
+"""What policy has decided about one call."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Self
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from pev._policy.proposal import ProposedCall, Refusal
+from pev._policy.tool_policy import ToolPolicy
+from pev.evidence.records.base import Record, Risk
+from pev.evidence.records.runs import Run
+
+if TYPE_CHECKING:
+    from pev.shell import Classification
+
+GATE = "the gate"
+"""Stands for the setting in a reason that no setting can change."""
+
+
+class Reason(Record, frozen=True, kw_only=True):
+    setting: str
+    text: str
+
+
+class Membership(Struct, frozen=True):
+    """Makes a call a step of the plan `scope_id`, which its caller holds under `claim_id`."""
+
+    scope_id: str
+    claim_id: str
+    position: int
+    shares_approval: bool
+
+
+class Judgement(Struct, frozen=True):
+    """It is never edited. Whatever is learned later gives a new one."""
+
+    call: ProposedCall
+    policy: ToolPolicy
+    risk: Risk
+    only_reads: bool
+    line: "Classification | None" = None
+    """A shell tool's command line."""
+    triggers: tuple[str, ...] = ()
+    """The entries of `contractRequiredFor`, and the rule, that the call matches."""
+    asks: tuple[Reason, ...] = ()
+    """Why it needs approval. Empty if it does not."""
+    needs_person: bool = False
+    """No grant can give that approval."""
+    waiver: Reason | None = None
+    """The rule that lets it run without the approval that its risk calls for."""
+    refusal: Refusal | None = None
+    steps: tuple["Judgement", ...] = ()
+    """For a plan: the judgement of each step."""
+    membership: Membership | None = None
+    written_earlier: tuple[str, ...] = ()
+    """For a step: the paths that earlier steps write. A change there does not void the approval."""
+
+    @property
+    def governed(self) -> bool:
+        return bool(self.triggers or self.asks or self.refusal)
+
+    @property
+    def calls(self) -> tuple["Judgement", ...]:
+        """The steps of a plan, or else this one call."""
+        return self.steps or (self,)
+
+    @property
+    def approval_reason(self) -> str:
+        return " ".join(reason.text for reason in self.asks)
+
+    @property
+    def has_way_back(self) -> bool:
+        return all(c.call.writes or c.call.tool.rollback or c.only_reads for c in self.calls)
+
+    def refused(self, refusal: Refusal | None) -> Self:
+        """The first refusal stands."""
+        return self if self.refusal or refusal is None else replace(self, refusal=refusal)
+
+    def after(self, alike: Iterable[Run]) -> Self:
+        """Given the runs of the same tool and arguments: if one's outcome is unknown, ask a person.
+
+        Models retry under new call ids, so the id alone cannot keep a call from running twice.
+        """
+        for run in alike:
+            if run.still_running or (run.unresolved and not self.call.tool.retry_safe):
+                text = (
+                    f"The same call may have had its effect already: see run {run.id}, "
+                    "whose outcome is unknown."
+                )
+                asks = tuple(dict.fromkeys([*self.asks, Reason(setting=GATE, text=text)]))
+                return replace(self, asks=asks, needs_person=True)
+        return self

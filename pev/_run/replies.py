@@ -1,0 +1,130 @@
+"""What a caller is told when its run has ended: the result, or a sentence for the model."""
+
+from pathlib import Path
+from typing import Any
+
+from pev._run.execute import ToolResult
+from pev.errors import (
+    AlreadyRan,
+    ApprovalPending,
+    Cancelled,
+    Escalated,
+    OutcomeUnknown,
+    Rejected,
+    RunError,
+    VerificationFailed,
+)
+from pev.evidence.records.runs import INTERRUPTIONS, Run
+
+_REJECTIONS = {
+    "rejected_by_person": "A person ({by}) rejected the call to {tool}, so it did not run.",
+    "denied_by_rule": "Policy denies the call to {tool}, so it did not run.",
+    "expired": "The request to call {tool} expired, so the call did not run. "
+    "It must be resubmitted if it is still needed.",
+    "stale_target": "The call to {tool} did not run, because its target changed after approval "
+    "was requested. Look at the target again, and resubmit the call if it is still right.",
+    "outside_plan": "The call to {tool} did not run, because it departs from the open plan.",
+    "gate_error": "The call to {tool} did not run, because the gate that guards it failed.",
+}
+
+
+def _subject(run: Run) -> str:
+    return f'the {run.kind} "{run.goal}"' if run.holds_runs else run.tool_name
+
+
+def reply(run: Run, result: ToolResult | None) -> Any:
+    """Return or raise what the caller is to get. `result` is None if it did not run the tool."""
+    if result is None:
+        return _replay(run)
+    error = result.error if isinstance(result.error, BaseException) else None
+    if error is not None and run.status != "cancelled" and not isinstance(error, OutcomeUnknown):
+        raise error
+    if found := objection(run, result.value):
+        raise found from error
+    return result.value
+
+
+def objection(run: Run, result: Any = None, *, fresh: bool = True) -> RunError | None:
+    """Why the caller must not take the tool's word, or None if it may.
+
+    It is `fresh` for the caller that has just run the tool.
+    """
+    tool = _subject(run)
+    reason = f" Reason: {run.reason}" if run.reason else ""
+    summary = run.verification.summary if run.verification else ""
+    match run.status:
+        case "awaiting_approval":
+            return ApprovalPending(
+                f"The call to {tool} is pending approval as run {run.id}, and has not run. "
+                "Make the same call again later to get its result.",
+                run,
+            )
+        case "verified":
+            return None
+        case "escalated" if run.reason_code == "verification_off":
+            return None
+        case "rejected":
+            text = _REJECTIONS.get(
+                run.reason_code or "", "The call to {tool} was refused, so it did not run."
+            )
+            return Rejected(text.format(by=run.decided_by, tool=tool) + reason, run)
+        case "cancelled":
+            return Cancelled(
+                f"The call to {tool} was cancelled{_how_far(run)}{reason}", run, result
+            )
+        case "rolled_back" if fresh:
+            return VerificationFailed(
+                f"The call to {tool} ran, but failed verification and was undone. {summary}",
+                run,
+                result,
+            )
+        case "rolled_back":
+            return AlreadyRan(f"The call to {tool} already ran, and was then undone.", run)
+        case "failed":
+            found = f"An operator found so.{reason}" if run.reason_code == "resolved" else summary
+            found += f" It was not undone. {run.undo_refusal}" if run.undo_refusal else ""
+            return VerificationFailed(
+                f"The call to {tool} ran, but failed verification. {found}", run, result
+            )
+    if run.reason_code == "undo_broke_off" and run.undo is not None:
+        summary = f"{summary} Undoing it broke off: {run.undo.error}"
+    why = INTERRUPTIONS.get(run.reason_code or "check_unknown", summary)
+    runs_on = " The tool may still be running." if run.still_running else ""
+    return Escalated(
+        f"The call to {tool} may have had its effect, but that could not be confirmed. "
+        f"{why}{runs_on} Do not repeat it: an operator must look at run {run.id}.",
+        run,
+        result,
+    )
+
+
+def _replay(run: Run) -> Any:
+    outcome = run.outcome
+    ran = f"The call to {_subject(run)} already ran, and is not run again."
+    if run.pruned_at_utc is not None and run.tool_ran != "no":
+        raise AlreadyRan(f"{ran} It ended {run.status}, and its record has been pruned.", run)
+    if outcome is not None and outcome.error is not None and run.status != "cancelled":
+        raise AlreadyRan(f"{ran} It failed with: {outcome.error}", run)
+    form = outcome and outcome.fidelity and outcome.fidelity.form
+    result = None
+    if outcome is not None and form in (None, "path"):
+        result = Path(outcome.result) if form else outcome.result
+    if error := objection(run, result, fresh=False):
+        raise error
+    if outcome is None:
+        raise AlreadyRan(f"{ran} An operator found that it succeeded; its result is lost.", run)
+    if form not in (None, "path"):
+        why = {"preview": "too large", "redacted": "redacted"}.get(str(form), "not JSON")
+        raise AlreadyRan(f"{ran} It succeeded, but its result was {why} and is not kept.", run)
+    return result
+
+
+def _how_far(run: Run) -> str:
+    by = f" by {run.decided_by}" if run.reason_code == "cancelled_by_operator" else ""
+    if run.tool_ran == "no":
+        return f"{by}, so it did not run."
+    if run.tool_ran == "yes":
+        return f"{by}, but the tool had run."
+    if run.still_running:
+        return f"{by}, but the tool could not be stopped and may still be running."
+    return f"{by} while the tool ran, so it may have had part of its effect."

@@ -1,0 +1,1 @@
+"""Threads, event loops and messages to the outside. Nothing here changes a run."""

@@ -1,0 +1,1 @@
+"""Runs that hold other runs."""

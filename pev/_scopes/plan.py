@@ -1,0 +1,129 @@
+"""A plan: several calls, listed beforehand, under one contract and one approval."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from pev._policy.judgement import Judgement, Membership
+from pev._policy.proposal import Refusal
+from pev._policy.registry import ToolRegistry
+from pev._scopes import members
+from pev._scopes.scope import Scope
+from pev.errors import AlreadyRan
+from pev.evidence.errors import InvalidInput, StoreError
+from pev.evidence.files.manifests import roots_of
+from pev.evidence.records.base import RISKS
+from pev.evidence.records.runs import Run
+
+
+@dataclass(frozen=True, slots=True)
+class PlanStep:
+    tool: Callable[..., Any] | str
+    args: tuple[Any, ...] = field(repr=False)
+    kwargs: Mapping[str, Any] = field(repr=False)
+
+    def named_arguments(self, tools: ToolRegistry) -> Any:
+        if isinstance(self.tool, str):
+            if self.args:
+                raise InvalidInput(f"{self.tool}: Give the arguments of a named tool as keywords.")
+            return tools.with_defaults(self.tool, self.kwargs)
+        if (declared := tools.get(self.tool)) is None:
+            raise InvalidInput(
+                "A step needs a tool that this harness has decorated, or a tool's name."
+            )
+        is_bound = inspect.ismethod(inspect.unwrap(self.tool, stop=inspect.ismethod))
+        args = (None, *self.args) if is_bound and declared.signature.is_method else self.args
+        return declared.signature.bind(self.tool, args, self.kwargs)[0]
+
+
+def step(tool: Callable[..., Any] | str, /, *args: Any, **kwargs: Any) -> PlanStep:
+    """One call of a plan: a decorated tool with its arguments, or a tool's name with keywords."""
+    return PlanStep(tool, args, kwargs)
+
+
+class Plan(Struct):
+    """What `Harness.plan` gives. After the block, `run` says how it ended; None if PEV is off."""
+
+    run: Run | None = None
+
+
+def in_sequence(steps: Sequence[Judgement]) -> list[Judgement]:
+    """The steps, each knowing the paths that those before it write."""
+    found, written = [], tuple[str, ...]()
+    for one in steps:
+        found.append(replace(one, written_earlier=written))
+        written += tuple(roots_of(one.call.writes))
+    return found
+
+
+class PlanScope(Scope):
+    _taken = 0
+    """How many steps have been called."""
+
+    def expects(self, tool_name: str) -> bool:
+        return any(step.call.tool.name == tool_name for step in self._judgement.steps)
+
+    async def place(self, judgement: Judgement) -> Judgement:
+        """Make the call the plan's next step or, if it is governed, refuse it."""
+        taken, steps = self._taken, self._judgement.steps
+        is_next, is_last = self._is_step(taken, judgement), self._is_step(taken - 1, judgement)
+        if not (is_next or is_last or judgement.governed):
+            return judgement
+        self._taken += is_next  # before any await, so that two calls cannot take one step
+        last = members.by_position(await self._engine.repository.members(self.run.id)).get(taken)
+        if is_last and last is not None and last.status == "awaiting_approval":
+            self._taken -= is_next
+            return self._as_step(judgement, taken)
+        if not (is_next or judgement.governed):
+            return judgement
+        if taken and members.status_of(last) != "passed":
+            self._taken -= is_next
+            state = f"is {last.status}" if last else "has not started"
+            why = f"The plan cannot go on, because step {taken} {state}."
+        elif is_next:
+            return self._as_step(judgement, taken + 1)
+        elif taken < len(steps):
+            wanted = steps[taken].call.tool.name
+            why = f"It is not the plan's next step: {wanted}, with the planned arguments."
+        else:
+            why = "It is not in the plan, whose steps have all run."
+        return judgement.refused(Refusal("outside_plan", why))
+
+    def _is_unfinished(self, runs: Sequence[Run], error: Exception | None) -> bool:
+        found = [members.status_of(run) for run in members.by_position(runs).values()]
+        cut_short = len(found) < len(self._judgement.steps) and isinstance(
+            error, AlreadyRan | StoreError
+        )
+        return "unknown" in found or (cut_short and "failed" not in found)
+
+    def _is_step(self, index: int, judgement: Judgement) -> bool:
+        steps, call = self._judgement.steps, judgement.call
+        is_unreadable = judgement.refusal and judgement.refusal.code == "invalid_arguments"
+        if not 0 <= index < len(steps) or is_unreadable:
+            return False
+        step = steps[index].call
+        return (step.tool.name, step.arguments.digest) == (call.tool.name, call.arguments.digest)
+
+    def _as_step(self, judgement: Judgement, position: int) -> Judgement:
+        run, plan = self.run, self._judgement.call
+        shared = run.approved and RISKS.index(judgement.risk) <= RISKS.index(run.risk_level)
+        shared = shared and not self._approval_lapsed  # or else the step asks for itself
+        context = replace(
+            judgement.call.context,
+            session_id=plan.context.session_id,
+            call_id=f"{run.id}:{position}",
+        )
+        return replace(
+            judgement,
+            # The plan's redactor, since a step may touch a secret that another step wrote.
+            call=replace(judgement.call, context=context, redactor=plan.redactor),
+            triggers=(*judgement.triggers, "plan"),
+            asks=() if shared else judgement.asks,
+            needs_person=judgement.needs_person and not shared,
+            membership=Membership(run.id, self._claim.id, position, shared),
+            written_earlier=self._judgement.steps[position - 1].written_earlier,
+        )

@@ -1,0 +1,58 @@
+"""Undoes a run, a plan or a session for an operator."""
+
+from pev._run.engine import Engine
+from pev._run.machine import actions
+from pev._scopes import members
+from pev._services import queries
+from pev._undo.job import UndoRequest
+from pev._undo.runs import may_have_effect, undo_all
+from pev.errors import RollbackRefused
+from pev.evidence import limits
+from pev.evidence.intake import check_name
+from pev.evidence.records.runs import RUNNING, Run
+from pev.evidence.store import Query, every
+
+
+async def rollback(engine: Engine, id: str, request: UndoRequest, dry_run: bool) -> Run:
+    run = await queries.run(engine, id)
+    if run.holds_runs:
+        return await members.undo_members(engine, run, request, dry_run=dry_run, partly=False)
+    return (await undo_all(engine, [run], request, dry_run=dry_run))[0]
+
+
+async def rollback_session(
+    engine: Engine, session_id: str, request: UndoRequest, dry_run: bool
+) -> list[Run]:
+    wanted = Query({"source_session_id": check_name(session_id, "session_id")})
+    await engine.recovery.sweep()
+    runs = [
+        run
+        async for run in every(engine.store, Run, wanted)
+        if may_have_effect(run) or (run.holds_runs and run.status == "failed")
+    ]
+    if busy := next((run for run in runs if run.status in RUNNING or run.still_running), None):
+        raise RollbackRefused(
+            f"Nothing was undone: run {busy.id} is still running. Wait for it, or cancel it."
+        )
+    # By when their tools ended: an early request may have been approved late.
+    calls = [run for run in runs if not (run.holds_runs or run.read_only)]
+    ended = {run.id: await _end_in_journal(engine, run) for run in calls}
+    calls.sort(key=lambda run: ended[run.id], reverse=True)
+    undoable = [run for run in calls if _has_way_back(run)]
+    undone = {run.id: run for run in await undo_all(engine, undoable, request, dry_run=dry_run)}
+    for run in runs:
+        if run.holds_runs and not (dry_run or run.pruned_at_utc):
+            await members.mark_undone(engine, run.id, request)
+    return [undone.get(run.id, run) for run in calls]
+
+
+async def _end_in_journal(engine: Engine, run: Run) -> int:
+    """Unlike a time, a place in the journal stays in order when the clock is set back."""
+    entries = await engine.store.journal(0, limits.PAGE_MAX, run.id)
+    state = "verifying" if run.outcome else "executing"
+    places = [entry.seq for entry in entries if state in entry.event.states]
+    return places[0] if places else max((entry.seq for entry in entries), default=0)
+
+
+def _has_way_back(run: Run) -> bool:
+    return run.is_being_undone or "rollback" in actions(run)

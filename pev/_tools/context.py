@@ -1,0 +1,91 @@
+"""Who is calling, carried by a context variable."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+
+class Context(msgspec.Struct, frozen=True):
+    session_id: str | None = None
+    actor_id: str | None = None
+    channel_id: str | None = None
+    sender_id: str | None = None
+    call_id: str | None = None
+    tool_call_count: int = 1
+    wait: bool = True
+    scope: Any = None
+    """The open `Scope` that these calls belong to."""
+    admitted: Any = None
+    """The `AdmittedCall` whose run has started, and whose decorator must not open a second."""
+    parent_run_id: str | None = None
+    """The run whose tool, check or rollback function is making these calls."""
+    enclosing_claims: tuple[str, ...] = ()
+    """The claims on that run and on its parents. These calls share their path locks."""
+
+
+current: ContextVar[Context] = ContextVar("pev.context", default=Context())  # noqa: B039
+
+
+@contextmanager
+def using(context: Context) -> Iterator[None]:
+    token = current.set(context)
+    try:
+        yield
+    finally:
+        current.reset(token)
+
+
+@contextmanager
+def context(
+    session_id: str | None = None,
+    actor_id: str | None = None,
+    channel_id: str | None = None,
+    sender_id: str | None = None,
+    call_id: str | None = None,
+    tool_call_count: int | None = None,
+    wait: bool | None = None,
+) -> Iterator[Context]:
+    """Describe the calls made inside the block. What is left out comes from the enclosing one.
+
+    Calls with the same session, `call_id`, tool and arguments run at most once.
+    `tool_call_count` is how many calls the model asked for in one response. With `wait=False`, a
+    call that needs approval raises `ApprovalPending` instead of waiting.
+    """
+    given: dict[str, Any] = {}
+    for name, value, kind in (
+        ("session_id", session_id, str),
+        ("actor_id", actor_id, str),
+        ("channel_id", channel_id, str),
+        ("sender_id", sender_id, str),
+        ("call_id", call_id, str),
+        ("tool_call_count", tool_call_count, int),
+        ("wait", wait, bool),
+    ):
+        if value is None:
+            continue
+        if not isinstance(value, kind):
+            raise TypeError(f"{name} must be {kind.__name__}, not {type(value).__name__}.")
+        # Some providers send "" for "no id", which must not make all their calls one call.
+        given[name] = None if value == "" else value
+    with using(replace(current.get(), **given)):
+        yield current.get()
+
+
+def for_callback(outer: Context) -> Context:
+    """The context of user code that a call runs. The calls that it makes are not the model's."""
+    return replace(outer, call_id=None, tool_call_count=1, scope=None, admitted=None)
+
+
+def inside_run(outer: Context, run_id: str, claim_id: str, admitted: Any = None) -> Context:
+    """The same, within a run that has started. Its calls wait, as nothing could resume them."""
+    return replace(
+        for_callback(outer),
+        wait=True,
+        admitted=admitted,
+        parent_run_id=run_id,
+        enclosing_claims=(*outer.enclosing_claims, claim_id),
+    )

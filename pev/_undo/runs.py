@@ -1,0 +1,93 @@
+"""Undoes calls: several in a given order, or one whose checks have just failed."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from msgspec.structs import replace
+
+from pev._policy.proposal import Refusal
+from pev._run.checks import KnownCall
+from pev._run.claims import Claim
+from pev._run.engine import Engine
+from pev._run.machine import Machine
+from pev._run.records import RunRecords
+from pev._run.steps import undo
+from pev._undo.job import UndoJob, UndoRequest
+from pev.errors import Escalated, RollbackRefused
+from pev.evidence.errors import Conflict, StoreError
+from pev.evidence.files.entries import Entry
+from pev.evidence.records.runs import Run
+
+
+async def undo_all(
+    engine: Engine, runs: Sequence[Run], request: UndoRequest, *, dry_run: bool
+) -> list[Run]:
+    """Undo runs in the order given, but only if each could be undone when its turn comes."""
+    planned: dict[str, Run] = {}
+    assumed: dict[str, Entry] = {}
+    if dry_run or len(runs) > 1:
+        for run in runs:
+            records = await _load_undoable(engine, run.id)
+            job = UndoJob(engine, records, request)
+            await job.paths()
+            planned[run.id] = replace(records.run, undo=await job.examine(assumed, planned))
+    if dry_run:
+        return list(planned.values())
+    return [await _undo_one(engine, run.id, request) for run in runs]
+
+
+async def finish_automatic_undo(
+    engine: Engine, claim: Claim, records: RunRecords, call: KnownCall
+) -> Run:
+    """Whatever comes of it is on the run, and is no error of the call's."""
+    request = UndoRequest(undo.AUTOMATIC, None, lambda name: call.tool, {records.run.id: call})
+    job = UndoJob(engine, records, request)
+    try:
+        await job.paths()
+        await job.examine({})
+    except RollbackRefused as refusal:
+        return (
+            await engine.repository.amend(records, partial(undo.call_off, why=str(refusal)))
+        ).run
+    try:
+        return await job.carry_out(claim, records)
+    except (Escalated, RollbackRefused):
+        return (await engine.repository.load(records.run.id)).run
+
+
+def may_have_effect(run: Run) -> bool:
+    """A tool that failed without a trace must not have its rollback function called unasked."""
+    traceless = run.status == "failed" and run.decision != "rollback" and not run.changes
+    traceless = traceless and run.undoable and not run.unresolved
+    return run.tool_ran != "no" and run.status != "rolled_back" and not traceless
+
+
+async def _load_undoable(engine: Engine, run_id: str) -> RunRecords:
+    records = await engine.repository.load(run_id)
+    if records.run.is_being_undone:  # perhaps by a process that has just died
+        await engine.recovery.await_heartbeats([records.run])
+        records = await engine.repository.load(run_id)
+    Machine().send(records.run, "begin_undo")  # raises if the run's state does not allow it
+    return records
+
+
+async def _undo_one(engine: Engine, run_id: str, request: UndoRequest) -> Run:
+    async with engine.claims.on(run_id) as claim:
+        while True:
+            records = await _load_undoable(engine, run_id)
+            job = UndoJob(engine, records, request)
+            try:
+                async with engine.locks.taking(claim, await job.paths()):
+                    step = partial(undo.begin, undo=await job.examine({}), lease=claim.lease())
+                    await engine.repository.commit(records, step)
+            except Conflict:
+                continue
+            except Refusal as refusal:
+                raise RollbackRefused(f"Run {run_id} was not undone. {refusal.reason}") from None
+            try:
+                return await job.carry_out(claim, records)
+            except StoreError as error:
+                raise StoreError(
+                    f"The undo of run {run_id} had begun, but how it went could not be recorded. "
+                    f"{error} Then undo the run again."
+                ) from error

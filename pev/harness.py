@@ -1,0 +1,732 @@
+"""`Harness`: the public methods, each of which delegates to the part that does the work."""
+
+import inspect
+import logging
+import os
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterable, Mapping
+from contextlib import AbstractAsyncContextManager, aclosing, nullcontext
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any, Concatenate, Literal, Self, Unpack, overload
+
+from pev import _hosted
+from pev._call import Pipeline, only_given
+from pev._hosted import Ticket
+from pev._policy.explain import Explanation
+from pev._policy.registry import NameOrFunction, ToolRegistry
+from pev._run import machine, replies
+from pev._run.approver import Approver
+from pev._run.engine import Engine
+from pev._run.execute import ToolResult
+from pev._run.lifecycle import Lifecycle
+from pev._scopes.plan import Plan, PlanStep
+from pev._services import (
+    audit,
+    decisions,
+    diagnosis,
+    ledger,
+    postgres,
+    queries,
+    records,
+    reports,
+    tokens,
+    undoing,
+)
+from pev._services.decisions import Signoff
+from pev._services.queries import CallerState, RunDetail, Time
+from pev._services.tokens import Session
+from pev._tools import decorator
+from pev._tools.arguments import BadArguments, as_mapping
+from pev._tools.context import current
+from pev._tools.declaration import ToolOptions
+from pev._tools.decorator import P, R, SyncTool, ToolDecorator
+from pev._undo.job import UndoRequest
+from pev.errors import RunError
+from pev.evidence.errors import InvalidInput
+from pev.evidence.intake import admit, check_reason
+from pev.evidence.journal import JournalEntry
+from pev.evidence.limits import PAGE_DEFAULT, PAGE_MAX
+from pev.evidence.records.access import Role, Token
+from pev.evidence.records.base import Page
+from pev.evidence.records.bundles import Bundle, Check, Item, Review
+from pev.evidence.records.contracts import Contract
+from pev.evidence.records.ledger import LedgerEntry
+from pev.evidence.records.overview import Overview
+from pev.evidence.records.runs import Run
+from pev.evidence.store import Query
+from pev.settings import Settings
+from pev.settings.loading import Source, load
+from pev.verifiers.callbacks import is_async
+from pev.verifiers.runner import CheckFunction
+
+if TYPE_CHECKING:
+    from pev._services.metrics import Metrics
+    from pev.evidence.proofs.reports import BackupReport, CheckReport, PruneReport
+
+ToolArguments = Mapping[str, Any] | str
+Progress = Callable[[int, int], None]
+
+
+def _unwatched(done: int, total: int) -> None:
+    pass
+
+
+class Harness:
+    """Governs tool calls, and lets operators see and decide their runs.
+
+    `settings` is a path, a mapping or a `Settings`; by default `$PEV_CONFIG`, else `./pev.json`.
+    Finding no file raises `SettingsError`.
+
+    `approver` is the host's own approval flow. It is given the pending `Run` and returns a bool
+    or a `Decision`, racing the operators. If it raises or returns anything else, the call is
+    rejected. `verifiers` are checks that run on every governed call. `clock`, for tests, gives
+    the time in UTC by which requests, grants and leases expire.
+
+    Use it with `async with`. One that nobody opened opens itself when first needed.
+
+    A method that takes an id raises `NotFound` for a wrong one, and `InvalidTransition` if the
+    run's state does not allow it. `by` is who decides, by default this process's user.
+    `claimed_by` is a name that came with the decision but was not proved.
+    """
+
+    def __init__(
+        self,
+        settings: Source = None,
+        *,
+        approver: Approver | None = None,
+        verifiers: Iterable[CheckFunction] = (),
+        clock: Callable[[], datetime] | None = None,
+    ) -> None:
+        loaded, checks = load(settings), tuple(verifiers)
+        if not all(map(callable, checks)) or not (approver is None or callable(approver)):
+            raise TypeError("The approver and each verifier must be a function.")
+        self._enabled = loaded.enabled
+        if self._enabled:
+            loaded.check_environment()
+        for notice in loaded.notices:
+            logging.getLogger("pev").warning("%s", notice)
+        # A `Settings` may have been altered since it was read, so its file does not speak for it.
+        follow = self._enabled and not isinstance(settings, Settings)
+        self._tools = ToolRegistry(loaded, follow_file=follow)
+        self._lifecycle = Lifecycle(self._tools.live, approver, checks, clock)
+        self._pipeline = Pipeline(self._tools, self._lifecycle)
+        self._metrics: Metrics | None = None
+
+    @property
+    def settings(self) -> Settings:
+        """The settings in force. Their `rules` follow the file; the rest are as at the start."""
+        return self._tools.live.current()
+
+    async def __aenter__(self) -> Self:
+        if self._enabled:
+            async with self._lifecycle.engine():
+                pass
+        self._lifecycle.enter()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        """Calls that wait for approval are parked; tools that are running may finish."""
+        await self._lifecycle.leave()
+
+    async def _use(
+        self, work: Callable[Concatenate[Engine, P], Awaitable[R]], /, *args: P.args, **kw: P.kwargs
+    ) -> R:
+        async with self._lifecycle.engine() as engine:
+            return await work(engine, *args, **kw)
+
+    # Making calls
+
+    @overload
+    def tool(  # type: ignore[overload-overlap]
+        self,
+        function: Callable[P, Coroutine[Any, Any, R]],
+        /,
+        *,
+        name: str | None = None,
+        **options: Unpack[ToolOptions],
+    ) -> Callable[P, Coroutine[Any, Any, R]]: ...
+
+    @overload
+    def tool(
+        self,
+        function: Callable[P, R],
+        /,
+        *,
+        name: str | None = None,
+        **options: Unpack[ToolOptions],
+    ) -> SyncTool[P, R]: ...
+
+    @overload
+    def tool(
+        self, /, *, name: str | None = None, **options: Unpack[ToolOptions]
+    ) -> ToolDecorator: ...
+
+    def tool(
+        self, function: Any = None, /, *, name: str | None = None, **options: Unpack[ToolOptions]
+    ) -> Any:
+        """Decorate a function so that its calls are governed.
+
+        It keeps its name, docstring and signature. A call returns the function's result or raises
+        its exception; every other ending raises a `RunError`. A sync function stays sync, and
+        gains `.aio(...)` for callers on an event loop.
+        """
+        if function is None:
+            return lambda function: self.tool(function, name=name, **options)
+        if not callable(function):
+            raise TypeError('Give the name as a keyword: @harness.tool(name="...").')
+        declared, pipeline = self._tools.add(function, name, options), self._pipeline
+        if not self._enabled:
+            return decorator.passthrough(function, declared.signature)
+        return decorator.governed(
+            function,
+            declared,
+            lambda *call: pipeline.call(declared.policy(), *call),
+            lambda *call: pipeline.call_sync(declared.policy(), *call),
+        )
+
+    async def execute(
+        self,
+        tool: NameOrFunction,
+        args: ToolArguments,
+        function: Callable[..., Any],
+        /,
+        **options: Unpack[ToolOptions],
+    ) -> Any:
+        """Govern one call, `function(**args)`. A sync function runs on a worker thread.
+
+        `tool` is a name, and `args` a mapping or the JSON text of one. `tool` may also be a
+        function that this harness has decorated, or its name: then its declaration counts, and
+        `function` may call it without opening a second run.
+        """
+        if not self._enabled:
+            result = function(**_plain(args))
+            return await result if inspect.isawaitable(result) else result
+        tools, given = self._tools, only_given(args)
+        tool = function if tools.get(function) else tool
+        return await self._pipeline.call(
+            tools.policy_for_function(tool, options, function, args),
+            tools.with_defaults(tool, args),
+            lambda values: function(**given(values)),
+            not is_async(function),
+            tools.get(tool),
+        )
+
+    def plan(self, goal: str, steps: Iterable[PlanStep]) -> AbstractAsyncContextManager[Plan]:
+        """Get one approval for the steps, which the block must then call in order.
+
+        Any other governed call in the block raises `Rejected`, as does every call after a step
+        has failed. Entering the plan again after a crash replays its finished steps and goes on.
+        """
+        return self._pipeline.plan(goal, steps) if self._enabled else nullcontext(Plan())
+
+    async def begin(
+        self,
+        tool: NameOrFunction,
+        args: ToolArguments,
+        /,
+        *,
+        tentative: bool = False,
+        prompt: str | None = None,
+        **options: Unpack[ToolOptions],
+    ) -> Ticket:
+        """The first half of `execute`, for a host that runs the tool itself.
+
+        When this returns, the run is `executing`. If `finish` does not follow within the tool's
+        `timeout`, or else `timeouts.hostedSeconds`, the run is escalated as outcome unknown.
+
+        With `tentative`, the host may yet drop the call without a word: the run then gives its
+        paths up to the next call that wants them, and ends `cancelled` if they are unchanged.
+        `prompt` names the host's own way to ask a person. A call that needs approval then begins
+        at once, with `ticket.ask` set; the host must ask, and `finish` records that it did.
+        """
+        if not self._enabled:
+            return Ticket(None, _plain(args))
+        return await _hosted.begin(self._pipeline, tool, args, options, tentative, prompt)
+
+    async def finish(
+        self,
+        ticket: Ticket | str,
+        /,
+        *,
+        result: Any = None,
+        error: BaseException | str | None = None,
+        args: ToolArguments | None = None,
+    ) -> Run | None:
+        """The second half: record the tool's `result` or `error`, and verify.
+
+        Another process passes the run's id for the ticket, and should pass `args` too: without
+        them, checks see only what is on record, and the outcome of a call with secrets is
+        withheld. Returns the run, or None for an ungoverned call. A `result` that must not be
+        trusted raises `VerificationFailed`, `Escalated` or `Cancelled`.
+        """
+        ticket = Ticket(ticket, None) if isinstance(ticket, str) else ticket
+        return await _hosted.finish(self._pipeline, ticket, ToolResult(result, error), args)
+
+    async def find(self, tool: NameOrFunction, args: ToolArguments, /) -> Run | None:
+        """The latest run of this call, by the session and call id of the present `pev.context`."""
+        return await _hosted.find(self._pipeline, tool, args)
+
+    async def request(
+        self, tool: NameOrFunction, args: ToolArguments, /, **options: Unpack[ToolOptions]
+    ) -> Run | None:
+        """Park this call if it needs a decision, and return its run. No tool is ever started.
+
+        For hosts that ask "must I pause?" before they make the call. None means "no": making the
+        call would run it, replay it or refuse it.
+        """
+        if not self._enabled or current.get().scope is not None:
+            return None
+        return await _hosted.request(self._pipeline, tool, args, options)
+
+    async def withdraw(self, id: str) -> Run:
+        """For the caller of a parked call, who no longer wants it. Any other run is left alone."""
+        return await self._use(decisions.withdraw, id)
+
+    async def explain(
+        self, name: str, args: Any = None, /, **options: Unpack[ToolOptions]
+    ) -> Explanation:
+        """What would happen to this call in the present `pev.context`. Nothing is run or recorded.
+
+        A tool that this harness has decorated is taken as it was declared.
+        """
+        return await self._pipeline.explain(name, {} if args is None else args, options)
+
+    def name_of(self, function: Callable[..., Any]) -> str | None:
+        """The tool's name, if this harness has decorated the function."""
+        declared = self._tools.get(function)
+        return declared.tool.name if declared else None
+
+    def is_retry_safe(self, name: str) -> bool:
+        """Whether the tool's code and the settings together let a failed call be repeated."""
+        return bool(self._tools.known(name).retry_safe)
+
+    @staticmethod
+    def objection(run: Run) -> RunError | None:
+        """What the model is to be told of an ended run, unless it ended well."""
+        return replies.objection(run, fresh=False)
+
+    # Reading runs
+
+    async def runs(
+        self,
+        *,
+        status: str | None = None,
+        risk_level: str | None = None,
+        tool_name: str | None = None,
+        source_session_id: str | None = None,
+        plan_id: str | None = None,
+        created_from_utc: Time = None,
+        created_to_utc: Time = None,
+        limit: int = PAGE_DEFAULT,
+        cursor: str | None = None,
+    ) -> Page[Run]:
+        """Runs, newest first."""
+        return await self._use(queries.page, Run, _query(Run, locals()))
+
+    async def run(self, id: str) -> Run:
+        return await self._use(queries.run, id)
+
+    async def detail(self, id: str) -> RunDetail:
+        """A run with its records, its events, the runs that it holds and the actions it allows."""
+        return await self._use(queries.detail, id)
+
+    async def expand_id(self, prefix: str) -> str:
+        """The full id of the one run, or for `gov_...` ledger entry, that starts like this."""
+        return await self._use(queries.expand_id, prefix)
+
+    async def caller_state(self, run: Run) -> CallerState:
+        """Whether a live caller holds the run, none does, or the one that did has died."""
+        return await self._use(queries.caller_state, run)
+
+    @staticmethod
+    def transitions() -> list[tuple[str, str, str]]:
+        """Every legal change of a run's status, as source, event and target."""
+        return machine.transitions()
+
+    @staticmethod
+    def actions(run: Run) -> list[str]:
+        """The names of the methods below that the run's state allows."""
+        return machine.actions(run)
+
+    # Deciding
+
+    async def approve(
+        self,
+        id: str,
+        *,
+        by: str | None = None,
+        reason: str | None = None,
+        claimed_by: str | None = None,
+    ) -> Run:
+        """Let the call run, once. It starts when a caller claims it. The first decision stands."""
+        return await self._use(decisions.approve, id, Signoff(by, reason, claimed_by))
+
+    async def reject(
+        self,
+        id: str,
+        *,
+        by: str | None = None,
+        reason: str | None = None,
+        claimed_by: str | None = None,
+    ) -> Run:
+        """Refuse the call. The reason is passed on to the model."""
+        return await self._use(decisions.reject, id, Signoff(by, reason, claimed_by))
+
+    async def cancel(
+        self,
+        id: str,
+        *,
+        by: str | None = None,
+        reason: str | None = None,
+        claimed_by: str | None = None,
+    ) -> Run:
+        """End a run that is waiting or running. An async tool is stopped, in any process."""
+        return await self._use(decisions.cancel, id, Signoff(by, reason, claimed_by))
+
+    async def resolve(
+        self,
+        id: str,
+        outcome: Literal["verified", "failed"],
+        *,
+        by: str | None = None,
+        reason: str | None = None,
+        claimed_by: str | None = None,
+    ) -> Run:
+        """Settle a run that is escalated or `unresolved`. A cancelled one stays cancelled."""
+        return await self._use(decisions.resolve, id, outcome, Signoff(by, reason, claimed_by))
+
+    async def verify(self, id: str, *, by: str | None = None) -> Run:
+        """Run an ended run's checks again, on what is on record. Earlier results are kept.
+
+        A check that this process does not have cannot pass: it keeps its earlier failure, or is
+        `unknown`.
+        """
+        return await self._use(decisions.verify, self._tools, id, by)
+
+    async def rollback(
+        self, id: str, *, by: str | None = None, reason: str | None = None, dry_run: bool = False
+    ) -> Run:
+        """Put the run's files back, call its tool's `rollback`, and check the result.
+
+        For a plan, do so for each step in reverse. `run.undo` says what was done or, with
+        `dry_run`, what would be. If a path has changed since, this raises `RollbackConflict`, and
+        for any other obstacle `RollbackRefused`; both change nothing. If the undo breaks off
+        midway it raises `Escalated`, and calling it again finishes the work.
+        """
+        request = UndoRequest(decisions.decider(by), check_reason(reason), self._tools.known)
+        return await self._use(undoing.rollback, id, request, dry_run)
+
+    async def rollback_session(
+        self,
+        session_id: str,
+        *,
+        by: str | None = None,
+        reason: str | None = None,
+        dry_run: bool = False,
+    ) -> list[Run]:
+        """Undo a session's runs, newest first, if all of them can be. Errors are as in `rollback`.
+
+        Returns each run that had an effect. One that has no way back is left as it is.
+        """
+        request = UndoRequest(decisions.decider(by), check_reason(reason), self._tools.known)
+        return await self._use(undoing.rollback_session, session_id, request, dry_run)
+
+    # The ledger and grants
+
+    async def ledger(
+        self,
+        *,
+        run_id: str | None = None,
+        grant_id: str | None = None,
+        decision: str | None = None,
+        status: str | None = None,
+        tool_name: str | None = None,
+        action_type: str | None = None,
+        risk_level: str | None = None,
+        scope: str | None = None,
+        session_id: str | None = None,
+        actor_id: str | None = None,
+        channel_id: str | None = None,
+        decided_by: str | None = None,
+        tag: str | None = None,
+        created_from_utc: Time = None,
+        created_to_utc: Time = None,
+        limit: int = PAGE_DEFAULT,
+        cursor: str | None = None,
+    ) -> Page[LedgerEntry]:
+        """Decisions, newest first."""
+        return await self._use(ledger.entries, _query(LedgerEntry, locals()))
+
+    async def ledger_entry(self, id: str) -> LedgerEntry:
+        return await self._use(ledger.entry, id)
+
+    async def create_ledger_entry(
+        self, entry: LedgerEntry | Mapping[str, Any], *, by: str | None = None
+    ) -> LedgerEntry:
+        """Record a decision made elsewhere. It grants nothing, and its `decidedBy` is `by`."""
+        return await self._use(ledger.create_entry, entry, by)
+
+    async def grant(
+        self,
+        tool: str,
+        *,
+        args: Mapping[str, Any] | None = None,
+        session_id: str | None = None,
+        actor_id: str | None = None,
+        seconds: float = 3600,
+        by: str | None = None,
+        reason: str | None = None,
+    ) -> LedgerEntry:
+        """Approve, until `seconds` have passed, every call that matches, waiting ones too.
+
+        `tool` and `args` match as in an `allow` rule. A grant never covers a `critical` call, a
+        denied one, or the repeat of one whose outcome is unknown.
+        """
+        terms = ledger.grant_terms(tool, args, session_id, actor_id)
+        return await self._use(ledger.grant, terms, seconds, by, reason)
+
+    async def grants(
+        self, *, live: bool = True, limit: int = PAGE_DEFAULT, cursor: str | None = None
+    ) -> Page[LedgerEntry]:
+        """The grants in force, newest first; without `live`, ended ones too."""
+        return await self._use(ledger.grants, live, limit, cursor)
+
+    async def revoke(
+        self, id: str, *, by: str | None = None, reason: str | None = None
+    ) -> LedgerEntry:
+        """Withdraw a decision. A grant ends at once, and an unused approval's run is cancelled."""
+        return await self._use(ledger.revoke, id, by, reason)
+
+    # Contracts and bundles
+
+    async def contract(self, id: str) -> Contract:
+        return await self._use(queries.get, Contract, id)
+
+    async def contracts(
+        self,
+        *,
+        status: str | None = None,
+        risk_level: str | None = None,
+        source_session_id: str | None = None,
+        actor_id: str | None = None,
+        channel_id: str | None = None,
+        sender_id: str | None = None,
+        tag: str | None = None,
+        created_from_utc: Time = None,
+        created_to_utc: Time = None,
+        limit: int = PAGE_DEFAULT,
+        cursor: str | None = None,
+    ) -> Page[Contract]:
+        """Contracts, newest first."""
+        return await self._use(queries.page, Contract, _query(Contract, locals()))
+
+    async def create_contract(
+        self, contract: Contract | Mapping[str, Any], *, by: str | None = None
+    ) -> Contract:
+        """Store a contract that belongs to no run. Nothing in it is ever executed."""
+        return await self._use(records.create, admit(contract, Contract), by)
+
+    async def set_contract_status(self, id: str, status: str, *, by: str | None = None) -> Contract:
+        """Relabel a contract that belongs to no run."""
+        return await self._use(records.set_contract_status, id, status, by)
+
+    async def bundle(self, id: str) -> Bundle:
+        return await self._use(queries.get, Bundle, id)
+
+    async def bundles(
+        self,
+        *,
+        source_session_id: str | None = None,
+        harness_contract_id: str | None = None,
+        learning_proposal_id: str | None = None,
+        actor_id: str | None = None,
+        channel_id: str | None = None,
+        confidence: str | None = None,
+        tag: str | None = None,
+        created_from_utc: Time = None,
+        created_to_utc: Time = None,
+        limit: int = PAGE_DEFAULT,
+        cursor: str | None = None,
+    ) -> Page[Bundle]:
+        """Bundles, newest first."""
+        return await self._use(queries.page, Bundle, _query(Bundle, locals()))
+
+    async def create_bundle(
+        self, bundle: Bundle | Mapping[str, Any], *, by: str | None = None
+    ) -> Bundle:
+        """Store a bundle that belongs to no run. A mapping is read as the wire's JSON.
+
+        Missing ids and times are filled in. An id that is taken raises `AlreadyExists`.
+        """
+        return await self._use(records.create, admit(bundle, Bundle), by)
+
+    async def add_evidence(
+        self, bundle_id: str, evidence: Item | Check | Review, *, by: str | None = None
+    ) -> Bundle:
+        """Append one item, check or review to any bundle."""
+        return await self._use(records.append, bundle_id, evidence, by)
+
+    # The journal, and views over many runs
+
+    async def journal(
+        self, *, subject: str | None = None, after: int = 0, limit: int = PAGE_MAX
+    ) -> list[JournalEntry]:
+        """Events, oldest first, from the one that follows the `seq` given as `after`."""
+        return await self._use(queries.journal, subject, after, limit)
+
+    async def journal_size(self) -> int:
+        """The `seq` of the latest event."""
+        return await self._use(lambda engine: engine.store.journal_size())
+
+    async def follow(self, after: int | None = None) -> AsyncGenerator[JournalEntry, None]:
+        """Each event of every process, from now or from `after`, until the harness closes."""
+        async with (
+            self._lifecycle.engine() as engine,
+            aclosing(queries.follow(engine, after)) as news,
+        ):
+            async for entry in news:
+                yield entry
+
+    async def export(
+        self,
+        *,
+        session_id: str | None = None,
+        from_utc: Time = None,
+        to_utc: Time = None,
+        anonymize: bool = False,
+        include_evidence: bool = False,
+        include_governance: bool = False,
+    ) -> AsyncGenerator[dict[str, Any], None]:
+        """The trajectory as JSON-ready lines: calls and results oldest first, then the extras."""
+        wanted = (session_id, from_utc, to_utc, anonymize, include_evidence, include_governance)
+        async with (
+            self._lifecycle.engine() as engine,
+            aclosing(reports.export(engine, *wanted)) as lines,
+        ):
+            async for line in lines:
+                yield line
+
+    async def overview(self, hours: float = 24) -> Overview:
+        """Outcomes over time, the tools that fail verification, and how long approvals wait."""
+        return await self._use(reports.overview, hours)
+
+    async def metrics(self) -> str:
+        """The whole store's figures, in Prometheus's text format."""
+        from pev._services.metrics import Metrics
+
+        self._metrics = self._metrics or Metrics()
+        return await self._use(self._metrics.scrape)
+
+    async def diagnose(self) -> list[Check]:
+        """Look over the settings, the store, their files' modes and the security posture."""
+        return await diagnosis.diagnose(self._lifecycle, self._tools.live)
+
+    # Proofs and retention. What signs raises `CannotSign` without the key, and `NotProved` if the
+    # store was edited. `progress` is told the items done and their total.
+
+    async def public_keys(self) -> list[str]:
+        """The key that verifies what is signed now, then the retired ones. Makes the first key."""
+        return await self._use(audit.public_keys)
+
+    async def rotate_key(self) -> str:
+        """Sign with a new key from now on, and return its public key. Old ones stay trusted."""
+        return await self._use(audit.rotate_key)
+
+    async def checkpoint(self) -> str:
+        """Sign the journal as it stands. Keep the note where the store's users cannot reach it."""
+        return await self._use(audit.checkpoint)
+
+    async def receipt(self, id: str, *, checkpoint: str | None = None) -> bytes:
+        """A JSON file that proves this run to anyone who has the public key.
+
+        Given a `checkpoint` saved earlier, it also proves that the log has only grown since.
+        """
+        return await self._use(audit.receipt, id, checkpoint)
+
+    async def audit(
+        self,
+        *,
+        checkpoints: Iterable[str] = (),
+        keys: Iterable[str] = (),
+        progress: Progress = _unwatched,
+    ) -> "CheckReport":
+        """Hold every record to the journal, and the journal to its checkpoints and to these.
+
+        Signatures count if they are by one of `keys` or, without any, by one in the key file.
+        """
+        return await self._use(audit.audit, checkpoints, keys, progress)
+
+    async def prune(
+        self,
+        older_than: timedelta,
+        *,
+        dry_run: bool = False,
+        by: str | None = None,
+        progress: Progress = _unwatched,
+    ) -> "PruneReport":
+        """Remove the content and snapshots of the ended runs that last changed so long ago.
+
+        A stub of each stays, so that its call never runs again and every proof still holds.
+        """
+        return await self._use(audit.prune, older_than, dry_run, by, progress)
+
+    async def backup(self, folder: str | os.PathLike[str]) -> "BackupReport":
+        """Copy the store as of one moment, with its snapshots and public keys, to a new folder."""
+        return await self._use(audit.backup, folder)
+
+    # Access to the admin server
+
+    async def create_token(self, name: str, role: Role, *, by: str | None = None) -> str:
+        """Make a token and return its secret, which is never shown again."""
+        return await self._use(tokens.create_token, name, role, by)
+
+    async def tokens(self) -> list[Token]:
+        """All tokens, revoked ones too, newest first."""
+        return await self._use(tokens.tokens)
+
+    async def revoke_token(self, name: str, *, by: str | None = None) -> Token:
+        """End the token with this name, and its sessions, at once."""
+        return await self._use(tokens.revoke_token, name, by)
+
+    async def authenticate(self, secret: str) -> Token | None:
+        """The live token that has this secret."""
+        return await self._use(tokens.authenticate, secret)
+
+    async def open_session(self, token: Token) -> Session:
+        return await self._use(tokens.open_session, token)
+
+    async def session(self, secret: str) -> Session | None:
+        return await self._use(tokens.session, secret)
+
+    async def close_session(self, secret: str) -> None:
+        await self._use(tokens.close_session, secret)
+
+    # Setting up PostgreSQL
+
+    async def copy_store(self, url: str, *, progress: Progress = _unwatched) -> postgres.CopyReport:
+        """Copy this SQLite store into the empty PostgreSQL store at `url`, or at `env:NAME`.
+
+        Receipts and checkpoints stay valid. Stop the store's other users first: if one writes
+        meanwhile, nothing is copied.
+        """
+        return await self._use(postgres.copy_store, url, progress)
+
+    async def assign_roles(
+        self, *, agents: Iterable[str] = (), operators: Iterable[str] = ()
+    ) -> None:
+        """Give these PostgreSQL roles the rights of an agent or an operator, and no others.
+
+        Only the store's owner can. An agent's role can run calls, but cannot approve them.
+        """
+        await postgres.assign_roles(self.settings, agents, operators)
+
+
+def _query(kind: Any, arguments: dict[str, Any]) -> Query:
+    """The query of a list method, from its `locals()`."""
+    return queries.query(kind, **{name: arguments[name] for name in arguments if name != "self"})
+
+
+def _plain(args: ToolArguments) -> Mapping[str, Any]:
+    try:
+        return as_mapping(args)
+    except BadArguments as error:
+        raise InvalidInput(str(error)) from None
