@@ -142,7 +142,7 @@ class Dispatcher:
                 self._io.to_server(request.raw, request.message)
             return
         try:
-            result = await self._govern(call, tool, deadline)
+            result = await self._govern(call, tool, deadline, asks=outcome == "ask")
         except pev.ApprovalPending as pending:
             call.answer(wire.reply(wire.error_result(str(pending))))
         else:
@@ -165,27 +165,33 @@ class Dispatcher:
             raise NotDelivered(self._io.rpc.closed_reason)
         return tool
 
-    async def _govern(self, call: ActiveCall, tool: ListedTool, deadline: float) -> Any:
+    async def _govern(
+        self, call: ActiveCall, tool: ListedTool, deadline: float, *, asks: bool
+    ) -> Any:
         """A request for approval is parked at once, so that it outlives the wait and the proxy."""
         request, harness = call.request, self._harness
-        name, args, hints = request.name, request.args, tool.hints
+        name, args = request.name, request.args
         # Equal calls ask one after another, since they would share one parked request.
         equal = self._equal_calls(call)
         for earlier in equal[: equal.index(call)]:
             await earlier.admitted.wait()
         edit = EditCheck.of(harness.settings, name, args or {})
         verify = [edit.file_edited] if edit else []
+        options: dict[str, Any] = {"hints": tool.hints, "version": tool.version, "verify": verify}
         while True:
             with anyio.CancelScope(shield=True):  # or a request could open and not be withdrawn
-                if run := await harness.request(name, args, hints=hints, verify=verify):
+                if run := await harness.request(name, args, **options):
                     call.run_id = run.id
             left = 0 if self._closing else deadline - anyio.current_time()
             if run is not None and left > 0:
                 await anyio.sleep(min(left, _POLL_SECONDS))
                 continue
+            if asks or call.run_id:
+                # An approval is void if the tool has changed, and a server need not say so. The
+                # hints stay, so that a tool which now claims to only read still needs approval.
+                options["version"] = (await self._listed(request, fresh=True)).version
             try:
-                send = partial(self._send, call, edit)
-                return await harness.execute(name, args, send, hints=hints, verify=verify)
+                return await harness.execute(name, args, partial(self._send, call, edit), **options)
             except pev.ApprovalPending as pending:
                 call.run_id = pending.run.id
                 if left <= 0:
