@@ -5,6 +5,7 @@ import sys
 
 ALL = (
     "throughput",
+    "sync",
     "shares",
     "overhead",
     "waiting",

@@ -14,8 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
-RELEASE = "a44693e"
+from tests.benchmarks.support import RELEASE, ROOT, check_out
 
 # With a rule on every tool, so that a Read has to be judged. Without the trigger `shell`, so
 # that a line which only reads opens no run.
@@ -50,13 +49,6 @@ def processor_seconds(source, folder, stdin):
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     assert not answer, answer
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-
-
-def check_out(commit, folder):
-    folder.mkdir()
-    archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
-    subprocess.run(["tar", "x"], input=archive, cwd=folder, check=True)
-    return folder
 
 
 def main(commit=RELEASE, rounds=20):

@@ -10,7 +10,7 @@ from tests.benchmarks.support import example_settings
 
 
 @asynccontextmanager
-async def pev_subject(folder, **settings):
+async def pev_subject(folder, sync=False, **settings):
     import pev
 
     harness = pev.Harness(example_settings(folder, **settings))
@@ -20,14 +20,24 @@ async def pev_subject(folder, **settings):
     async def noop(n: int) -> int:
         return n
 
+    @harness.tool
+    def sync_noop(n: int) -> int:
+        return n
+
     async def call(n):
         nonlocal calls
         with pev.context(session_id="bench", actor_id="agent", call_id=f"call_{n}"):
             assert await noop(n) == n
         calls += 1
 
+    def sync_call(n):
+        nonlocal calls
+        with pev.context(session_id="bench", actor_id="agent", call_id=f"call_{n}"):
+            assert sync_noop(n) == n
+        calls += 1
+
     async with harness:
-        yield call
+        yield sync_call if sync else call
     with closing(sqlite3.connect(folder / "pev.db")) as db:
         for table in ("runs", "contracts"):
             found = db.execute(f"SELECT count(*) FROM {table} WHERE status = 'verified'")

@@ -10,7 +10,7 @@ import sys
 import time
 
 from tests.benchmarks.subjects import SUBJECTS
-from tests.benchmarks.support import apart, scratch
+from tests.benchmarks.support import RELEASE, ROOT, apart, check_out, scratch
 
 CALLERS = (1, 64)
 PEERS = ("LangGraph", "DBOS")
@@ -62,21 +62,26 @@ def draw(rates, path):
 
 
 def main(image=None):
-    rates = {(subject, callers): [] for subject in SUBJECTS for callers in CALLERS}
-    for _, callers, subject in itertools.product(range(ROUNDS), CALLERS, SUBJECTS):
-        rates[subject, callers].append(apart(measure, subject, callers))
+    with scratch() as folder:
+        subjects = {name: (name, ROOT) for name in SUBJECTS}
+        subjects[RELEASE] = ("pev", check_out(RELEASE, folder / "release"))
+        rates = {(name, callers): [] for name in subjects for callers in CALLERS}
+        for _, callers, name in itertools.product(range(ROUNDS), CALLERS, subjects):
+            subject, package = subjects[name]
+            rates[name, callers].append(apart(measure, subject, callers, package=package))
 
     print(f"Durable calls a second: median (range) of {ROUNDS} rounds of {SECONDS:g} s\n")
     print(f"{'':<22}{'1 caller':>26}{'64 callers':>26}")
-    for subject in SUBJECTS:
+    for subject in subjects:
         cells = (
             f"{statistics.median(found):,.0f} ({min(found):,.0f}-{max(found):,.0f})"
             for found in (rates[subject, callers] for callers in CALLERS)
         )
         print(f"{subject:<22}" + "".join(f"{cell:>26}" for cell in cells))
     median = {key: statistics.median(found) for key, found in rates.items()}
-    ratios = (median["pev", n] / max(median[peer, n] for peer in PEERS) for n in CALLERS)
-    print(f"{'pev / the faster peer':<22}" + "".join(f"{ratio:>25.2f}x" for ratio in ratios))
+    for label, others in (("the faster peer", PEERS), (RELEASE, [RELEASE])):
+        ratios = (median["pev", n] / max(median[other, n] for other in others) for n in CALLERS)
+        print(f"{'pev / ' + label:<22}" + "".join(f"{ratio:>25.2f}x" for ratio in ratios))
     print("\nThe peers only checkpoint. pev also writes a contract and a bundle, and verifies.")
     if image:
         draw(rates, image)
