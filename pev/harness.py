@@ -250,16 +250,20 @@ class Harness:
         result: Any = None,
         error: BaseException | str | None = None,
         args: ToolArguments | None = None,
+        exit_code: int | None = None,
     ) -> Run | None:
         """The second half: record the tool's `result` or `error`, and verify.
 
         Another process passes the run's id for the ticket, and should pass `args` too: without
         them, checks see only what is on record, and the outcome of a call with secrets is
         withheld. Returns the run, or None for an ungoverned call. A `result` that must not be
-        trusted raises `VerificationFailed`, `Escalated` or `Cancelled`.
+        trusted raises `VerificationFailed`, `Escalated` or `Cancelled`. Give a command's
+        `exit_code` if neither `result` nor `error` holds it.
         """
         ticket = Ticket(ticket, None) if isinstance(ticket, str) else ticket
-        return await _hosted.finish(self._pipeline, ticket, ToolResult(result, error), args)
+        return await _hosted.finish(
+            self._pipeline, ticket, ToolResult(result, error, exit_code), args
+        )
 
     async def find(self, tool: NameOrFunction, args: ToolArguments, /) -> Run | None:
         """The latest run of this call, by the session and call id of the present `pev.context`."""
@@ -403,7 +407,13 @@ class Harness:
         return await self._use(decisions.verify, self._tools, id, by)
 
     async def rollback(
-        self, id: str, *, by: str | None = None, reason: str | None = None, dry_run: bool = False
+        self,
+        id: str,
+        *,
+        by: str | None = None,
+        reason: str | None = None,
+        dry_run: bool = False,
+        together: bool = False,
     ) -> Run:
         """Put the run's files back, call its tool's `rollback`, and check the result.
 
@@ -411,9 +421,11 @@ class Harness:
         `dry_run`, what would be. If a path has changed since, this raises `RollbackConflict`, and
         for any other obstacle `RollbackRefused`; both change nothing. If the undo breaks off
         midway it raises `Escalated`, and calling it again finishes the work.
+
+        A command that shares changes with overlapping runs needs `together`, which undoes them too.
         """
         request = UndoRequest(decisions.decider(by), check_reason(reason), self._tools.known)
-        return await self._use(undoing.rollback, id, request, dry_run)
+        return await self._use(undoing.rollback, id, request, dry_run, together)
 
     async def rollback_session(
         self,

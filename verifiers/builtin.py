@@ -4,6 +4,7 @@ import ipaddress
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pev.evidence.records.bundles import Check, CheckStatus
 from pev.evidence.records.contracts import Contract
@@ -70,10 +71,13 @@ def builtin_checks(
         ("Contract completeness", False, _completeness(contract)),
         ("Security posture", False, _posture(concerns)),
     ]
-    return [
+    checks = [
         Check(id=id, name=name, kind="builtin", required=required, status=status, summary=summary)
         for id, (name, required, (status, summary)) in zip(BUILTIN_IDS, findings, strict=True)
     ]
+    if run.outcome is not None and run.outcome.exit_code is not None:
+        checks[0] = replace(checks[0], exit_code=run.outcome.exit_code)
+    return checks
 
 
 def _tool_outcome(run: Run) -> _Finding:
@@ -81,6 +85,8 @@ def _tool_outcome(run: Run) -> _Finding:
         return "failed", "An operator found that the call failed."
     if run.outcome is not None and run.outcome.error is not None:
         return "failed", f"The tool failed: {run.outcome.error}"
+    if run.outcome is not None and run.outcome.exit_code:
+        return "warning", f"The command exited with {run.outcome.exit_code}."
     if run.outcome is not None:
         return "passed", "The tool reported success."
     if run.resolution == "verified":

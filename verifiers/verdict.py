@@ -28,6 +28,9 @@ def judge(checks: list[Check], started: datetime, now: datetime) -> Verification
     else:
         status = "passed"
         summary = "All required checks passed." if effect_checked else UNCHECKED
+        if code := next((check.exit_code for check in checks if check.id == "tool_outcome"), None):
+            rest = summary if effect_checked else "Its effect was not checked."
+            summary = f"The command exited with {code}. {rest}"
     if not effect_checked:
         untested.append("The tool's effect was not checked.")
     return Verification(

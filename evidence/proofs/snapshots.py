@@ -28,7 +28,7 @@ def named_by(run: Run, blobs: Blobs, seen: set[str] | None = None) -> Iterator[s
         before = Manifest.load(blobs, snapshot.before)
         yield from _contents(before.entries.values())
         after = Manifest.load(blobs, snapshot.after) if snapshot.after else None
-        if after is None or run.lease is not None or snapshot.overlaps:
+        if after is None or run.lease is not None or snapshot.shared_with:
             for entry in (*before.entries.values(), *(after.entries.values() if after else ())):
                 if entry.listing not in ("", SKIPPED):
                     yield from listings.named_by(blobs, entry.listing, seen)

@@ -31,7 +31,7 @@ class Snapshot(Record, frozen=True, kw_only=True):
     journal_size: int = 0
     """With a workspace: how long the journal was just before the first capture."""
     overlaps: list[str] = []
-    """With a workspace: the runs that were at work on files at that time, or until the second."""
+    """With a workspace: the runs that were at work on files at that time."""
     shared_with: list[str] = []
     """The runs that may have made some of its changes. It is only undone together with them."""
 

@@ -91,6 +91,8 @@ class Outcome(Record, frozen=True, kw_only=True):
     result: Any = None
     fidelity: Fidelity | None = None
     error: str | None = None
+    exit_code: int | None = None
+    """That of the command which the tool ran, if its result or error gives one."""
     duration_ms: int = 0
     completed_at_utc: datetime
 

@@ -95,6 +95,9 @@ class RelationalStore(ABC):
     async def drop_turn(self, claim: str) -> None:
         await self._write([(self._sql["drop_turn"], {"claim": claim})])
 
+    async def turn_holders(self) -> list[str]:
+        return [run_id for (run_id,) in await self._read(self._sql["turn_holders"])]
+
     async def renew_lease(self, process: str, until: datetime) -> None:
         row = {"process": process, "until": to_micros(until), "now": to_micros(self.now())}
         await self._write([(self._sql["forget_leases"], row), (self._sql["renew_lease"], row)])

@@ -70,8 +70,19 @@ class Judgement(Struct, frozen=True):
         return " ".join(reason.text for reason in self.asks)
 
     @property
+    def workspace(self) -> str | None:
+        """The folder that is captured around the call. A plan leaves that to its steps."""
+        wanted = self.call.tool.workspace
+        if wanted is None:
+            wanted = "shell" in self.policy.categories
+        folder = self.policy.settings.workspace_folder() if wanted and not self.only_reads else None
+        return None if folder is None else str(folder)
+
+    @property
     def has_way_back(self) -> bool:
-        return all(c.call.writes or c.call.tool.rollback or c.only_reads for c in self.calls)
+        return all(
+            c.call.writes or c.workspace or c.call.tool.rollback or c.only_reads for c in self.calls
+        )
 
     def refused(self, refusal: Refusal | None) -> Self:
         """The first refusal stands."""

@@ -117,7 +117,7 @@ def _tighten(tool: Tool, entry: dict[str, Any]) -> Tool:
             changes[key] = own + tuple(item for item in dict.fromkeys(value) if item not in own)
         elif own is None:
             changes[key] = value
-        elif key == "requires_approval":
+        elif key in ("requires_approval", "workspace"):
             changes[key] = own or value
         elif key in ("read_only", "retry_safe", "timeout"):
             changes[key] = min(own, value)

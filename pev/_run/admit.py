@@ -221,6 +221,8 @@ class Admission:
         """
         engine, claim, call = self._engine, self._claim, self._call
         writes = () if self._judgement.steps else call.writes
+        workspace = self._judgement.workspace is not None
+        captures = bool(writes) or workspace
 
         def start(snapshot: Snapshot | None, records: RunRecords) -> None:
             if records.run.expires_at_utc and records.run.expires_at_utc <= records.now:
@@ -231,13 +233,17 @@ class Admission:
             execution.start(records, self._running_lease(), snapshot)
 
         try:
-            async with engine.locks.taking(claim, writes):
-                if writes and not records.run.approved and await self._has_new_doubt():
+            if workspace:
+                await engine.recovery.recover_dead_writers()
+            async with engine.locks.taking(claim, writes, workspace=workspace):
+                if captures and not records.run.approved and await self._has_new_doubt():
                     raise Conflict("The call before this one broke off.")
-                snapshot = await engine.files.before(call, engine.store.now()) if writes else None
+                snapshot = None
+                if captures:
+                    snapshot = await engine.files.before(records.run.id, self._judgement)
                 if compare:
                     await staleness.require_as_approved(engine, self._judgement, records)
-                if compare or writes:  # time has passed
+                if compare or captures:  # time has passed
                     self._judgement = under_new_rules(self._judgement, engine.live.reread())
                 if self._judgement.refusal is not None:
                     raise self._judgement.refusal

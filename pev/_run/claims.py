@@ -132,8 +132,8 @@ class Claim(Watcher):
         return successor
 
     async def capture_effects(self) -> None:
-        if self.snapshot is not None and self.tool_started and self.effects is None:
-            self.effects = await self._claims.files.after(self.snapshot, self.redactor)
+        if self.run_id and self.snapshot is not None and self.tool_started and self.effects is None:
+            self.effects = await self._claims.files.after(self.run_id, self.snapshot, self.redactor)
 
     def record_outcome(self, records: RunRecords) -> None:
         assert self.outcome is not None

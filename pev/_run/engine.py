@@ -44,7 +44,7 @@ class Engine:
         self.background = background
         self.concerns = settings.posture().concerns()
         self.watchers = Watchers()
-        self.files = FileTracker(settings, store.salt)
+        self.files = FileTracker(settings, store)
         self.outbox = Outbox(settings)
         self.repository = Repository(store, self.outbox, self.watchers)
         self.claims = Claims(

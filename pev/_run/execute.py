@@ -17,6 +17,7 @@ from msgspec import Struct
 from pev._policy.proposal import ProposedCall
 from pev._run.claims import Claim
 from pev._run.engine import Engine
+from pev._run.exit_codes import first_exit_code
 from pev._runtime.threads import BlockingCaller, ThreadPool, fill, in_thread
 from pev._tools.context import Context, using
 from pev._tools.declaration import Tool
@@ -39,6 +40,8 @@ Where = Literal["loop", "worker"] | BlockingCaller
 class ToolResult(Struct, frozen=True):
     value: Any = None
     error: BaseException | str | None = None
+    exit_code: int | None = None
+    """As a host gives it. Otherwise the value or the error may hold one."""
 
 
 class Execution:
@@ -163,6 +166,7 @@ def note_result(
         result=shown,
         fidelity=fidelity,
         error=None if result.error is None else record_error(result.error, claim.redactor),
+        exit_code=first_exit_code(result, result.value, value, result.error),
         duration_ms=max(0, round((now - began).total_seconds() * 1000)),
         completed_at_utc=now,
     )

@@ -41,15 +41,18 @@ class PathLocks:
         self._lock = threading.Lock()
 
     @asynccontextmanager
-    async def taking(self, claim: Claim, paths: Sequence[str]) -> AsyncIterator[None]:
+    async def taking(
+        self, claim: Claim, paths: Sequence[str], *, workspace: bool = False
+    ) -> AsyncIterator[None]:
         """Lock the paths for a block that gives the claim a lease, and until that lease ends.
 
-        If the block raises `Conflict` or `Refusal`, they are unlocked at once.
+        If the block raises `Conflict` or `Refusal`, they are unlocked at once. A run that captures
+        the `workspace` gets a key that keeps nobody out, and only shows that it is at work.
         """
         try:
-            if paths:
+            if keys := self._keys(paths) | ({"workspace": False} if workspace else {}):
                 claim.has_lock = True
-                await self._acquire(claim, self._keys(paths))
+                await self._acquire(claim, keys)
             yield
         except (Conflict, Refusal):
             await claim.unlock()

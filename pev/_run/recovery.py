@@ -3,10 +3,13 @@
 from datetime import timedelta
 
 import anyio
+from msgspec.structs import replace
 
+from pev._run.checks import redactor_on_record
 from pev._run.claims import Claims
 from pev._run.records import RunRecords
 from pev._run.steps import execution
+from pev._run.workspace import CAPTURED_LATE
 from pev._runtime.process import HeartbeatMonitor, is_surely_dead
 from pev.evidence.records.runs import RUNNING, Lease, Run
 from pev.evidence.store import Query
@@ -61,6 +64,12 @@ class Recovery:
         await self.take_over(run, run.lease)
         return True
 
+    async def recover_dead_writers(self) -> None:
+        """Before a command starts, so that it does not share its changes with a run that died."""
+        for id in await self._store.turn_holders():
+            if (run := await self._store.get(Run, id)) is not None and run.snapshot is not None:
+                await self.recover_if_dead(run)
+
     async def await_heartbeats(self, runs: list[Run]) -> None:
         """Wait until the holder of each run has renewed its lease, let go, or been found dead.
 
@@ -87,13 +96,22 @@ class Recovery:
 
     async def take_over(self, run: Run, lease: Lease) -> None:
         """End what the holder of `lease` was doing with the run."""
-        left_no_trace = lease.tentative and (
-            await self._claims.files.are_untouched(run.snapshot) if run.snapshot else run.read_only
-        )
+        files, snapshot, effects = self._claims.files, run.snapshot, None
+        if snapshot is None or snapshot.workspace is None:
+            left_no_trace = lease.tentative and (
+                await files.are_untouched(snapshot) if snapshot else run.read_only
+            )
+        else:
+            left_no_trace = False  # a command can have its effect without changing a file
+            # Its undo keeps all that it overwrites, so a late capture is better than none.
+            if snapshot.after is None and not files.is_elsewhere(snapshot.host):
+                effects = await files.after(run.id, snapshot, redactor_on_record(run))
+                effects = replace(effects, notes=[*effects.notes, CAPTURED_LATE])
 
         def step(records: RunRecords) -> None:
             if records.run.lease != lease:
                 return
+            execution.record_effects(records, effects)
             if left_no_trace and records.run.status == "executing":
                 execution.drop(records)
             else:

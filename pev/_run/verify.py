@@ -72,5 +72,7 @@ async def check(engine: Engine, claim: Claim, records: RunRecords, call: KnownCa
         )
     if scope.cancelled_caught:
         return Findings(await engine.repository.load(run.id))
-    later = goes_on and run.snapshot and await engine.files.after(run.snapshot, call.redactor)
-    return Findings(records, results, started, later_effects=later or None)
+    later = None
+    if goes_on and run.snapshot is not None:
+        later = await engine.files.after(run.id, run.snapshot, call.redactor)
+    return Findings(records, results, started, later_effects=later)

@@ -4,6 +4,7 @@ from pev._run.engine import Engine
 from pev._run.machine import actions
 from pev._scopes import members
 from pev._services import queries
+from pev._undo import sharing
 from pev._undo.job import UndoRequest
 from pev._undo.runs import may_have_effect, undo_all
 from pev.errors import RollbackRefused
@@ -13,11 +14,17 @@ from pev.evidence.records.runs import RUNNING, Run
 from pev.evidence.store import Query, every
 
 
-async def rollback(engine: Engine, id: str, request: UndoRequest, dry_run: bool) -> Run:
+async def rollback(
+    engine: Engine, id: str, request: UndoRequest, dry_run: bool, together: bool
+) -> Run:
     run = await queries.run(engine, id)
     if run.holds_runs:
         return await members.undo_members(engine, run, request, dry_run=dry_run, partly=False)
-    return (await undo_all(engine, [run], request, dry_run=dry_run))[0]
+    others = await sharing.partners(engine, [run]) if together else []
+    runs = [run, *(other for other in others if other.status != "rolled_back")]
+    runs = await _newest_first(engine, runs) if others else runs
+    undone = await undo_all(engine, runs, request, dry_run=dry_run)
+    return next(found for found in undone if found.id == run.id)
 
 
 async def rollback_session(
@@ -34,16 +41,19 @@ async def rollback_session(
         raise RollbackRefused(
             f"Nothing was undone: run {busy.id} is still running. Wait for it, or cancel it."
         )
-    # By when their tools ended: an early request may have been approved late.
-    calls = [run for run in runs if not (run.holds_runs or run.read_only)]
-    ended = {run.id: await _end_in_journal(engine, run) for run in calls}
-    calls.sort(key=lambda run: ended[run.id], reverse=True)
+    calls = await _newest_first(engine, [r for r in runs if not (r.holds_runs or r.read_only)])
     undoable = [run for run in calls if _has_way_back(run)]
     undone = {run.id: run for run in await undo_all(engine, undoable, request, dry_run=dry_run)}
     for run in runs:
         if run.holds_runs and not (dry_run or run.pruned_at_utc):
             await members.mark_undone(engine, run.id, request)
     return [undone.get(run.id, run) for run in calls]
+
+
+async def _newest_first(engine: Engine, runs: list[Run]) -> list[Run]:
+    """By when their tools ended: an early request may have been approved late."""
+    ended = {run.id: await _end_in_journal(engine, run) for run in runs}
+    return sorted(runs, key=lambda run: ended[run.id], reverse=True)
 
 
 async def _end_in_journal(engine: Engine, run: Run) -> int:

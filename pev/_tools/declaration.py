@@ -35,6 +35,7 @@ class ToolOptions(TypedDict, total=False):
     requires_approval: bool
     writes: str | Sequence[str] | PathsFunction
     reads: str | Sequence[str] | PathsFunction
+    workspace: bool
     command: str
     content: str | ContentFunction
     secret: str | Sequence[str]
@@ -70,6 +71,8 @@ class Tool(Struct, frozen=True):
     retry_safe: bool | None = None
     version: str | None = None
     """An approval is void if this has changed by the time that it is used."""
+    workspace: bool | None = None
+    """Whether to capture the whole workspace. By default, that is done for a shell tool."""
     to_json: Callable[[Any], Any] | None = None
     """Gives the form of a result that is recorded and replayed. Checks see the result itself."""
     hints: Mapping[str, Any] | None = None
@@ -127,6 +130,7 @@ _KEYWORDS: dict[str, tuple[Callable[[Any], bool], str, bool]] = {
     "requires_approval": (_is_bool, "True or False", False),
     "writes": (_is_name_or_function, "names of arguments, or a function", True),
     "reads": (_is_name_or_function, "names of arguments, or a function", True),
+    "workspace": (_is_bool, "True or False", False),
     "command": (_is_text, "the name of an argument", False),
     "content": (_is_name_or_function, "the name of an argument, or a function", False),
     "to_json": (callable, "a function", False),

@@ -20,6 +20,7 @@ from pev._tools.context import current, inside_run, using
 from pev._tools.declaration import Tool
 from pev.errors import Escalated, RollbackConflict, RollbackRefused
 from pev.evidence import limits
+from pev.evidence.files.attribution import Span
 from pev.evidence.files.blobs import MissingBlob
 from pev.evidence.files.diffs import shown_path
 from pev.evidence.files.entries import Entry
@@ -46,7 +47,10 @@ class UndoRequest(Struct, frozen=True):
 class UndoJob:
     """`paths` and `examine` change nothing, and raise `RollbackRefused` if there is an obstacle."""
 
-    def __init__(self, engine: Engine, records: RunRecords, request: UndoRequest) -> None:
+    def __init__(
+        self, engine: Engine, records: RunRecords, request: UndoRequest, spans: Mapping[str, Span]
+    ) -> None:
+        self._spans = spans
         self._engine = engine
         self._records = records
         self._request = request
@@ -86,8 +90,12 @@ class UndoJob:
                 resumed=run.undo is not None and run.undo.status == "broke_off",
                 assumed=assumed,
                 but_for=await self._restored_by_parents(undone_first),
+                spans=self._spans,
             )
-            self._restoration = await files.run(restoration)
+            try:
+                self._restoration = await files.run(restoration)
+            except MissingBlob as missing:
+                raise not_undone(run, f"{missing}.") from None
         elif run.snapshot is not None and not await files.are_untouched(run.snapshot):
             why = (
                 "it broke off before its changes were captured, so they cannot be told from "
@@ -105,6 +113,8 @@ class UndoJob:
             reason=self._request.reason,
             steps=self._steps(),
             function=self._function,
+            kept_in=self._kept_in(),
+            notes=run.snapshot.notes if run.snapshot else [],
             started_at_utc=self._engine.store.now(),
         )
 
@@ -135,11 +145,22 @@ class UndoJob:
                 spent = replace(undo, status="broke_off", function="failed", error=why)
                 await commit(steps.call_off, why=why, remembered=spent)
                 raise RollbackRefused(f"Run {self._run.id} was not undone: {why}")
-        found: dict[str, Any] = {"steps": self._steps(), "function": self._function}
+        found: dict[str, Any] = {
+            "steps": self._steps(),
+            "function": self._function,
+            "kept_in": self._kept_in(),
+        }
         if error is None:
             return await commit(steps.complete, **found)
         run = await commit(steps.break_off, error=error, **found)
         raise Escalated(f"The undo of run {run.id} broke off. {error}", run)
+
+    async def remove_emptied_folders(self) -> None:
+        if self._restoration is not None:
+            await self._engine.files.run(self._restoration.remove_emptied_folders)
+
+    def _kept_in(self) -> str | None:
+        return self._restoration.kept_in if self._restoration else None
 
     async def _restored_by_parents(self, undone_first: Collection[str]) -> list[str]:
         """A tool's snapshot includes the calls that it made, so its undo has put those back too."""
@@ -151,6 +172,7 @@ class UndoJob:
             if (
                 (parent.status == "rolled_back" or parent.id in undone_first)
                 and parent.snapshot
+                and parent.snapshot.workspace is None  # such a capture leaves other runs out
                 and inner
                 and outer
                 and inner.completed_at_utc <= outer.completed_at_utc

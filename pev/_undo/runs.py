@@ -1,6 +1,6 @@
 """Undoes calls: several in a given order, or one whose checks have just failed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -12,9 +12,11 @@ from pev._run.engine import Engine
 from pev._run.machine import Machine
 from pev._run.records import RunRecords
 from pev._run.steps import undo
+from pev._undo import sharing
 from pev._undo.job import UndoJob, UndoRequest
 from pev.errors import Escalated, RollbackRefused
 from pev.evidence.errors import Conflict, StoreError
+from pev.evidence.files.attribution import Span
 from pev.evidence.files.entries import Entry
 from pev.evidence.records.runs import Run
 
@@ -25,15 +27,19 @@ async def undo_all(
     """Undo runs in the order given, but only if each could be undone when its turn comes."""
     planned: dict[str, Run] = {}
     assumed: dict[str, Entry] = {}
+    spans = await sharing.spans(engine, runs)
     if dry_run or len(runs) > 1:
         for run in runs:
             records = await _load_undoable(engine, run.id)
-            job = UndoJob(engine, records, request)
+            job = UndoJob(engine, records, request, spans.get(run.id, {}))
             await job.paths()
             planned[run.id] = replace(records.run, undo=await job.examine(assumed, planned))
     if dry_run:
         return list(planned.values())
-    return [await _undo_one(engine, run.id, request) for run in runs]
+    done = [await _undo_one(engine, run.id, request, spans.get(run.id, {})) for run in runs]
+    for job, _ in done[:-1]:
+        await job.remove_emptied_folders()
+    return [run for _, run in done]
 
 
 async def finish_automatic_undo(
@@ -41,8 +47,9 @@ async def finish_automatic_undo(
 ) -> Run:
     """Whatever comes of it is on the run, and is no error of the call's."""
     request = UndoRequest(undo.AUTOMATIC, None, lambda name: call.tool, {records.run.id: call})
-    job = UndoJob(engine, records, request)
     try:
+        spans = await sharing.spans(engine, [records.run])
+        job = UndoJob(engine, records, request, spans.get(records.run.id, {}))
         await job.paths()
         await job.examine({})
     except RollbackRefused as refusal:
@@ -59,6 +66,7 @@ def may_have_effect(run: Run) -> bool:
     """A tool that failed without a trace must not have its rollback function called unasked."""
     traceless = run.status == "failed" and run.decision != "rollback" and not run.changes
     traceless = traceless and run.undoable and not run.unresolved
+    traceless = traceless and not (run.snapshot and run.snapshot.workspace)
     return run.tool_ran != "no" and run.status != "rolled_back" and not traceless
 
 
@@ -71,11 +79,13 @@ async def _load_undoable(engine: Engine, run_id: str) -> RunRecords:
     return records
 
 
-async def _undo_one(engine: Engine, run_id: str, request: UndoRequest) -> Run:
+async def _undo_one(
+    engine: Engine, run_id: str, request: UndoRequest, spans: Mapping[str, Span]
+) -> tuple[UndoJob, Run]:
     async with engine.claims.on(run_id) as claim:
         while True:
             records = await _load_undoable(engine, run_id)
-            job = UndoJob(engine, records, request)
+            job = UndoJob(engine, records, request, spans)
             try:
                 async with engine.locks.taking(claim, await job.paths()):
                     step = partial(undo.begin, undo=await job.examine({}), lease=claim.lease())
@@ -85,7 +95,7 @@ async def _undo_one(engine: Engine, run_id: str, request: UndoRequest) -> Run:
             except Refusal as refusal:
                 raise RollbackRefused(f"Run {run_id} was not undone. {refusal.reason}") from None
             try:
-                return await job.carry_out(claim, records)
+                return job, await job.carry_out(claim, records)
             except StoreError as error:
                 raise StoreError(
                     f"The undo of run {run_id} had begun, but how it went could not be recorded. "

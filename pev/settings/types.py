@@ -173,6 +173,7 @@ class ToolSettings(Section, frozen=True, kw_only=True):
     requires_approval: bool | None = None
     writes: tuple[Text, ...] | str = ()
     reads: tuple[Text, ...] | str = ()
+    workspace: bool | None = None
     command: Text | None = None
     content: Text | None = None
     secret: tuple[Text, ...] | str = ()

@@ -73,6 +73,9 @@ FROM take_turn(
     ROW(NULL, NULL, :claim::text, :run_id::text, :process::text, :until::bigint)::turns
 );
 
+-- name: turn_holders
+SELECT DISTINCT run_id FROM turns;
+
 -- name: drop_turn
 DELETE FROM turns WHERE claim = :claim;
 

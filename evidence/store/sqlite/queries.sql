@@ -158,6 +158,9 @@ WHERE NOT EXISTS (
         AND claim NOT IN (SELECT value FROM json_each(:own))
 );
 
+-- name: turn_holders
+SELECT DISTINCT run_id FROM turns;
+
 -- name: drop_turn
 DELETE FROM turns WHERE claim = :claim;
 

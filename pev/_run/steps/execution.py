@@ -13,11 +13,13 @@ from pev.evidence.values import summarize
 
 
 class Effects(Struct, frozen=True):
-    """What a tool did to its `writes`. The first two are as in `Snapshot`."""
+    """What a tool did to its files. All but `changes` are as in `Snapshot`."""
 
     after: str | None
     problem: str | None
     changes: list[FileChange]
+    notes: list[str] = []
+    shared_with: list[str] = []
 
 
 def start(records: RunRecords, lease: Lease, snapshot: Snapshot | None) -> None:
@@ -49,8 +51,18 @@ def record_effects(records: RunRecords, effects: Effects | None, *, again: bool 
     if effects is None or snapshot is None or run.lease is None or (snapshot.after and not again):
         return
     problem = snapshot.problem or effects.problem
-    snapshot = replace(snapshot, after=effects.after, problem=problem)
+    notes = list(dict.fromkeys([*snapshot.notes, *effects.notes]))
+    snapshot = replace(
+        snapshot, after=effects.after, problem=problem, notes=notes, shared_with=effects.shared_with
+    )
     records.update(snapshot=snapshot, changes=effects.changes)
+    for note in notes:
+        records.warn(note)
+    if effects.shared_with:
+        records.warn(
+            f"It overlapped with run {', '.join(effects.shared_with)}, and some changes cannot be "
+            "assigned to either. They can only be undone together."
+        )
     if problem is not None:
         undo.rule_out(records, problem)
     for change in (change for change in effects.changes if change not in run.changes):

@@ -138,7 +138,7 @@ def draft(
         previous_run_id=previous.id if previous else None,
         preview=preview.changes,
         undoable=judgement.has_way_back,
-        warnings=preview.warnings + _idle_keywords(call),
+        warnings=preview.warnings + _idle_keywords(judgement),
         **who,
     )
     bundle = None
@@ -186,9 +186,12 @@ def _masks_hide_commands(judgement: Judgement) -> bool:
     return true != masked
 
 
-def _idle_keywords(call: ProposedCall) -> list[str]:
+def _idle_keywords(judgement: Judgement) -> list[str]:
     """Warnings about a declaration that does nothing for this call, as after a slip in a name."""
-    tool, given, found = call.tool, call.arguments.values, []
+    call, found = judgement.call, []
+    tool, given = call.tool, call.arguments.values
+    if tool.workspace and judgement.policy.settings.workspace.folder is None:
+        found.append("workspace has no effect until the settings give workspace.folder.")
     if tool.content is not None and not tool.writes:
         found.append("content has no effect without writes.")
     for keyword, names in (
@@ -244,7 +247,7 @@ def _contract(
         actions.append(action)
         criteria += expected
         checks += _verification_plan(call, host_checks, action)
-        rollback += _rollback_plan(call, action)
+        rollback += _rollback_plan(step, action)
     call, waiver = judgement.call, judgement.waiver.text if judgement.waiver else None
     return Contract(
         id=run.harness_contract_id,
@@ -287,10 +290,12 @@ def _verification_plan(
     return steps
 
 
-def _rollback_plan(call: ProposedCall, action: Action) -> list[RollbackStep]:
+def _rollback_plan(judgement: Judgement, action: Action) -> list[RollbackStep]:
+    call, workspace = judgement.call, judgement.workspace
+    restored = action.write_set + resources(call, [workspace] if workspace else [])
     steps = [
         RollbackStep(id=f"restore_{n}", title="Restore", target=resource.path, action_id=action.id)
-        for n, resource in enumerate(action.write_set, 1)
+        for n, resource in enumerate(restored, 1)
     ]
     if call.tool.rollback is not None:
         title = "Call the tool's rollback function"

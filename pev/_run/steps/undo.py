@@ -42,7 +42,9 @@ def complete(records: RunRecords, **fields: Any) -> None:
     )
     done = [f"{len(undo.steps)} path(s) were put back and read again."] * bool(undo.steps)
     done += ["The tool's rollback function returned."] * (undo.function == "done")
-    _add_check(records, undo, "passed", " ".join(done) or "There was nothing to put back.")
+    done = done or ["There was nothing to put back."]
+    done += [f"What it overwrote or removed is kept in {undo.kept_in}."] * bool(undo.kept_in)
+    _add_check(records, undo, "passed", " ".join([*done, *undo.notes]))
     records.add_decision("revoked", "manual", undo.by, undo.reason)
     records.journal("rolled_back", undo.by)
 

@@ -1,0 +1,70 @@
+"""Runs that overlapped, and whose changes could not be told apart, are undone only together."""
+
+from collections.abc import Sequence
+
+from pev._run.engine import Engine
+from pev._run.machine import not_undone
+from pev.evidence.files import attribution
+from pev.evidence.files.attribution import Span
+from pev.evidence.files.blobs import MissingBlob
+from pev.evidence.files.manifests import Manifest
+from pev.evidence.records.runs import Run
+
+
+async def partners(engine: Engine, runs: Sequence[Run]) -> list[Run]:
+    """The other runs with which these share a change, and so on, if their changes are known."""
+    found = {run.id: run for run in runs}
+    pending, others = list(runs), []
+    while pending:
+        run = pending.pop()
+        for id in run.snapshot.shared_with if run.snapshot else ():
+            if id in found or (other := await engine.store.get(Run, id)) is None:
+                continue
+            found[id] = other
+            if other.lease is not None and not other.is_being_undone:
+                why = f"it may share changes with run {id}, which is still running."
+                raise not_undone(run, f"{why} Wait for that to end, or cancel it.")
+            if _has_changes_on_record(other):
+                pending.append(other)
+                others.append(other)
+    return others
+
+
+async def spans(engine: Engine, runs: Sequence[Run]) -> dict[str, dict[str, Span]]:
+    """For each run, the paths that it shares. Refuses unless `runs` include all who share them."""
+    sharing = [run for run in runs if run.snapshot and run.snapshot.shared_with]
+    if not sharing:
+        return {}
+    others = await partners(engine, runs)
+    if missing := [other.id for other in others if other.status != "rolled_back"]:
+        raise not_undone(
+            sharing[0],
+            f"it overlapped with run {', '.join(missing)}, and their changes cannot be told apart. "
+            f"Undo them together: pev rollback {sharing[0].id} --together",
+        )
+    linked = {id for run in (*runs, *others) if run.snapshot for id in run.snapshot.shared_with}
+    snapshots = {
+        run.id: run.snapshot
+        for run in (*runs, *others)
+        if run.snapshot and (run.id in linked or run.snapshot.shared_with)
+    }
+
+    def work() -> dict[str, dict[str, Span]]:
+        blobs = engine.files.blobs
+        return attribution.spans(
+            {
+                id: (Manifest.load(blobs, snapshot.before), Manifest.load(blobs, snapshot.after))
+                for id, snapshot in sorted(snapshots.items(), key=lambda item: item[1].taken_at_utc)
+                if snapshot.after is not None
+            }
+        )
+
+    try:
+        return await engine.files.run(work)
+    except MissingBlob as error:
+        raise not_undone(sharing[0], f"{error}.") from None
+
+
+def _has_changes_on_record(run: Run) -> bool:
+    snapshot = run.snapshot
+    return bool(snapshot and snapshot.after and not snapshot.problem and run.tool_ran != "no")
