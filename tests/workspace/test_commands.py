@@ -1,0 +1,150 @@
+"""A command's changes are captured, told from those of other runs, and undone."""
+
+import asyncio
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import pev
+from tests.support import last_run
+from tests.undo.tools import git, put, tree, write
+from tests.workspace.tools import SETTINGS, approve, bash, changes, sh, start
+
+
+async def test_a_command_is_seen_and_undone(harness):
+    first = tree("w")
+    run = await sh(harness, "rm -r src; echo API_KEY=hunter2hunter2 > .env; echo more >> a.txt")
+    assert changes(run) == {
+        ".env": "created",
+        "a.txt": "modified",
+        "src": "deleted",
+        "src/b.txt": "deleted",
+    }
+    diffs = "".join(change.diff or "" for change in run.changes)
+    assert "+more" in diffs and "hunter2" not in diffs
+    assert (run.undoable, run.outcome.exit_code) == (True, 0)
+    undone = await harness.rollback(run.id)
+    assert tree("w") == first
+    assert Path(undone.undo.kept_in, "a.txt").read_text() == "one\nmore\n"
+
+
+async def test_nothing_is_captured_for_a_line_that_reads_or_without_a_folder(harness, open_harness):
+    await harness.execute("bash", {"command": "ls"}, bash)
+    assert all(run.snapshot is None for run in await harness.runs())
+    assert (await sh(harness, "touch c", workspace=False)).snapshot is None
+    run = await sh(await open_harness(approve, tools=SETTINGS["tools"]), "touch d")
+    assert (run.snapshot, run.undoable) == (None, False)
+
+
+async def test_any_tool_can_ask_for_a_capture(harness):
+    await harness.execute("build", {}, lambda: put("w/out", "x"), workspace=True)
+    assert changes(await last_run(harness)) == {"out": "created"}
+
+
+@pytest.mark.parametrize("ending", ["fails", "times out", "is cancelled", "is interrupted"])
+async def test_changes_are_recorded_however_it_ends(harness, ending):
+    first, began = tree("w"), asyncio.Event()
+
+    async def tool(command):
+        bash(command)
+        began.set()
+        if ending == "fails":
+            raise subprocess.CalledProcessError(3, command)
+        await asyncio.Event().wait()
+
+    timeout = 0.2 if ending == "times out" else 60
+    call = asyncio.create_task(
+        harness.execute("bash", {"command": "rm a.txt"}, tool, timeout=timeout)
+    )
+    await began.wait()
+    if ending == "is cancelled":
+        await harness.cancel((await last_run(harness)).id)
+    elif ending == "is interrupted":
+        call.cancel()
+    await asyncio.gather(call, return_exceptions=True)
+    run = await last_run(harness)
+    assert changes(run) == {"a.txt": "deleted"}
+    assert ending != "fails" or run.outcome.exit_code == 3
+    await harness.rollback(run.id)
+    assert tree("w") == first
+
+
+async def test_newer_work_is_never_destroyed(harness):
+    run = await sh(harness, "echo x > a.txt; touch c")
+    put("w/a.txt", "mine")
+    with pytest.raises(pev.RollbackConflict):
+        await harness.rollback(run.id)
+    assert Path("w/a.txt").read_text() == "mine" and Path("w/c").exists()
+
+
+async def test_a_session_of_commands_and_file_tools(harness):
+    first = tree("w")
+    with pev.context(session_id="s"):
+        await sh(harness, "mkdir new; mv a.txt new/")
+        await write(harness, "w/new/a.txt", "rewritten")
+        await sh(harness, "chmod 700 new/a.txt; ln -s new/a.txt a.txt; exit 1")
+    await harness.rollback_session("s")
+    assert tree("w") == first
+
+
+async def test_a_long_command_holds_nobody_up_and_leaves_others_their_changes(harness):
+    finish = await start(harness, "touch early", "touch late")
+    written = await write(harness, "w/a.txt", "by a file tool")
+    run = await finish()
+    assert changes(run) == {"early": "created", "late": "created"}
+    await harness.rollback(run.id)
+    assert Path("w/a.txt").read_text() == "by a file tool"
+    await harness.rollback(written.id)
+    assert Path("w/a.txt").read_text() == "one\n"
+
+
+async def test_overlapping_commands_are_undone_only_together(harness):
+    first = tree("w")
+    finish = await start(harness, "touch early", "touch late")
+    short = await sh(harness, "rm a.txt")
+    with pytest.raises(pev.RollbackRefused, match="still running"):
+        await harness.rollback(short.id)
+    long = await finish()
+    assert (short.snapshot.shared_with, long.snapshot.shared_with) == ([long.id], [short.id])
+    assert any("cannot be assigned" in warning for warning in long.warnings)
+    for run in (short, long):
+        with pytest.raises(pev.RollbackRefused, match="--together"):
+            await harness.rollback(run.id)
+    await harness.rollback(short.id, together=True)
+    assert tree("w") == first
+    assert (await harness.run(long.id)).status == "rolled_back"
+
+
+async def test_the_run_and_its_undo_say_what_is_not_taken_back(harness):
+    git("init", "-q")
+    git("add", ".")
+    git("commit", "-qm", "first")
+    identity = "-c user.name=T -c user.email=t@example.org -c commit.gpgsign=false"
+    run = await sh(harness, f"echo x > a.txt; git {identity} commit -qam second; touch ../outside")
+    repository = tree("w/.git")
+    undone = await harness.rollback(run.id)
+    for said in (" ".join(run.warnings), " ".join(undone.undo.notes)):
+        assert "HEAD moved" in said and "outside" in said
+    assert tree("w/.git") == repository
+
+
+async def test_past_the_limits_the_call_runs_and_says_why_it_cannot_be_undone(open_harness):
+    for name in "abc":
+        put(f"w/{name}", name)
+    harness = await open_harness(approve, **SETTINGS, snapshots={"maxFiles": 2})
+    run = await sh(harness, "rm a")
+    assert (run.status, run.undoable) == ("verified", False)
+    with pytest.raises(pev.RollbackRefused, match="maxFiles"):
+        await harness.rollback(run.id)
+
+
+async def test_the_commands_of_a_plan_are_captured_one_by_one(harness):
+    first, tool = tree("w"), harness.tool(bash)
+    steps = [pev.step(tool, command="rm a.txt"), pev.step(tool, command="touch c")]
+    async with harness.plan("Tidy up", steps) as plan:
+        await tool.aio("rm a.txt")
+        await tool.aio("touch c")
+    assert plan.run.snapshot is None
+    await harness.rollback(plan.run.id)
+    assert tree("w") == first
