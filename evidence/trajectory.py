@@ -59,6 +59,7 @@ def run_lines(run: Run, turn: int) -> Iterator[Line]:
     """The call and, once the run has ended, its result. `turn` is its place in its session."""
     call = {
         "planId": run.plan_id,
+        "taskId": run.task_id,
         "toolName": run.tool_name,
         "callId": run.call_id or run.id,
         "runId": run.id,

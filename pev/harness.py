@@ -318,6 +318,7 @@ class Harness:
         tool_name: str | None = None,
         source_session_id: str | None = None,
         plan_id: str | None = None,
+        task_id: str | None = None,
         created_from_utc: Time = None,
         created_to_utc: Time = None,
         limit: int = PAGE_DEFAULT,

@@ -30,6 +30,7 @@ class RunFilters(Dated, frozen=True, kw_only=True):
     tool_name: str | None = None
     source_session_id: str | None = None
     plan_id: str | None = None
+    task_id: str | None = None
 
 
 class InboxFilters(Paged, frozen=True, kw_only=True):

@@ -111,6 +111,7 @@ class TrajectoryLine(Record, frozen=True, kw_only=True):
     call_id: str | None = None
     run_id: str | None = None
     plan_id: str | None = None
+    task_id: str | None = None
     actor_id: str | None = None
     arguments: str | None = None
     result: str | None = None

@@ -26,7 +26,7 @@ _KEPT: dict[type[Record], str] = {
     Run: f"""{_WHO} kind position decision approval_required approved prompt decided_by reason_code
         started_at_utc tool_started_at_utc completed_at_utc call_id argument_digest call_key attempt
         previous_run_id read_only tool_ran resolution outcome verification undo expires_at_utc
-        earlier_verifications resolved_by parent_run_id""",
+        earlier_verifications resolved_by parent_run_id member_count""",
     Outcome: "exit_code duration_ms completed_at_utc",
     Verification: "status effect_checked started_at_utc completed_at_utc",
     Undo: "status by function started_at_utc completed_at_utc",

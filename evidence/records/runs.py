@@ -37,6 +37,7 @@ ReasonCode = Literal[
     "too_many_checks",
     "too_many_steps",
     "outside_plan",
+    "outside_task",
     # cancelled
     "cancelled_by_operator",
     "withdrawn",
@@ -53,6 +54,9 @@ ReasonCode = Literal[
     "verification_off",
     "outcome_unknown",
     "plan_interrupted",
+    "task_interrupted",
+    "calls_open",
+    "too_many_revisions",
     "undo_broke_off",
     # rolled back
     "undone",
@@ -67,6 +71,7 @@ INTERRUPTIONS: dict[ReasonCode, str] = {
     "tool_timeout": "Outcome unknown: the tool timed out.",
     "outcome_unknown": "Outcome unknown: the tool could not tell whether it had its effect.",
     "plan_interrupted": "The plan broke off before its last step. Enter it again to go on.",
+    "task_interrupted": "The task broke off before its last check. Enter it again to go on.",
     "verification_interrupted": "The tool ran, but its checks were interrupted.",
 }
 """The reason codes of a run that was cut short, each in words."""
@@ -107,6 +112,8 @@ class Verification(Record, frozen=True, kw_only=True):
     risks: list[str] = []
     untested_areas: list[str] = []
     recommendations: list[str] = []
+    fingerprint: str | None = None
+    """For a task: a keyed digest of the work that was checked, to tell if it has changed since."""
     started_at_utc: datetime
     completed_at_utc: datetime
 
@@ -160,10 +167,14 @@ class Run(Attributed, frozen=True, kw_only=True):
     prompt: str | None = None
     """The host's own way to ask a person, if the approval was left to that."""
 
-    kind: Literal["call", "plan"] = "call"
+    kind: Literal["call", "plan", "task"] = "call"
     plan_id: str | None = None
     position: int | None = None
     """Its place in that plan, from 1. A step shares the plan's contract and approval."""
+    task_id: str | None = None
+    """The task in which it was made. It has a contract of its own."""
+    member_count: int = 0
+    """For a task: how many runs named it when it was last checked."""
     parent_run_id: str | None = None
     """The run whose tool, check or rollback function made this call."""
 

@@ -115,6 +115,7 @@ TABLES: dict[type[Stored], Table] = {
             "harness_contract_id",
             "evidence_bundle_id",
             "plan_id",
+            "task_id",
             "actor_id",
         ),
         _run_columns,

@@ -5,12 +5,12 @@
 INSERT INTO runs (
     id, revision, created, status, risk_level, tool_name, source_session_id, harness_contract_id,
     evidence_bundle_id, plan_id, call_key, attempt, open_digest, unresolved, process, due,
-    actor_id, to_resolve, asked, effect_checked, ever_failed, doc
+    actor_id, task_id, to_resolve, asked, effect_checked, ever_failed, doc
 ) VALUES (
     :id, :revision, :created, :status, :risk_level, :tool_name, :source_session_id,
     :harness_contract_id, :evidence_bundle_id, :plan_id, :call_key, :attempt, :open_digest,
-    :unresolved, :process, :due, :actor_id, :to_resolve, :asked, :effect_checked, :ever_failed,
-    :doc
+    :unresolved, :process, :due, :actor_id, :task_id, :to_resolve, :asked, :effect_checked,
+    :ever_failed, :doc
 ) ON CONFLICT DO NOTHING;
 
 -- name: update_runs
