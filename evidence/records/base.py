@@ -6,6 +6,8 @@ from typing import Generic, Literal, TypeVar, get_args
 
 import msgspec
 
+Kind = Literal["remote_read", "check", "edit", "commit"]
+"""What a shell command does."""
 Risk = Literal["low", "medium", "high", "critical"]
 EvidenceRisk = Literal["low", "medium", "high", "critical", "unknown"]
 Confidence = Literal["unknown", "low", "medium", "high"]

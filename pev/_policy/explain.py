@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from pev._policy.judgement import GATE, Judgement, Reason
-from pev._policy.rules import name_matches
+from pev._policy.selectors import name_matches
 from pev._policy.tool_policy import ToolPolicy
 from pev._tools.declaration import Tool
 from pev.evidence.records.base import Record, Risk

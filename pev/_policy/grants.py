@@ -1,22 +1,26 @@
 """Whether a grant covers a call."""
 
-import os
+from msgspec.structs import replace
 
-from pev._policy import rules
 from pev._policy.judgement import Judgement
+from pev._policy.selectors import Subject, surely_selects
 from pev.evidence.records.ledger import Grant
-from pev.settings.types import Rule
+from pev.settings.types import Condition, Selector
 
 
 def covers(grant: Grant, judgement: Judgement) -> bool:
-    call, rule = judgement.call, Rule(effect="allow", args=grant.args)
+    call = judgement.call
+    args = {
+        name: test if isinstance(test, str) else Condition(above=test.above, below=test.below)
+        for name, test in grant.args.items()
+    }
+    subject = Subject(call, replace(judgement.policy.settings, directory=None))
     return (
         judgement.risk != "critical"
         and not judgement.needs_person
-        and rules.name_matches(call.tool.name, grant.tool)
         and grant.session_id in (None, call.context.session_id)
         and grant.actor_id in (None, call.context.actor_id)
-        and rules.matches(rule, call.arguments.values, call.tool.path_arguments, os.curdir)
+        and surely_selects(Selector(tool=grant.tool, args=args), subject)
         and _covers_line(grant, judgement)
     )
 

@@ -3,8 +3,6 @@
 `judge` is a pure function of a call and the settings, so it can also say what would happen.
 """
 
-import os
-import shlex
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +11,9 @@ from msgspec.structs import replace
 from pev._policy import rules
 from pev._policy.judgement import GATE, Judgement, Reason
 from pev._policy.proposal import ProposedCall, Refusal, propose
+from pev._policy.selectors import Subject, command_line
 from pev._policy.tool_policy import ToolPolicy, tool_policy
+from pev._policy.values import holds_nan
 from pev._tools.arguments import Arguments
 from pev._tools.context import Context, current
 from pev._tools.declaration import Tool, declare
@@ -44,13 +44,10 @@ def judge(
     risk = max(risks, key=RISKS.index)
     triggers = policy.triggers(risk, call.context.tool_call_count, only_reads)
 
-    has_nan = callable(tool.risk) and rules.holds_nan(call.arguments.values)
+    has_nan = callable(tool.risk) and holds_nan(call.arguments.values)
     asks, allowed, waiver, refusal = [_NAN] * has_nan, None, None, None
-    base = policy.settings.directory or os.curdir
-    if found := rules.strictest(
-        policy.rules, call.arguments.values, tool.path_arguments, base, line
-    ):
-        index, rule = found
+    if found := rules.matching(policy.rules, Subject(call, policy.settings, line)):
+        index, rule = found[0]
         triggers.append(place := f"rules[{index}]")
         said = f"{place} says {rule.effect}" + (f": {rule.reason}" if rule.reason else ".")
         if rule.effect == "deny":
@@ -138,18 +135,10 @@ def is_governed(settings: Settings, name: str, args: Any, options: Mapping[str, 
 def _command_line(call: ProposedCall, policy: ToolPolicy) -> "Classification | None":
     """The parsed command line of a shell tool, or of any tool that a rule takes for one."""
     tool, values = call.tool, call.arguments.values
-    globs = [rule.tool for _, rule in policy.rules if rule.command]
+    globs = [rule.tool for _, rule in policy.rules if rule.command or rule.kinds]
     named = tool.name.casefold() in map(str.casefold, globs)
-    if not ("shell" in policy.categories or named or (globs and "command" in values)):
-        return None
-    from pev import shell
-
-    command = values.get(tool.command or "command")
-    if isinstance(command, list | tuple) and all(isinstance(word, str) for word in command):
-        command = shlex.join(command)
-    if isinstance(command, str):
-        return shell.classify(command)
-    return shell.Classification(command="", read_only=False, risk="high", parsed=False, segments=())
+    is_shell = "shell" in policy.categories or named or (globs and "command" in values)
+    return command_line(call) if is_shell else None
 
 
 def _too_many_checks(count: int, policy: ToolPolicy) -> Refusal | None:

@@ -1,176 +1,34 @@
-"""Matches the settings' rules against a call.
+"""Finds the rules that match a call."""
 
-A rule may be unable to read an argument. Doubt then counts against the call: `ask` and `deny`
-match, and `allow` does not.
-"""
+from collections.abc import Iterable
 
-import glob
-import json
-import math
-import os
-from collections.abc import Callable, Collection, Iterable, Mapping
-from decimal import Decimal
-from enum import Enum
-from fnmatch import fnmatchcase
-from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
-from uuid import UUID
-
-from pev.evidence.models import fields_of
-from pev.evidence.records.ledger import Bounds
-from pev.settings.types import Rule
-
-if TYPE_CHECKING:
-    from pev.shell import Classification
+from pev._policy.selectors import Subject, selects, surely_selects
+from pev.settings.types import Rule, globs_of
 
 _STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
 
 
-def name_matches(name: str, pattern: str) -> bool:
-    return fnmatchcase(name.casefold(), pattern.casefold())
-
-
-def strictest(
-    rules: Iterable[tuple[int, Rule]],
-    args: Mapping[str, Any],
-    paths: Collection[str],
-    base: str,
-    line: "Classification | None",
-) -> tuple[int, Rule] | None:
-    """The strictest rule that matches, with its index.
-
-    `paths` names the path arguments, `base` is what their globs are relative to, and
-    `line` is the command line of a shell tool.
-    """
-    candidates = [(index, rule) for index, rule in rules if matches(rule, args, paths, base)]
+def matching(rules: Iterable[tuple[int, Rule]], subject: Subject) -> list[tuple[int, Rule]]:
+    """Every rule that matches, with its index, from the strictest to the mildest."""
+    found = [
+        (index, rule)
+        for index, rule in rules
+        if (surely_selects if rule.effect == "allow" else selects)(rule, subject)
+    ]
     # Several allow rules may cover a line between them.
-    allowed = [each for _, rule in candidates if rule.effect == "allow" for each in _globs(rule)]
+    allowed = [glob for _, r in found if r.effect == "allow" for glob in globs_of(r.command)]
 
-    def command_matches(rule: Rule) -> bool:
-        if not rule.command or line is None:
-            return not rule.command
+    def covers_line(rule: Rule) -> bool:
+        if rule.effect != "allow" or not (rule.command or rule.kinds):
+            return True
         from pev import shell
 
-        if rule.effect == "allow" and not shell.matches(line, allowed, every=True):
-            return False
-        return shell.matches(line, _globs(rule), every=False)
+        line = subject.line_for(rule)
+        return (
+            line is not None
+            and shell.matches(line, allowed, every=True)
+            and shell.matches(line, rule.command, every=False)
+        )
 
-    matching = [found for found in candidates if command_matches(found[1])]
-    return max(matching, key=lambda found: _STRICTNESS[found[1].effect], default=None)
-
-
-def _globs(rule: Rule) -> tuple[str, ...]:
-    return (rule.command,) if isinstance(rule.command, str) else rule.command
-
-
-def matches(rule: Rule, args: Mapping[str, Any], paths: Collection[str], base: str) -> bool:
-    for name, pattern in rule.args.items():
-        bases = None
-        if any(name.casefold() == path.casefold() for path in paths):
-            bases = [base] if rule.effect == "allow" else [base, os.curdir]
-        answers = [
-            answer for value in _lookup(args, name) for answer in _test(value, pattern, bases)
-        ]
-        if rule.effect == "allow":
-            if not answers or not all(answers):
-                return False
-        elif all(answer is False for answer in answers):
-            return False
-    return True
-
-
-def _lookup(holder: Any, name: str) -> list[Any]:
-    """The values at a dotted name, such as `request.url`; a list on the way gives several."""
-    if isinstance(holder, list | tuple | set | frozenset) and fields_of(holder) is None:
-        return [value for item in holder for value in _lookup(item, name)]
-    mapping = holder if isinstance(holder, Mapping) else fields_of(holder)
-    if mapping is None:
-        return [] if holder is None else [NotImplemented]
-    found = []
-    for key, value in mapping.items():
-        folded, wanted = str(key).casefold(), name.casefold()
-        if folded == wanted:
-            found.append(value)
-        elif wanted.startswith(f"{folded}."):
-            found += _lookup(value, wanted[len(folded) + 1 :])
-    return found
-
-
-def _test(value: Any, pattern: str | Bounds, bases: list[str] | None) -> list[bool | None]:
-    """An answer for each way to read `value`: None where it cannot be read.
-
-    With `bases` it is a path, and a relative glob starts from each of them.
-    """
-    if isinstance(value, list | tuple | set | frozenset):
-        return [answer for item in value for answer in _test(item, pattern, bases)]
-    if isinstance(value, Enum):
-        value = value.value
-    if isinstance(pattern, Bounds):
-        return [_within(value, pattern)]
-    if isinstance(value, bytes):
-        value = os.fsdecode(value)
-    if value is None or isinstance(value, bool):
-        return [fnmatchcase(json.dumps(value), pattern.lower())]
-    if isinstance(value, int | float | Decimal):
-        number = _number(value)
-        if number is None:
-            return [None]
-        return [fnmatchcase(str(value), pattern) or number == _number(pattern)]
-    if not isinstance(value, str | PurePath | UUID):
-        return [None]
-    text = str(value)
-    if bases is not None and text and "\0" not in text:
-        return _test_path(text, pattern, bases)
-    spellings = {text}
-    # "docs/../secrets" must not pass for a file under docs/, nor "//etc" slip by "/etc/*".
-    if "://" not in text and "/" in text:
-        spellings.add(os.path.normpath(text).replace("//", "/"))
-    return [fnmatchcase(spelling, pattern) for spelling in spellings]
-
-
-def _test_path(path: str, pattern: str, bases: list[str]) -> list[bool | None]:
-    """Both as it is spelled and where its links lead."""
-    globs = [pattern]
-    if not pattern.startswith("*"):
-        globs = [os.path.join(glob.escape(os.path.abspath(base)), pattern) for base in bases]
-    return [
-        any(fnmatchcase(place, resolve(found)) for found in globs for resolve in _RESOLVERS)
-        for place in {os.path.abspath(path).replace("//", "/"), os.path.realpath(path)}
-    ]
-
-
-def _real_glob(pattern: str) -> str:
-    return os.path.realpath(pattern) if os.path.isabs(pattern) else pattern
-
-
-_RESOLVERS: tuple[Callable[[str], str], ...] = (os.path.normpath, _real_glob)
-
-
-def _number(value: Any) -> Decimal | None:
-    if isinstance(value, bool) or not isinstance(value, int | float | Decimal | str):
-        return None
-    try:
-        number = Decimal(str(value))
-    except (ArithmeticError, ValueError):
-        return None
-    return None if number.is_nan() else number
-
-
-def _within(value: Any, bounds: Bounds) -> bool | None:
-    number = _number(value)
-    if number is None:
-        return None
-    above, below = _number(bounds.above), _number(bounds.below)
-    return (above is None or number > above) and (below is None or number < below)
-
-
-def holds_nan(value: Any) -> bool:
-    """NaN fails every comparison, so it would slip past any threshold in a risk function."""
-    if isinstance(value, float):
-        return math.isnan(value)
-    if isinstance(value, Decimal):
-        return value.is_nan()
-    mapping = value if isinstance(value, Mapping) else fields_of(value)
-    if mapping is not None:
-        return any(map(holds_nan, mapping.values()))
-    return isinstance(value, list | tuple | set | frozenset) and any(map(holds_nan, value))
+    found = [each for each in found if covers_line(each[1])]
+    return sorted(found, key=lambda each: -_STRICTNESS[each[1].effect])

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from pev._policy.rules import name_matches
+from pev._policy.selectors import name_matches
 from pev._tools.declaration import Tool, declare, missing_argument
 from pev.errors import SettingsError
 from pev.evidence.records.base import RISKS, Risk

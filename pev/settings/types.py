@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 
 from pev.errors import SettingsError
 from pev.evidence.decoding import nearest
-from pev.evidence.records.base import Risk
+from pev.evidence.records.base import Kind, Risk
 from pev.evidence.records.ledger import Bounds
 from pev.evidence.redaction import redact
 from pev.verifiers.builtin import Posture
@@ -34,6 +34,7 @@ WebhookEvent = Literal[
 ]
 Seconds = Annotated[float, Meta(gt=0, le=10 * 365 * 86400)]
 Text = Annotated[str, Meta(min_length=1)]
+Globs = tuple[Text, ...] | str
 
 
 def _about(text: str) -> Meta:
@@ -186,20 +187,59 @@ class ToolSettings(Section, frozen=True, kw_only=True):
         check_category(self.category)
 
 
-class Rule(Section, frozen=True, kw_only=True):
-    effect: Annotated[Literal["allow", "ask", "deny"], _about("The strictest match wins.")]
-    tool: Annotated[Text, _about("A glob on the tool's name.")] = "*"
-    args: Annotated[
-        dict[str, str | Bounds], _about("A glob or bounds for each argument; all must match.")
-    ] = {}
-    command: Annotated[
-        tuple[Text, ...] | str, _about("Globs on each command in a shell tool's command line.")
-    ] = ()
-    reason: Annotated[str | None, _about("Shown to the approver, or to the model.")] = None
+def globs_of(given: tuple[str, ...] | str) -> tuple[str, ...]:
+    """A key that takes a list also takes one item alone."""
+    return (given,) if isinstance(given, str) else given
+
+
+class Condition(Bounds, frozen=True, kw_only=True):
+    """Matches a number by its bounds, or a value by whether the user named it."""
+
+    in_intent: Annotated[
+        bool | None, _about("Whether the value stands whole in what the user asked for.")
+    ] = None
 
     def __post_init__(self) -> None:
-        if isinstance(self.command, str) and not self.command.strip():
-            raise ValueError('"command" is empty. Give a glob, or leave the key out')
+        if self.in_intent is None:
+            super().__post_init__()
+        elif self.above is not None or self.below is not None:
+            raise ValueError('Give "inIntent" or bounds, and not both')
+
+
+class Selector(Section, frozen=True, kw_only=True):
+    """Picks out calls. Each key that is given must match."""
+
+    tool: Annotated[Text, _about("A glob on the tool's name.")] = "*"
+    args: Annotated[
+        dict[str, str | Condition], _about("A glob or a condition for each argument.")
+    ] = {}
+    paths: Annotated[Globs, _about("Globs on the paths that the call reads or writes.")] = ()
+    command: Annotated[Globs, _about("Globs on each command in a shell tool's command line.")] = ()
+    kinds: Annotated[
+        tuple[Kind, ...] | Kind, _about("What each command in a shell tool's line does.")
+    ] = ()
+    actor: Annotated[Globs, _about("Globs on the context's `actor_id`.")] = ()
+    channel: Annotated[Globs, _about("Globs on the context's `channel_id`.")] = ()
+    sender: Annotated[Globs, _about("Globs on the context's `sender_id`.")] = ()
+
+    def __post_init__(self) -> None:
+        for key in ("paths", "command", "actor", "channel", "sender"):
+            if not all(glob.strip() for glob in globs_of(getattr(self, key))):
+                raise ValueError(f'"{key}" is empty. Give a glob, or leave the key out')
+
+
+class Rule(Selector, frozen=True, kw_only=True):
+    effect: Annotated[Literal["allow", "ask", "deny"], _about("The strictest match wins.")]
+    reason: Annotated[str | None, _about("Shown to the approver, or to the model.")] = None
+    approvals: Annotated[
+        int, Meta(ge=1, le=100), _about("With `ask`: how many different people must agree.")
+    ] = 1
+    approvers: Annotated[Globs, _about("With `ask`: globs on the names of those who may.")] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.effect != "ask" and (self.approvals != 1 or self.approvers):
+            raise ValueError('"approvals" and "approvers" need "effect": "ask"')
 
 
 class Webhook(Section, frozen=True, kw_only=True):

@@ -10,10 +10,11 @@ from collections.abc import Callable, Sequence
 
 import msgspec
 
+from pev.evidence.records.base import Kind
 from pev.shell._command import SYSTEM_FOLDERS, Command
 from pev.shell._files import Names, spellings
 from pev.shell._options import Options, marks, read_options
-from pev.shell._records import KINDS, Kind
+from pev.shell._records import KINDS
 from pev.shell._scripts import sed_only_reads
 from pev.shell._table import KIND_TABLES, Entry, look_up, sections
 from pev.shell._targets import is_check, ships

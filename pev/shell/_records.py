@@ -4,9 +4,8 @@ from typing import Literal, get_args
 
 import msgspec
 
-from pev.evidence.records.base import Risk
+from pev.evidence.records.base import Kind, Risk
 
-Kind = Literal["remote_read", "check", "edit", "commit"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
 
