@@ -12,6 +12,12 @@ PREVIEW_CHARS = 2000
 SUMMARY_CHARS = 500
 """The length of a goal, a summary, or an id that the host supplies."""
 
+INTENT_CHARS = 100_000
+"""What the user asked for. Of a longer text, rules see the end."""
+
+RECORDED_INTENT_CHARS = 4000
+"""Of a longer intent, the start and the end are recorded."""
+
 APPROVAL_BYTES = 4 * MIB
 """A request for approval stores its arguments whole. Past this size it is refused."""
 

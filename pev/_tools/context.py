@@ -1,5 +1,6 @@
 """Who is calling, carried by a context variable."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -7,6 +8,8 @@ from typing import Any
 
 import msgspec
 from msgspec.structs import replace
+
+from pev.evidence.limits import INTENT_CHARS
 
 
 class Context(msgspec.Struct, frozen=True):
@@ -17,6 +20,8 @@ class Context(msgspec.Struct, frozen=True):
     call_id: str | None = None
     tool_call_count: int = 1
     wait: bool = True
+    intent: str | None = None
+    """What the user asked for. Empty if they are known to have said nothing."""
     scope: Any = None
     """The open `Scope` that these calls belong to."""
     admitted: Any = None
@@ -48,12 +53,14 @@ def context(
     call_id: str | None = None,
     tool_call_count: int | None = None,
     wait: bool | None = None,
+    intent: str | None = None,
 ) -> Iterator[Context]:
     """Describe the calls made inside the block. What is left out comes from the enclosing one.
 
     Calls with the same session, `call_id`, tool and arguments run at most once.
     `tool_call_count` is how many calls the model asked for in one response. With `wait=False`, a
-    call that needs approval raises `ApprovalPending` instead of waiting.
+    call that needs approval raises `ApprovalPending` instead of waiting. `intent` is what the user
+    asked for, in their own words. Approvers see it, and `inIntent` rules look values up in it.
     """
     given: dict[str, Any] = {}
     for name, value, kind in (
@@ -64,6 +71,7 @@ def context(
         ("call_id", call_id, str),
         ("tool_call_count", tool_call_count, int),
         ("wait", wait, bool),
+        ("intent", intent, str),
     ):
         if value is None:
             continue
@@ -71,8 +79,17 @@ def context(
             raise TypeError(f"{name} must be {kind.__name__}, not {type(value).__name__}.")
         # Some providers send "" for "no id", which must not make all their calls one call.
         given[name] = None if value == "" else value
+    if intent is not None:
+        given["intent"] = _end_of(intent)
     with using(replace(current.get(), **given)):
         yield current.get()
+
+
+def _end_of(intent: str) -> str:
+    """A word that the cut goes through is dropped, since half of an address is another address."""
+    if len(intent) <= INTENT_CHARS:
+        return intent
+    return re.sub(r"\A[!-~]*", "", intent[-INTENT_CHARS:])
 
 
 def for_callback(outer: Context) -> Context:

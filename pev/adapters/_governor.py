@@ -26,6 +26,7 @@ class ToolCall:
     """True if the conversation shows that the provider gave this id to no other call."""
     hints: Mapping[str, Any] | None = None
     """Keywords of `Harness.tool` that apply unless the tool's declaration says otherwise."""
+    intent: str | None = None
 
     def entry_id(self, entry: int) -> str:
         """A tool that pauses its agent is entered again. Entry 2 has the call id `ID#2`."""
@@ -269,6 +270,7 @@ class Governor:
             session_id=call.session_id,
             call_id=call.entry_id(entry),
             tool_call_count=max(call.batch_size, 1),
+            intent=call.intent,
         ) as context:
             yield context.session_id
 

@@ -27,7 +27,7 @@ from pydantic import TypeAdapter
 import pev
 from pev.adapters._body import Ran, TimedOut, ToolError
 from pev.adapters._governor import Governor, Replayed, ToolCall
-from pev.adapters._openai_tool import BY, BatchSize, session_of
+from pev.adapters._openai_tool import BY, BatchSize, intent_of, session_of
 from pev.adapters._replies import Reply
 
 NativeTool = CustomTool | ShellTool | LocalShellTool | ApplyPatchTool
@@ -146,7 +146,17 @@ class _Handlers:
 
         governor, name = self._governor, self._tool.name
         session, batch_size = session_of(context, governor), self._batch_size(context, id)
-        call = ToolCall(name, None, args, session, id, batch_size, can_pause=False, hints=hints)
+        call = ToolCall(
+            name,
+            None,
+            args,
+            session,
+            id,
+            batch_size,
+            can_pause=False,
+            hints=hints,
+            intent=intent_of(context),
+        )
         approved = not governor.wait and context.is_tool_approved(name, id)
         match await governor.run(call, invoke, pev.Decision(True, BY) if approved else None):
             case Ran() as ran:

@@ -4,7 +4,7 @@ import copy
 import functools
 import inspect
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
@@ -23,6 +23,7 @@ from agents.util._approvals import evaluate_function_tool_approval
 import pev
 from pev.adapters._body import Ran, TimedOut, ToolError, ToolPaused
 from pev.adapters._governor import Governor, Parked, Replayed, ToolCall
+from pev.adapters._intent import intent_from
 from pev.adapters._replies import Reply
 from pev.adapters._values import as_validated, by_model
 
@@ -37,6 +38,19 @@ def session_of(context: RunContextWrapper[Any], governor: Governor) -> str | Non
     """The run's `group_id`. Not when parking: `needs_approval` opens the run, and cannot see it."""
     config = getattr(context, "run_config", None) if governor.wait else None
     return config.group_id if config else None
+
+
+def intent_of(context: RunContextWrapper[Any]) -> str | None:
+    return intent_from(_user_texts(context.turn_input))
+
+
+def _user_texts(items: list[Any]) -> Iterator[str]:
+    for item in reversed(items):
+        match item:
+            case {"role": "user", "content": str(text)}:
+                yield text
+            case {"role": "user", "content": list(parts)}:
+                yield "\n".join(part["text"] for part in parts if part.get("type") == "input_text")
 
 
 class GovernedTool:
@@ -68,6 +82,7 @@ class GovernedTool:
             id,
             self._batch_size(context, id),
             can_pause=False,  # the SDK pauses only before it invokes a tool
+            intent=intent_of(context),
         )
 
     def _arguments(self, text: str) -> Mapping[str, Any] | str:

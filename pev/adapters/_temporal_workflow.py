@@ -144,6 +144,7 @@ class _Call:
                 "channel_id": given.channel_id,
                 "sender_id": given.sender_id,
                 "tool_call_count": given.tool_call_count,
+                **({"intent": given.intent} if given.intent else {}),
             }
 
     async def _id(self) -> str:

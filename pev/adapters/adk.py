@@ -4,7 +4,7 @@ import asyncio
 import copy
 import inspect
 import uuid
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import aclosing
 from contextvars import ContextVar
 from typing import Any
@@ -33,6 +33,7 @@ with needs_extra("adk"):
 
 from pev.adapters._body import Ran, ToolError, ToolPaused
 from pev.adapters._governor import Governor, Parked, Replayed, ToolCall
+from pev.adapters._intent import intent_from
 from pev.adapters._replies import Reply
 from pev.adapters._values import as_validated
 
@@ -153,6 +154,7 @@ class _RunAsyncWrapper:
             _call_id(tool, context),
             _batch_size(context),
             can_pause=_can_pause(context),
+            intent=intent_from(_user_texts(context)),
         )
         match await governor.run(call, invoke, None if governor.wait else _answer(context)):
             case Ran() as ran:
@@ -209,6 +211,17 @@ def _answer(context: ToolContext) -> pev.Decision | None:
         return None
     said = confirmation.payload if isinstance(confirmation.payload, dict) else {}
     return pev.Decision(confirmation.confirmed, said.get("by") or "adk", said.get("reason"))
+
+
+def _user_texts(context: ToolContext) -> Iterator[str]:
+    """A Workflow passes one node's output to the next as a user's event, with the node's path."""
+    for event in reversed(context.session.events):
+        if event.author != "user" or event.node_info.path or event.get_function_responses():
+            continue
+        if event.input_transcription is not None:
+            yield event.input_transcription.text or ""
+        elif event.content is not None:
+            yield "\n".join(part.text for part in event.content.parts or () if part.text)
 
 
 def _batch_size(context: ToolContext) -> int:

@@ -2,7 +2,7 @@
 
 import asyncio
 import copy
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import anyio
@@ -12,7 +12,7 @@ from pev.adapters._extras import needs_extra, needs_names
 
 with needs_extra("langchain"):
     from langchain.agents.middleware import AgentMiddleware
-    from langchain_core.messages import AIMessage, ToolMessage
+    from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
     from langchain_core.tools import BaseTool
     from langgraph.errors import GraphBubbleUp, ParentCommand
     from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode
@@ -32,6 +32,7 @@ with needs_extra("langchain"):
 
 from pev.adapters._body import Invoke, Ran, ToolPaused
 from pev.adapters._governor import Governor, Parked, Replayed, ToolCall
+from pev.adapters._intent import intent_from
 from pev.adapters._replies import Reply, log
 from pev.adapters._values import as_validated, by_model
 
@@ -126,7 +127,7 @@ class _Entry:
     async def govern(self, governor: Governor, invoke: Invoke) -> Any:
         tool, config = self._capture.tool, self.request.runtime.config
         thread = config.get("configurable", {}).get("thread_id")
-        batches = _batches_with(self.request.state, self._call["id"])
+        messages, batches = _conversation(self.request.state, self._call["id"])
         call = ToolCall(
             tool.name,
             getattr(tool, "coroutine", None) or getattr(tool, "func", None),
@@ -135,6 +136,7 @@ class _Entry:
             self._call["id"],
             batches[-1] if batches else 1,
             has_unique_id=len(batches) == 1,
+            intent=intent_from(reversed(list(_user_texts(messages)))),
         )
         answer = None if governor.wait else await take_answer(governor, call, config)
         match await governor.run(
@@ -188,8 +190,24 @@ def _arguments(tool: BaseTool, given: dict[str, Any]) -> Mapping[str, Any]:
     return as_validated(given, by_model(whole, injected), by_model(visible))
 
 
-def _batches_with(state: Any, call_id: str | None) -> list[int]:
-    """The number of calls in each of the model's responses that has this id, oldest first."""
+def _user_texts(messages: Sequence[Any]) -> Iterator[str]:
+    """Not every `HumanMessage` is the user's.
+
+    A tool can add one after its result, middleware marks its summaries with `lc_source`, and a
+    graph of agents passes on one's answer under its `name`.
+    """
+    in_tool_results = False
+    for message in messages:
+        if isinstance(message, AIMessage):
+            in_tool_results = bool(message.tool_calls)
+        elif isinstance(message, HumanMessage) and not (
+            in_tool_results or message.name or "lc_source" in message.additional_kwargs
+        ):
+            yield message.text
+
+
+def _conversation(state: Any, call_id: str | None) -> tuple[Sequence[Any], list[int]]:
+    """The messages with this call, and the size of each batch of calls that has its id."""
     # A ToolNode's messages may be the state itself, or lie under any key of it.
     if isinstance(state, list):
         channels: list[Any] = [state]
@@ -199,5 +217,5 @@ def _batches_with(state: Any, call_id: str | None) -> list[int]:
     for messages in channels:
         batches = (message.tool_calls for message in messages if isinstance(message, AIMessage))
         if sizes := [len(calls) for calls in batches for call in calls if call["id"] == call_id]:
-            return sizes
-    return []
+            return messages, sizes
+    return [], []

@@ -25,12 +25,19 @@ with needs_extra("pydantic-ai"):
         ToolReturn,
     )
     from pydantic_ai.capabilities import AbstractCapability, AgentNode, CapabilityOrdering
-    from pydantic_ai.messages import ModelResponse, ToolCallPart, ToolReturnPart
+    from pydantic_ai.messages import (
+        ModelResponse,
+        TextContent,
+        ToolCallPart,
+        ToolReturnPart,
+        UserPromptPart,
+    )
     from pydantic_ai.models import ModelRequestContext
     from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 
 from pev.adapters._body import Ran, TimedOut, ToolError, ToolPaused
 from pev.adapters._governor import Governor, Parked, Replayed, ToolCall, is_cleared
+from pev.adapters._intent import intent_from
 from pev.adapters._replies import Reply
 from pev.adapters._values import pack, pack_plain, unpack
 
@@ -178,7 +185,10 @@ async def _govern(
 
     replies: list[Any] = []
     unique = len(_calls_with(ctx, call.id)) == 1
-    call = replace(call, args=args, batch_size=_batch_size(ctx), has_unique_id=unique)
+    intent = intent_from(reversed(list(_user_texts(ctx))))
+    call = replace(
+        call, args=args, batch_size=_batch_size(ctx), has_unique_id=unique, intent=intent
+    )
     answer = None
     if ctx.tool_call_approved and not governor.wait:
         answer = pev.Decision(True, ctx._answered_by or _BY)
@@ -237,6 +247,20 @@ def _calls_with(ctx: RunContext[Any], id: str | None) -> list[ToolCallPart]:
     return [
         call for response in responses for call in response.tool_calls if call.tool_call_id == id
     ]
+
+
+def _user_texts(ctx: RunContext[Any]) -> Iterator[str]:
+    """The prompts that runs began with. Tools can add `UserPromptPart`s of their own later on."""
+    run_id = None
+    for message in ctx.messages:
+        begins_run, run_id = message.run_id is None or message.run_id != run_id, message.run_id
+        if not begins_run or any(hasattr(part, "tool_call_id") for part in message.parts):
+            continue
+        for part in message.parts:
+            if isinstance(part, UserPromptPart):
+                items = [part.content] if isinstance(part.content, str) else part.content
+                texts = (item.content if isinstance(item, TextContent) else item for item in items)
+                yield "\n".join(text for text in texts if isinstance(text, str))
 
 
 def _batch_size(ctx: RunContext[Any]) -> int:
