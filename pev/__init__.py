@@ -91,7 +91,7 @@ def __getattr__(name: str) -> _Any:
     if name in _HOMES:
         globals()[name] = found = getattr(_import_module(_HOMES[name]), name)
         return found
-    if name in ("settings", "shell", "verifiers"):
+    if name in ("settings", "shell", "tools", "verifiers"):
         return _import_module(f"pev.{name}")
     raise AttributeError(f"module 'pev' has no attribute {name!r}")
 

@@ -8,6 +8,7 @@ from typing import Any, TypedDict
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pev._tools.confinement import Confinement
 from pev.evidence.decoding import nearest
 from pev.evidence.intake import check_name
 from pev.evidence.records.base import RISKS, Risk
@@ -79,6 +80,8 @@ class Tool(Struct, frozen=True):
     """Keywords that count only where neither the code nor the settings give their own."""
     var_keyword: VarKeyword | None = None
     """The function's `**` parameter, which `secret` may name."""
+    confinement: Confinement | None = None
+    """Only `pev.tools.shell` gives this, for the function that it has made."""
 
     @property
     def only_reads(self) -> bool:
@@ -142,6 +145,7 @@ _KEYWORDS: dict[str, tuple[Callable[[Any], bool], str, bool]] = {
     "timeout": (_is_seconds, "a positive number of seconds", False),
     "retry_safe": (_is_bool, "True or False", False),
     "version": (_is_text, "text", False),
+    "confinement": (lambda v: isinstance(v, Confinement), "left to pev.tools.shell", False),
 }
 
 

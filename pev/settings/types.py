@@ -135,6 +135,25 @@ class WorkspaceSettings(Section, frozen=True, kw_only=True):
             raise ValueError('"ignore" has no effect without "folder". Add "folder": "."')
 
 
+class SandboxSettings(Section, frozen=True, kw_only=True):
+    read_only: Annotated[
+        tuple[Text, ...], _about("Paths or globs that `pev.tools.shell` can only read.")
+    ] = ()
+    hidden: Annotated[
+        tuple[Text, ...], _about("Paths or globs that it sees as empty, as it does credentials.")
+    ] = ()
+    environment: Annotated[
+        tuple[Text, ...], _about("Names or globs of further variables that it is given.")
+    ] = ()
+
+    def __post_init__(self) -> None:
+        for key, paths in (("readOnly", self.read_only), ("hidden", self.hidden)):
+            for path in paths:
+                check_system_text(path, f"sandbox.{key}")
+        if any("=" in name for name in self.environment):
+            raise ValueError('"environment" takes names. Set the value in the agent\'s own process')
+
+
 class AuditSettings(Section, frozen=True, kw_only=True):
     key: Annotated[
         Text | None,
@@ -289,6 +308,7 @@ class HarnessSettings(Section, frozen=True, kw_only=True):
     timeouts: TimeoutSettings = TimeoutSettings()
     snapshots: SnapshotSettings = SnapshotSettings()
     workspace: WorkspaceSettings = WorkspaceSettings()
+    sandbox: SandboxSettings = SandboxSettings()
     audit: AuditSettings = AuditSettings()
     claude_code: ClaudeCodeSettings = ClaudeCodeSettings()
     server: ServerSettings = ServerSettings()

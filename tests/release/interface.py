@@ -20,7 +20,7 @@ MODULES = (
     "pev",
     *(
         f"pev.{name}"
-        for name in ["evidence", "verifiers", "settings", "server", "shell", "terminal"]
+        for name in ["evidence", "verifiers", "settings", "server", "shell", "terminal", "tools"]
     ),
 )
 ADAPTERS = {

@@ -1,0 +1,95 @@
+"""Turns a layout into a command line for bubblewrap."""
+
+import os
+import re
+import subprocess
+import sys
+from contextlib import ExitStack
+
+from pev.evidence.errors import PevError
+from pev.tools._layout import Mounts
+
+TEMPORARY = {"TMPDIR": "/tmp", "XDG_CACHE_HOME": "/tmp/.cache", "npm_config_cache": "/tmp/.npm"}
+"""The home folder is read-only, so caches go to the private folder."""
+
+_ISOLATION = (
+    *("--unshare-all", "--die-with-parent", "--as-pid-1", "--cap-drop", "ALL"),
+    *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
+)
+# The first process reaps orphans and ignores signals, so it is not the command itself.
+_INIT = ("/bin/sh", "-c", '"$@"; exit $?', "sh")
+_PROBE_SECONDS = 10
+
+
+class SandboxError(PevError):
+    """bubblewrap could not set up the sandbox, so the command did not run."""
+
+
+def why_unusable(bwrap: str | None) -> str | None:
+    if sys.platform != "linux":
+        return "bubblewrap needs Linux."
+    if bwrap is None:
+        return "bubblewrap is not installed. Install the package bubblewrap."
+    try:
+        probe = subprocess.run(
+            [bwrap, *_ISOLATION, "--", *_INIT, "/bin/sh", "-c", "echo $PPID"],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_PROBE_SECONDS,
+            cwd="/",
+            env={},
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        said = getattr(error, "strerror", f"no answer in {_PROBE_SECONDS} s")
+    else:
+        if probe.stdout == b"1\n":
+            return None
+        said = probe.stderr.decode(errors="replace").strip()[:300] or f"exit {probe.returncode}"
+    return f"bubblewrap does not work here ({said}). Allow this user to create namespaces."
+
+
+class Sandbox(ExitStack):
+    """For one command. Leaving it closes the files in memory that bubblewrap was given."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.descriptors: list[int] = []
+        self._status = self._file(b"")
+
+    def argv(self, bwrap: str, mounts: Mounts, directory: str, *, network: bool) -> list[str]:
+        """What goes before the command's own words."""
+        words = [bwrap, *_ISOLATION, *["--share-net"] * network]
+        sealed = []
+        for path, access in mounts.items():
+            if path == os.sep:  # it stays read-only, even as a workspace or a home folder
+                continue
+            if access in ("write", "read"):
+                words += ["--bind" if access == "write" else "--ro-bind", path, path]
+            elif isinstance(access, bytes) or not os.path.isdir(path):
+                content = access if isinstance(access, bytes) else b""
+                words += ["--ro-bind-data", str(self._file(content)), path]
+            else:
+                words += ["--tmpfs", path]
+                sealed += ["--remount-ro", path] * (access == "hidden")
+        status = ("--json-status-fd", str(self._status))
+        return [*words, *sealed, *status, "--chdir", directory, "--", *_INIT]
+
+    def init(self) -> int | None:
+        """The id of the sandbox's first process, once there is one."""
+        return self._reported("child-pid")
+
+    def require_started(self, output: str) -> None:
+        """bubblewrap's own failure must not pass for the command's."""
+        if self._reported("exit-code") is None and output.startswith("bwrap: "):
+            raise SandboxError(f"The command did not run, as its sandbox failed. {output.strip()}")
+
+    def _reported(self, key: str) -> int | None:
+        found = re.search(rf'"{key}": (\d+)\D', os.pread(self._status, 4096, 0).decode())
+        return int(found[1]) if found else None
+
+    def _file(self, content: bytes) -> int:
+        descriptor = os.memfd_create("pev")
+        self.callback(os.close, descriptor)
+        os.pwrite(descriptor, content, 0)
+        self.descriptors.append(descriptor)
+        return descriptor

@@ -1,0 +1,180 @@
+"""Decides which paths one command can write, only read, or not see."""
+
+import glob
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from pev._tools.confinement import git_writers
+from pev.evidence.files.manifests import is_within
+from pev.evidence.files.reading import SQLITE_COMPANIONS
+from pev.evidence.gitignore import literal
+from pev.settings import Settings
+from pev.shell import Classification, Segment
+from pev.tools._credentials import credential_paths
+from pev.tools._repositories import Repository, git_entries, repository_of
+
+Access = Literal["write", "read", "private", "hidden"]
+"""A `private` folder starts empty and is thrown away. What is `hidden` is empty and read-only."""
+Mounts = dict[str, Access | bytes]
+"""By real path. Bytes are the content of a read-only file. The longest path above a file counts."""
+
+_PRIVATE = ("/tmp", "/var/tmp")
+_SERVICES = ("/run", "/var/run")
+_CONFIGURING = (
+    "branch checkout clone config fetch init lfs pull push remote sparse-checkout submodule switch "
+    "worktree"
+)
+"""The subcommands of git that write `.git/config` in ordinary use."""
+
+
+class Layout:
+    def __init__(self, settings: Settings, workspace: str) -> None:
+        self._settings = settings
+        self._workspace = workspace
+        # Found once: a command could write a `.git` file that names any folder.
+        self._repository = repository_of(workspace)
+
+    def own_paths(self) -> list[str]:
+        """The store, its snapshots, its key and the settings, with links not followed."""
+        settings = self._settings
+        paths = [*settings.own_files(), *([Path(settings.file)] if settings.file else [])]
+        if isinstance(store := settings.store_location(), Path):
+            paths += [Path(os.path.realpath(store) + end) for end in SQLITE_COMPANIONS]
+        return list(map(str, paths))
+
+    def replaceable_link(self) -> str | None:
+        """A link in the workspace on the way to one of pev's files. No mount can protect a link."""
+        for own in map(Path, self.own_paths()):
+            for path in (own, *own.parents):
+                if path.is_symlink() and is_within(os.path.realpath(path.parent), self._workspace):
+                    return str(path)
+        return None
+
+    def matching(self, patterns: Iterable[str]) -> list[str]:
+        found = (
+            glob.glob(
+                os.path.expanduser(pattern.replace("\\", "/")),
+                root_dir=self._workspace,
+                recursive=True,
+                include_hidden=True,
+            )
+            for pattern in patterns
+        )
+        return _existing(os.path.join(self._workspace, path) for paths in found for path in paths)
+
+    def mounts(self, line: Classification) -> Mounts:
+        """In the order in which they are to be mounted. The rest of the system is read-only."""
+        sandbox, repository = self._settings.sandbox, self._repository or self._new_repository()
+        mounts: Mounts = dict.fromkeys(_existing([os.path.expanduser("~")]), "read")
+        mounts |= dict.fromkeys(_existing(_PRIVATE), "private")
+        mounts |= dict.fromkeys(_existing(_SERVICES), "hidden")
+        mounts |= dict.fromkeys(_existing(["/etc/resolv.conf"]), "read")  # often a link into /run
+        if repository is not None and _access(mounts, repository.top) != "read":
+            mounts.setdefault(repository.top, "read")
+        # A line that only reads is not captured, so it is held to that.
+        mounts[self._workspace] = "read" if line.read_only else "write"
+        mounts |= self._of_git(line, repository)
+        mounts |= dict.fromkeys(_existing([*credential_paths(), *_sockets()]), "hidden")
+        for path in (read_only := self.matching(sandbox.read_only)):
+            mounts |= {p: "read" for p in mounts if mounts[p] == "write" and self._holds(path, p)}
+            mounts[path] = "read"
+        secret = [*self.matching(sandbox.hidden), *self._own_mount_points()]
+        for path in secret:
+            mounts = {p: access for p, access in mounts.items() if not self._holds(path, p)}
+        mounts |= dict.fromkeys(secret, "hidden")
+        if repository is not None and any(found.program == "git" for found in line.segments):
+            mounts |= self._kept_from_git(mounts, repository)
+        # A folder can be renamed with a mount inside it, and a new one put in its place.
+        for path in (*read_only, *secret):
+            for parent in map(str, Path(path).parents):
+                if _access(mounts, parent) == "write":
+                    mounts[parent] = "write"
+        return {
+            path: access
+            for path, access in sorted(mounts.items(), key=lambda mount: mount[0])
+            if access != "hidden" or _access(mounts, os.path.dirname(path)) in ("read", "write")
+        }
+
+    def _holds(self, folder: str, path: str) -> bool:
+        """Whether a setting for `folder` extends to `path`. From above, it spares the workspace."""
+        above = folder != self._workspace and is_within(self._workspace, folder)
+        return is_within(path, folder) and not (above and is_within(path, self._workspace))
+
+    def _new_repository(self) -> Repository | None:
+        """One that `git init` has made since."""
+        folder = os.path.join(self._workspace, ".git")
+        is_real = os.path.isdir(folder) and not os.path.islink(folder)
+        return Repository(self._workspace, folder, folder) if is_real else None
+
+    def _of_git(self, line: Classification, repository: Repository | None) -> Mounts:
+        settings, writers = self._settings, git_writers(line)
+        folders = [repository.folder, repository.common] if repository else []
+        if not line.read_only:
+            room = settings.snapshots.max_files
+            folders += git_entries(self._workspace, settings.workspace.ignore, room)
+        mounts: Mounts = dict.fromkeys(_existing(folders), "write" if writers else "read")
+        if writers:
+            # What these name is run later, outside the sandbox, by the user's own git.
+            names = ["hooks"] if any(map(_configures, writers)) else ["hooks", "config"]
+            inside = (os.path.join(folder, name) for folder in folders for name in names)
+            mounts |= dict.fromkeys(_existing(inside), "read")
+        return mounts
+
+    def _own_mount_points(self) -> list[str]:
+        """A whole `.pev` folder, where there is one, since that also covers files yet to come."""
+        points = []
+        for path in map(os.path.realpath, self.own_paths()):
+            folder = os.path.dirname(path)
+            if os.path.basename(folder) == ".pev" and folder != self._workspace:
+                path = folder
+            elif is_within(path, self._workspace) and path.endswith("-journal"):
+                # SQLite would play back a journal that a command wrote. It ignores an empty one.
+                with suppress(OSError):
+                    os.mknod(path, os.stat(path.removesuffix("-journal")).st_mode)
+            points.append(path)
+        return _existing(points)
+
+    def _kept_from_git(self, mounts: Mounts, repository: Repository) -> Mounts:
+        """Git must not take a hidden file for an emptied one, and commit that.
+
+        A tracked one is shown, as git could print it anyway. Git is told to ignore the others.
+        """
+        hidden = [
+            path
+            for path, access in mounts.items()
+            if access == "hidden" and is_within(path, repository.top)
+        ]
+        shown = repository.tracked(hidden, self._workspace)
+        found: Mounts = {p: "read" for p in shown if os.path.basename(p) != ".pev"}
+        with suppress(OSError):
+            exclude = Path(repository.common, "info", "exclude").resolve()
+            patterns = (literal(os.path.relpath(path, repository.top)) for path in hidden)
+            added = os.fsencode("".join(f"\n/{pattern}" for pattern in patterns))
+            found[str(exclude)] = exclude.read_bytes() + added + b"\n"
+        return found
+
+
+def _configures(git: Segment) -> bool:
+    return git.subcommand_at is None or git.argv[git.subcommand_at] in _CONFIGURING.split()
+
+
+def _access(mounts: Mounts, path: str) -> Access | bytes:
+    while path not in mounts and path != os.sep:
+        path = os.path.dirname(path)
+    return mounts.get(path, "read")
+
+
+def _existing(paths: Iterable[str]) -> list[str]:
+    real = (os.path.realpath(path) for path in paths if os.path.exists(path))
+    return [path for path in real if not is_within(path, "/dev")]
+
+
+def _sockets() -> Iterator[str]:
+    """Those that servers listen on. A read-only mount would not keep a command from connecting."""
+    with suppress(OSError), open("/proc/net/unix", "rb") as table:
+        for path in {os.fsdecode(row.rstrip(b"\n").split(None, 7)[-1]) for row in table}:
+            if os.path.isabs(path) and os.path.exists(path) and Path(path).is_socket():
+                yield path

@@ -1,0 +1,111 @@
+"""Runs one process with a deadline and bounded output, and leaves nothing of it running."""
+
+import os
+import signal
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+
+import anyio
+from anyio.abc import Process
+from msgspec import Struct
+
+from pev.tools._limits import SHELL_OUTPUT_BYTES
+
+_POLL_SECONDS = 0.02
+_GRACE_SECONDS = 2
+_HALF = SHELL_OUTPUT_BYTES // 2
+
+
+class Launch(Struct, frozen=True):
+    argv: Sequence[str]
+    directory: str
+    environment: Mapping[str, str]
+    descriptors: Sequence[int] = ()
+    init: Callable[[], int | None] = lambda: None
+    """Gives the id of the first process of its PID namespace, whose death ends all the others."""
+
+
+class Ended(Struct, frozen=True):
+    exit_code: int | None
+    """None if it was killed at its deadline."""
+    output: str
+
+
+class _Output:
+    """Keeps the start and the end."""
+
+    def __init__(self) -> None:
+        self._kept = bytearray()
+        self._dropped = 0
+        self.closed = anyio.Event()
+
+    async def read(self, process: Process) -> None:
+        assert process.stdout is not None
+        async for chunk in process.stdout:
+            self._kept += chunk
+            if (excess := len(self._kept) - SHELL_OUTPUT_BYTES) > 0:
+                del self._kept[_HALF : _HALF + excess]
+                self._dropped += excess
+        self.closed.set()
+
+    def text(self) -> str:
+        if not self._dropped:
+            return self._kept.decode(errors="replace")
+        # Cut between lines or words: redaction would not know half of a token for what it is.
+        head, tail = self._kept[:_HALF], self._kept[_HALF:]
+        gap = next((gap for gap in (b"\n", b" ") if gap in head and gap in tail[:-1]), None)
+        if gap is not None:
+            head, tail = head.rpartition(gap)[0], tail.partition(gap)[2]
+        dropped = self._dropped + len(self._kept) - len(head) - len(tail)
+        return (head + f"\n[{dropped:,} bytes left out]\n".encode() + tail).decode(errors="replace")
+
+
+async def run(launch: Launch, seconds: float) -> Ended:
+    output = _Output()
+    process = await anyio.open_process(
+        launch.argv,
+        cwd=launch.directory,
+        env=launch.environment,
+        stdin=subprocess.DEVNULL,
+        stderr=subprocess.STDOUT,
+        pass_fds=launch.descriptors,
+        start_new_session=True,
+    )
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(output.read, process)
+        try:
+            with anyio.move_on_after(seconds):
+                await _exit_of(process)
+            code = process.returncode
+        finally:
+            with anyio.CancelScope(shield=True):
+                await _kill(process, launch, output)
+        tasks.cancel_scope.cancel()
+    return Ended(128 - code if code is not None and code < 0 else code, output.text())
+
+
+async def _exit_of(process: Process) -> None:
+    """`wait` alone would also wait for any child that still holds the pipe."""
+    while process.returncode is None:
+        with anyio.move_on_after(_POLL_SECONDS):
+            await process.wait()
+
+
+async def _kill(process: Process, launch: Launch, output: _Output) -> None:
+    """bubblewrap exits only when its namespace is empty, so nothing writes after the capture."""
+    try:
+        if process.returncode is None and (init := launch.init()) is not None:
+            with suppress(ProcessLookupError), anyio.move_on_after(_GRACE_SECONDS):
+                os.kill(init, signal.SIGKILL)
+                await process.wait()
+    finally:
+        with suppress(ProcessLookupError, PermissionError):
+            if hasattr(os, "killpg"):
+                os.killpg(process.pid, signal.SIGKILL)
+            else:
+                process.kill()
+    with anyio.move_on_after(_GRACE_SECONDS):
+        await output.closed.wait()
+    with anyio.move_on_after(_GRACE_SECONDS):
+        await process.aclose()
