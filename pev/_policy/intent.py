@@ -35,7 +35,7 @@ def in_intent(value: Any, intent: str | None) -> list[bool | None]:
         return [answer for item in value for answer in in_intent(item, intent)]
     if value is None or value in ("", b""):
         return []
-    if isinstance(value, bytes | bytearray):
+    if isinstance(value, bytes | bytearray) or value is NotImplemented:
         return [None]
     text = _plain(intent or "")
     if isinstance(value, int | float | Decimal) and not isinstance(value, bool):

@@ -11,6 +11,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from pev._policy.intent import in_intent
 from pev._policy.proposal import ProposedCall
 from pev._policy.values import compare, values_at
 from pev.settings.types import Selector, Settings, globs_of
@@ -104,10 +105,14 @@ def _arguments(selector: Selector, subject: Subject, widely: bool) -> Iterator[l
     """For each entry of `args`, an answer for each value and each way to read it."""
     call = subject.call
     for name, pattern in selector.args.items():
+        values = values_at(call.arguments.values, name)
+        if not isinstance(pattern, str) and pattern.in_intent is not None:
+            named = in_intent(values, call.context.intent)
+            yield [None if answer is None else answer == pattern.in_intent for answer in named]
+            continue
         bases = None
         if any(name.casefold() == path.casefold() for path in call.tool.path_arguments):
             bases = [subject.settings.directory or os.curdir, *[os.curdir] * widely]
-        values = values_at(call.arguments.values, name)
         yield [answer for value in values for answer in compare(value, pattern, bases)]
 
 
