@@ -302,6 +302,9 @@ class HarnessSettings(Section, frozen=True, kw_only=True):
         Literal["normal", "supervised", "plan-execute-verify"],
         _about("`plan-execute-verify` turns PEV on. The other two leave it off."),
     ] = "normal"
+    observe: Annotated[
+        bool, _about("Enforces nothing: each call runs, and its run says what would have happened.")
+    ] = False
     plan_execute_verify: PlanExecuteVerify = PlanExecuteVerify()
     store: StoreSettings = StoreSettings()
     approvals: ApprovalSettings = ApprovalSettings()
@@ -330,6 +333,8 @@ class Settings(HarnessSettings, frozen=True, kw_only=True):
     """What relative paths are relative to."""
     notices: tuple[str, ...] = ()
     """Things in the file that are allowed but may not be meant."""
+    overruled: bool = False
+    """The rules are not the file's: a host has replaced them in order to deny one call."""
 
     @property
     def enabled(self) -> bool:
