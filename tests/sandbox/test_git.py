@@ -1,0 +1,87 @@
+"""A line that commits needs approval or a rule, and then works."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+import pev
+from tests.sandbox.support import git
+from tests.undo.tools import put
+
+COMMIT = "echo two >> a.txt && git add -A && git commit -qm second"
+pytestmark = pytest.mark.usefixtures("repository")
+
+
+def committed(folder="w"):
+    return git("show", "--name-only", "--format=%s by %an", folder=folder).split()
+
+
+async def test_a_commit_waits_for_approval(agent):
+    agent.answer = False
+    with pytest.raises(pev.Rejected):
+        await agent.shell(COMMIT)
+    assert "It can write to .git" in agent.asked[0].approval_reason
+    assert Path("w/a.txt").read_text() == "one\n"
+
+    agent.answer = True
+    run = await agent.run(COMMIT)
+    assert committed() == ["second", "by", "Ada", "a.txt"]
+    assert run.risk_level == "high" and "HEAD moved" in " ".join(run.snapshot.notes)
+    assert "outside the workspace" not in " ".join(run.snapshot.notes)
+
+
+async def test_a_rule_lets_it_commit(open_agent):
+    agent = await open_agent(rules=[{"effect": "allow", "command": ["git add", "git commit"]}])
+    await agent.output("echo two >> a.txt")
+    await agent.output("git add -A && git commit -qm second")
+    assert agent.asked == [] and committed()[0] == "second"
+    await agent.output("git tag v1")
+    assert len(agent.asked) == 1
+
+
+async def test_a_commit_cannot_change_hooks_or_settings_but_git_config_can(agent):
+    await agent.fails("git add -A; touch .git/hooks/pre-commit")
+    await agent.fails("git add -A; echo >> .git/config")
+    await agent.fails("git add -A; touch ~/new")
+    await agent.output("git config user.name Bea && git switch -qc b --track main")
+    assert git("config", "user.name") == "Bea\n" and git("config", "branch.b.remote") == ".\n"
+
+
+async def test_git_never_takes_hidden_files_for_emptied_ones(open_agent):
+    put("w/.env", "made-up secret")
+    agent = await open_agent(sandbox={"hidden": [".env"]})
+    assert await agent.output("git status --short; cat pev.json .env") == ""
+    git("add", "pev.json")
+    git("commit", "-qm", "settings")
+    assert await agent.output("git status --short; git diff; cat .env") == ""
+    await agent.output(COMMIT)
+    assert committed()[3:] == ["a.txt"]
+    await agent.fails("git add -A; echo > pev.json")
+    assert await agent.output("cat pev.json") == ""
+
+
+@pytest.mark.parametrize("kind", ["worktree", "subfolder"])
+async def test_a_repository_that_is_outside_the_workspace(open_agent, kind):
+    folder = os.path.abspath("tree" if kind == "worktree" else "w/sub")
+    if kind == "worktree":
+        git("worktree", "add", "-q", folder)
+    os.makedirs(folder, exist_ok=True)
+    agent = await open_agent(file="pev.json", workspace={"folder": folder})
+    await agent.fails("touch $(git rev-parse --git-common-dir)/x")
+    await agent.output("touch new && git add new && git commit -qm second")
+    assert committed(folder)[0] == "second" and len(agent.asked) == 1
+
+
+async def test_a_repository_that_a_command_makes(open_agent):
+    os.mkdir("fresh")
+    agent = await open_agent(file="fresh/pev.json", workspace={"folder": "."})
+    await agent.output("git init -q")
+    await agent.fails("touch .git/x")
+    await agent.output("touch new && git add -A && git commit -qm second")
+    assert committed("fresh")[3:] == ["new"]
+
+
+async def test_read_only_settings_outrank_an_approval(open_agent):
+    agent = await open_agent(sandbox={"readOnly": [".git"]})
+    assert "Read-only file system" in await agent.fails(COMMIT)

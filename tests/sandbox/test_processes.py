@@ -1,0 +1,132 @@
+"""A command's processes end with it, and its input and output are bounded."""
+
+import asyncio
+import os
+import random
+import re
+from pathlib import Path
+
+import pytest
+
+import pev
+from pev.tools._limits import SHELL_LINE_BYTES, SHELL_OUTPUT_BYTES
+from tests.sandbox.support import sleepers
+from tests.support import last_run, run_in, until
+
+
+@pytest.fixture
+def mark():
+    return f"60.{random.SystemRandom().randrange(10**9)}"
+
+
+def tree(mark):
+    """Three processes, of which one leaves the session and one ignores polite signals."""
+    return (
+        f"echo begun | tee a.txt; setsid sleep {mark} >/dev/null 2>&1 & "
+        f"(trap '' TERM HUP; sleep {mark}) & sleep {mark}"
+    )
+
+
+async def test_the_tree_dies_at_the_deadline(open_agent, mark):
+    agent = await open_agent({"timeout": 1.5})
+    call = asyncio.create_task(agent.shell(tree(mark)))
+    await until(lambda: sleepers(mark) == 3)
+    result = await call
+    assert result == {"exit_code": 124, "output": "begun\n\n[The command was killed after 1.5 s.]"}
+    run = await last_run(agent.harness)
+    assert (sleepers(mark), run.outcome.exit_code) == (0, 124)
+    await agent.harness.rollback(run.id)
+    assert Path("w/a.txt").read_text() == "one\n"
+
+
+async def test_with_the_network_a_killed_commands_outcome_is_unknown(open_agent, mark):
+    agent = await open_agent({"timeout": 0.2, "network": True})
+    with pytest.raises(pev.RunError):
+        await agent.shell(tree(mark))
+    assert ((await last_run(agent.harness)).status, sleepers(mark)) == ("escalated", 0)
+
+
+@pytest.mark.parametrize("by", ["caller", "operator"])
+async def test_the_tree_dies_on_cancel(agent, mark, by):
+    call = asyncio.create_task(agent.shell(tree(mark)))
+    await until(lambda: sleepers(mark) == 3)
+    if by == "caller":
+        call.cancel()
+    else:
+        await agent.harness.cancel((await run_in(agent.harness, "executing")).id)
+    with pytest.raises(asyncio.CancelledError if by == "caller" else pev.Cancelled):
+        await call
+    assert sleepers(mark) == 0
+    assert [Path(change.path).name for change in (await last_run(agent.harness)).changes] == [
+        "a.txt"
+    ]
+
+
+async def test_a_cancel_at_any_moment_leaves_nothing(open_agent, mark):
+    agent = await open_agent(executionMode="normal")
+    await agent.output("true")
+    descriptors = len(os.listdir("/proc/self/fd"))
+    for milliseconds in range(0, 40, 2):
+        call = asyncio.create_task(agent.shell(tree(mark)))
+        await asyncio.sleep(milliseconds / 1000)
+        call.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await call
+    await agent.output("sleep 0.1")
+    assert sleepers(mark) == 0 and len(os.listdir("/proc/self/fd")) <= descriptors
+
+
+async def test_the_tree_dies_with_the_agent(agent, spawn, mark):
+    source = """
+        import asyncio, sys, pev
+        asyncio.run(pev.tools.shell(pev.Harness("w/pev.json"))(sys.argv[1]))
+    """
+    process = spawn(source, tree(mark))
+    await until(lambda: sleepers(mark) == 3)
+    process.kill()
+    await until(lambda: sleepers(mark) == 0)
+
+
+async def test_background_processes_end_with_the_line(agent, mark):
+    assert await agent.output(f"setsid sleep {mark} & echo done") == "done\n"
+    assert sleepers(mark) == 0
+
+
+async def test_output_is_bounded_and_keeps_whole_lines_of_both_ends(agent):
+    output = await agent.output("seq 1000000")
+    head, dropped, tail = re.fullmatch(r"(.*)\n\[(.*) bytes left out]\n(.*)", output, re.S).groups()
+    whole = "".join(f"{n}\n" for n in range(1, 1_000_001))
+    assert whole.startswith(f"{head}\n") and whole.endswith(f"\n{tail}")
+    assert len(head) + int(dropped.replace(",", "")) + len(tail) == len(whole)
+    assert SHELL_OUTPUT_BYTES - 20 < len(head + tail) <= SHELL_OUTPUT_BYTES
+
+
+@pytest.mark.parametrize(
+    "command, code, output",
+    [
+        (r"printf 'caf\303\251 \377'", 0, "café \ufffd"),
+        ("cat", 0, ""),
+        ("", 0, ""),
+        ("--version 2>/dev/null", 127, ""),
+        ("echo 'bwrap: not really'; exit 1", 1, "bwrap: not really\n"),
+        ("sleep 9 & kill $!; wait $!", 143, ""),
+    ],
+)
+async def test_odd_lines(agent, command, code, output):
+    assert await agent.shell(command) == {"exit_code": code, "output": output}
+
+
+@pytest.mark.parametrize(
+    "command, said",
+    [("echo \0", "NUL"), (["ls"], "one string"), ("#" * (SHELL_LINE_BYTES + 1), "limit")],
+    ids=["NUL", "list", "long"],
+)
+async def test_bad_lines_are_refused(agent, command, said):
+    with pytest.raises(pev.InvalidInput, match=said):
+        await agent.shell(command)
+
+
+@pytest.mark.parametrize("keywords", [{"timeout": 0}, {"timeout": None}, {"network": "no"}])
+async def test_bad_keywords_are_refused(agent, keywords):
+    with pytest.raises((TypeError, ValueError), match=next(iter(keywords))):
+        pev.tools.shell(agent.harness, **keywords)
