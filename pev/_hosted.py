@@ -60,7 +60,8 @@ async def begin(
     prompt: str | None,
 ) -> Ticket:
     tools, lifecycle, given = pipeline.tools, pipeline.lifecycle, only_given(args)
-    judgement = await pipeline.decide(tools.policy(tool, options), tools.with_defaults(tool, args))
+    policy = tools.policy_for_host(tool, options)
+    judgement = await pipeline.decide(policy, tools.with_defaults(tool, args))
     if not isinstance(judgement, Judgement):
         return Ticket(None, given(judgement))
     call, asks = judgement.call, prompt is not None
@@ -114,7 +115,7 @@ async def request(
     tools = pipeline.tools
     with using(replace(current.get(), wait=False)):
         judgement = await pipeline.decide(
-            tools.policy(tool, options), tools.with_defaults(tool, args)
+            tools.policy_for_host(tool, options), tools.with_defaults(tool, args)
         )
     if not isinstance(judgement, Judgement):
         return None

@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+from pev._policy import confined
 from pev._policy.judgement import GATE, Judgement, Reason
 from pev._policy.selectors import name_matches
 from pev._policy.tool_policy import ToolPolicy
@@ -64,6 +65,8 @@ def _risk(judgement: Judgement, declared: Tool) -> Reason:
     if judgement.call.tool.command:
         sources.append("its command line")
     kind = "only reads" if judgement.only_reads else "can write"
+    if confined.TRIGGER in judgement.triggers:
+        kind = "is confined and captured"
     return Reason(
         setting=", ".join(sources) or "the default for an undeclared tool",
         text=f"Its risk is {judgement.risk}, and it {kind}.",

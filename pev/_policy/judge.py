@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from pev._policy import rules
+from pev._policy import confined, rules
 from pev._policy.judgement import GATE, Judgement, Reason
 from pev._policy.proposal import ProposedCall, Refusal, propose
 from pev._policy.selectors import Subject, command_line
@@ -38,11 +38,15 @@ def judge(
         return Judgement(call, policy, policy.least_risk, tool.only_reads, refusal=call.problem)
     line = _command_line(call, policy)
     risks, only_reads = [policy.least_risk, call.stated_risk or "low"], tool.only_reads
+    unconfined: list[str] = []
     if tool.command and line is not None:
-        risks.append(line.risk)
+        of_line, unconfined = confined.line_risk(call, policy.settings, line)
+        risks.append(of_line)
         only_reads = line.read_only and not call.writes and tool.read_only is not False
     risk = max(risks, key=RISKS.index)
     triggers = policy.triggers(risk, call.context.tool_call_count, only_reads)
+    if tool.confinement and line and RISKS.index(risk) < RISKS.index(line.risk):
+        triggers.append(confined.TRIGGER)
 
     has_nan = callable(tool.risk) and holds_nan(call.arguments.values)
     asks, allowed, waiver, refusal = [_NAN] * has_nan, None, None, None
@@ -60,7 +64,7 @@ def judge(
     if refusal is None and tool.requires_approval:
         asks.append(_ALWAYS)
     if refusal is None and policy.asks_at(risk) and not (waiver := allowed):
-        text = f"Its risk is {risk}, which is in requireApprovalForRisk."
+        text = " ".join([f"Its risk is {risk}, which is in requireApprovalForRisk.", *unconfined])
         asks.append(Reason(setting="requireApprovalForRisk", text=text))
 
     if refusal is None and (triggers or asks or in_scope):
@@ -120,6 +124,21 @@ def under_new_rules(judgement: Judgement, settings: Settings) -> Judgement:
         return replace(judgement, policy=policy, steps=steps).refused(_refusal_of_a_step(steps))
     fresh = judge(judgement.call, policy)
     return replace(judgement, policy=policy, line=fresh.line).refused(fresh.refusal)
+
+
+def without_capture(judgement: Judgement, problem: str | None) -> Judgement | None:
+    """A new judgement if this one lets a command run because it is captured, and it is not."""
+    if problem is None or confined.TRIGGER not in judgement.triggers or judgement.asks:
+        return None
+    fresh = judge(replace(judgement.call, capture_problem=problem), judgement.policy)
+    return replace(
+        judgement,
+        call=fresh.call,
+        risk=fresh.risk,
+        triggers=fresh.triggers,
+        asks=fresh.asks,
+        waiver=fresh.waiver,
+    )
 
 
 def is_governed(settings: Settings, name: str, args: Any, options: Mapping[str, Any]) -> bool:

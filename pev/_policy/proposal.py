@@ -43,6 +43,8 @@ class ProposedCall(Struct, frozen=True):
     """The arguments are unreadable or the risk function failed, so the call cannot be judged."""
     path_problem: Refusal | None = None
     """Its paths are unknown. That refuses the call only if it is governed."""
+    capture_problem: str | None = None
+    """Why its workspace cannot be captured. That is found only as the call is about to start."""
 
     @property
     def paths(self) -> list[str]:
@@ -69,7 +71,7 @@ def propose(tool: Tool, args: Any, context: Context) -> ProposedCall:
         problem = Refusal("invalid_arguments", str(error))
         return ProposedCall(tool, context, Arguments({}), problem=problem)
     redactor = redactor_for(tool, arguments)
-    call = ProposedCall(tool, context, arguments, working_directory(), redactor)
+    call = ProposedCall(tool, context, arguments, directory_of(tool), redactor)
     if not (tool.reads or tool.writes):
         return call
     try:
@@ -117,8 +119,10 @@ def redactor_for(tool: Tool, arguments: Arguments) -> Redactor:
     return Redactor(secrets) if secrets else redact
 
 
-def working_directory() -> str:
-    """Empty if it has been deleted."""
+def directory_of(tool: Tool) -> str:
+    """The working directory, unless the tool has its own. Empty if it has been deleted."""
+    if tool.confinement is not None:
+        return tool.confinement.directory
     try:
         return os.getcwd()
     except OSError:

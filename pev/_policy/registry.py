@@ -101,11 +101,18 @@ class ToolRegistry:
     def policy(self, tool: NameOrFunction, options: Mapping[str, Any]) -> ToolPolicy:
         return _policy_of(self.declaration(tool, options), self.live.current())
 
+    def policy_for_host(self, tool: NameOrFunction, options: Mapping[str, Any]) -> ToolPolicy:
+        """For a call that the host carries out. A name alone does not show that it is confined."""
+        policy = self.policy(tool, options)
+        if policy.tool.confinement is not None and isinstance(tool, str):
+            return replace(policy, tool=replace(policy.tool, confinement=None))
+        return policy
+
     def policy_for_function(
         self, tool: NameOrFunction, options: Mapping[str, Any], function: Any, args: Any
     ) -> ToolPolicy:
         """The same, refusing what the decorator would refuse if it were put on `function`."""
-        policy = self.policy(tool, options)
+        policy = self.policy_for_host(tool, options)
         name = policy.tool.name
         _refuse_generator(name, function)
         if self.get(tool) or not (policy.tool.argument_names() or policy.rules):

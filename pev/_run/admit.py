@@ -7,7 +7,7 @@ import anyio
 from msgspec import Struct
 
 from pev._policy import grants
-from pev._policy.judge import under_new_rules
+from pev._policy.judge import under_new_rules, without_capture
 from pev._policy.judgement import Judgement
 from pev._policy.proposal import Refusal, intended_content
 from pev._run import staleness
@@ -241,6 +241,10 @@ class Admission:
                 snapshot = None
                 if captures:
                     snapshot = await engine.files.before(records.run.id, self._judgement)
+                    stricter = without_capture(self._judgement, snapshot.problem)
+                    if stricter is not None and not records.run.approved:
+                        self._judgement = stricter
+                        raise Conflict("Its risk was lowered for a capture that failed.")
                 if compare:
                     await staleness.require_as_approved(engine, self._judgement, records)
                 if compare or captures:  # time has passed

@@ -1,7 +1,7 @@
 """Whether a call that is about to start still means what its approver saw."""
 
 from pev._policy.judgement import Judgement
-from pev._policy.proposal import Refusal, working_directory
+from pev._policy.proposal import Refusal, directory_of
 from pev._run.engine import Engine
 from pev._run.records import RunRecords
 from pev._run.steps.opening import resources, version_of
@@ -15,7 +15,7 @@ def _stale(why: str) -> Refusal:
 
 def require_same_directory(judgement: Judgement) -> None:
     call = judgement.call
-    if (call.has_relative_paths or judgement.line) and working_directory() != call.directory:
+    if (call.has_relative_paths or judgement.line) and directory_of(call.tool) != call.directory:
         raise _stale("The working directory changed while it waited.")
 
 

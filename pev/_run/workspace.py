@@ -76,7 +76,13 @@ def reach_of(judgement: Judgement, before: Manifest) -> Iterator[str]:
         return
     segments = [segment for segment in line.segments if not segment.read_only]
     named = [path for segment in segments for path in _written(segment, call.directory)]
-    if unseen := [path for path in named if not before.covers(path)]:
+    unseen = [path for path in named if not before.covers(path)]
+    if (confinement := call.tool.confinement) and confinement.problem is None:
+        if ignored := [path for path in unseen if is_within(path, before.workspace.folder)]:
+            yield f"It names what is ignored in the workspace: {_listed(ignored)}."
+        yield from (f"{how} An undo takes none of that back." for how in confinement.openings(line))
+        return
+    if unseen:
         yield f"It names what is outside the workspace, or is ignored in it: {_listed(unseen)}."
     programs = [segment.program for segment in segments if not _only_edits(segment)]
     if programs or not line.parsed:

@@ -34,7 +34,7 @@ class Confinement(Struct, frozen=True):
         if self.has_network(line):
             yield "It can use the network."
         if git_writers(line):
-            yield "It can write to .git, which is not captured."
+            yield "It can write to .git."
 
 
 def git_writers(line: "Classification") -> list["Segment"]:

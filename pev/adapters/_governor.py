@@ -120,7 +120,7 @@ class Governor:
     async def request(self, call: ToolCall) -> bool:
         """Park the call if it needs a decision, and say whether it does. Nothing is run."""
         with self._context(call, 1):
-            return await self.harness.request(self._name(call), call.args) is not None
+            return await self.harness.request(self._tool(call), call.args) is not None
 
     async def refusal(self, call: ToolCall, answer: pev.Decision | None) -> Reply | None:
         """Record the host's "no", unless someone decided first.
@@ -218,8 +218,8 @@ class Governor:
         while True:
             try:
                 with self._context(call, entry), pev.context(wait=wait):
-                    name = self._name(call)
-                    return await self.harness.execute(name, call.args, body.function, **options)
+                    tool = self._tool(call)
+                    return await self.harness.execute(tool, call.args, body.function, **options)
             except pev.AlreadyRan as repeat:
                 if body.ran or not ToolPaused.ended(repeat.run):
                     raise
@@ -259,6 +259,10 @@ class Governor:
         with self._context(call, 1), suppress(pev.InvalidInput):
             return await self.harness.find(self._name(call), call.args)
         return None
+
+    def _tool(self, call: ToolCall) -> Any:
+        """The function if the harness has decorated it, and otherwise the name."""
+        return call.function if call.function and self.harness.name_of(call.function) else call.name
 
     def _name(self, call: ToolCall) -> str:
         return (call.function and self.harness.name_of(call.function)) or call.name

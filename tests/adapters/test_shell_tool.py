@@ -31,7 +31,7 @@ async def test_a_confined_line_runs_and_one_with_the_network_pauses(driver, harn
 
     turn = await agent.start()
     assert turn.paused == ["c2"] and not Path("w/two").exists()
-    turn = await agent.resume(turn.saved, {"c2": Answer(True)})
+    turn = await agent.resume(turn.saved, c2=Answer(True))
 
     assert "written" in turn.told["c1"] and Path("w/two").exists()
     runs = await runs_by_call(harness)

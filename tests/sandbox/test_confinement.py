@@ -45,7 +45,9 @@ async def test_it_writes_nowhere_else(agent, elsewhere):
 async def test_its_temporary_folder_is_private(agent):
     with tempfile.NamedTemporaryFile(dir="/tmp") as ours:
         await agent.fails(f"test -e {ours.name}")
-    made = (await agent.output('f=$(mktemp); echo x > "$f"; cat "$f" >/dev/null && echo $f')).strip()
+    made = (
+        await agent.output('f=$(mktemp); echo x > "$f"; cat "$f" >/dev/null && echo $f')
+    ).strip()
     assert made.startswith("/tmp/") and not os.path.exists(made)
     await agent.fails(f"test -e {made}")
 
@@ -122,7 +124,7 @@ async def test_pevs_own_files_are_out_of_reach(open_agent, file, keys):
     await agent.fails("mv .pev x || mv conf x || mv conf/deep x || mv s x || mv k x")
 
     assert Path(file).read_text() == before
-    assert (await agent.harness.audit_check()).ok
+    assert (await agent.harness.audit()).ok
 
 
 async def test_settings_make_paths_read_only_or_hidden(open_agent, caplog):

@@ -17,7 +17,7 @@ LINE = "sh -c 'echo two >> a.txt' && seq 3 | sort -o new && chmod +x new && sync
 async def test_a_confined_captured_command_asks_nobody_and_can_be_undone(agent, tmp_path):
     run = await agent.run(LINE)
     assert (run.risk_level, run.status, agent.asked) == ("medium", "verified", [])
-    assert (run.directory, run.snapshot.notes, run.warnings) == (f"{tmp_path}/w", [], [])
+    assert (run.directory, run.snapshot.notes) == (f"{tmp_path}/w", [])
     await agent.harness.rollback(run.id)
     assert Path("w/a.txt").read_text() == "one\n" and not Path("w/new").exists()
 
