@@ -15,6 +15,7 @@ from pev.evidence.files.entries import ABSENT, SKIPPED, look
 from pev.evidence.files.ignoring import IgnoreRules
 from pev.evidence.files.listings import Lister
 from pev.evidence.files.manifests import Manifest, WorkspaceState, is_within, located, roots_of
+from pev.evidence.files.programs import find_program
 from pev.evidence.files.reading import SQLITE_COMPANIONS, Reader
 from pev.evidence.files.walking import Ignoring, Walk
 
@@ -240,9 +241,11 @@ def _missing_parents(path: str) -> Iterator[str]:
 
 def _git_head(folder: str) -> str:
     """Empty outside a repository, before its first commit, and without git."""
+    if (git := find_program("git", folder)) is None:
+        return ""
     try:
         answer = subprocess.run(
-            ["git", "-C", folder, "rev-parse", "HEAD", "--abbrev-ref", "HEAD"],
+            [git, "-C", folder, "rev-parse", "HEAD", "--abbrev-ref", "HEAD"],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=5,

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 
 from pev.evidence.errors import PevError
 from pev.tools._layout import Mounts
+from pev.tools._process import Ended
 
 TEMPORARY = {"TMPDIR": "/tmp", "XDG_CACHE_HOME": "/tmp/.cache", "npm_config_cache": "/tmp/.npm"}
 """The home folder is read-only, so caches go to the private folder."""
@@ -16,8 +17,9 @@ _ISOLATION = (
     *("--unshare-all", "--die-with-parent", "--as-pid-1", "--cap-drop", "ALL"),
     *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
 )
-# The first process reaps orphans and ignores signals, so it is not the command itself.
-_INIT = ("/bin/sh", "-c", '"$@"; exit $?', "sh")
+# The first process reaps orphans and ignores signals, so it is not the command itself. Its empty
+# line shows that the sandbox stands, and cannot be written if pev died while that was set up.
+_INIT = ("/bin/sh", "-c", 'echo && "$@"; exit $?', "sh")
 _PROBE_SECONDS = 10
 
 
@@ -42,10 +44,19 @@ def why_unusable(bwrap: str | None) -> str | None:
     except (OSError, subprocess.TimeoutExpired) as error:
         said = getattr(error, "strerror", f"no answer in {_PROBE_SECONDS} s")
     else:
-        if probe.stdout == b"1\n":
+        if probe.stdout == b"\n1\n":
             return None
         said = probe.stderr.decode(errors="replace").strip()[:300] or f"exit {probe.returncode}"
     return f"bubblewrap does not work here ({said}). Allow this user to create namespaces."
+
+
+def of_command(ended: Ended) -> Ended:
+    """The command's own part of what bubblewrap gave, whose failure must not pass for that."""
+    if ended.exit_code is not None and not ended.output.startswith("\n"):
+        raise SandboxError(
+            f"The command did not run, as its sandbox failed. {ended.output.strip()}"
+        )
+    return Ended(ended.exit_code, ended.output.removeprefix("\n"))
 
 
 class Sandbox(ExitStack):
@@ -54,7 +65,7 @@ class Sandbox(ExitStack):
     def __init__(self) -> None:
         super().__init__()
         self.descriptors: list[int] = []
-        self._status = self._file(b"")
+        self._info = self._file(b"")
 
     def argv(self, bwrap: str, mounts: Mounts, directory: str, *, network: bool) -> list[str]:
         """What goes before the command's own words."""
@@ -71,20 +82,11 @@ class Sandbox(ExitStack):
             else:
                 words += ["--tmpfs", path]
                 sealed += ["--remount-ro", path] * (access == "hidden")
-        status = ("--json-status-fd", str(self._status))
-        return [*words, *sealed, *status, "--chdir", directory, "--", *_INIT]
+        return [*words, *sealed, "--info-fd", str(self._info), "--chdir", directory, "--", *_INIT]
 
     def init(self) -> int | None:
         """The id of the sandbox's first process, once there is one."""
-        return self._reported("child-pid")
-
-    def require_started(self, output: str) -> None:
-        """bubblewrap's own failure must not pass for the command's."""
-        if self._reported("exit-code") is None and output.startswith("bwrap: "):
-            raise SandboxError(f"The command did not run, as its sandbox failed. {output.strip()}")
-
-    def _reported(self, key: str) -> int | None:
-        found = re.search(rf'"{key}": (\d+)\D', os.pread(self._status, 4096, 0).decode())
+        found = re.search(rb'"child-pid": (\d+)\D', os.pread(self._info, 4096, 0))
         return int(found[1]) if found else None
 
     def _file(self, content: bytes) -> int:

@@ -15,6 +15,7 @@ from pev.tools._limits import SHELL_OUTPUT_BYTES
 _POLL_SECONDS = 0.02
 _GRACE_SECONDS = 2
 _HALF = SHELL_OUTPUT_BYTES // 2
+_SLACK = 2000
 
 
 class Launch(Struct, frozen=True):
@@ -38,7 +39,6 @@ class _Output:
     def __init__(self) -> None:
         self._kept = bytearray()
         self._dropped = 0
-        self.closed = anyio.Event()
 
     async def read(self, process: Process) -> None:
         assert process.stdout is not None
@@ -47,22 +47,45 @@ class _Output:
             if (excess := len(self._kept) - SHELL_OUTPUT_BYTES) > 0:
                 del self._kept[_HALF : _HALF + excess]
                 self._dropped += excess
-        self.closed.set()
 
     def text(self) -> str:
         if not self._dropped:
             return self._kept.decode(errors="replace")
         # Cut between lines or words: redaction would not know half of a token for what it is.
         head, tail = self._kept[:_HALF], self._kept[_HALF:]
-        gap = next((gap for gap in (b"\n", b" ") if gap in head and gap in tail[:-1]), None)
-        if gap is not None:
-            head, tail = head.rpartition(gap)[0], tail.partition(gap)[2]
+        for gap in (b"\n", b" "):
+            if gap in head[-_SLACK:] and gap in tail[:_SLACK]:
+                head, tail = head.rpartition(gap)[0], tail.partition(gap)[2]
+                break
         dropped = self._dropped + len(self._kept) - len(head) - len(tail)
         return (head + f"\n[{dropped:,} bytes left out]\n".encode() + tail).decode(errors="replace")
 
 
 async def run(launch: Launch, seconds: float) -> Ended:
-    output = _Output()
+    """Raises `OSError` if the program cannot be started."""
+    output, deadline = _Output(), anyio.CancelScope(deadline=anyio.current_time() + seconds)
+    done, code = anyio.Event(), None
+
+    async def supervise() -> None:
+        nonlocal code
+        with anyio.CancelScope(shield=True):
+            code = await _supervise(launch, output, deadline)
+        done.set()
+
+    # In a task of its own, since a shield does not stop asyncio's cancellation of the caller.
+    try:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(supervise)
+            try:
+                await done.wait()
+            finally:
+                deadline.cancel()
+    except* OSError as errors:
+        raise errors.exceptions[0] from None
+    return Ended(128 - code if code is not None and code < 0 else code, output.text())
+
+
+async def _supervise(launch: Launch, output: _Output, deadline: anyio.CancelScope) -> int | None:
     process = await anyio.open_process(
         launch.argv,
         cwd=launch.directory,
@@ -75,14 +98,15 @@ async def run(launch: Launch, seconds: float) -> Ended:
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(output.read, process)
         try:
-            with anyio.move_on_after(seconds):
+            with deadline:
                 await _exit_of(process)
             code = process.returncode
         finally:
-            with anyio.CancelScope(shield=True):
-                await _kill(process, launch, output)
-        tasks.cancel_scope.cancel()
-    return Ended(128 - code if code is not None and code < 0 else code, output.text())
+            await _kill(process, launch)
+        tasks.cancel_scope.deadline = anyio.current_time() + _GRACE_SECONDS
+    with anyio.move_on_after(_GRACE_SECONDS):
+        await process.aclose()
+    return code
 
 
 async def _exit_of(process: Process) -> None:
@@ -92,7 +116,7 @@ async def _exit_of(process: Process) -> None:
             await process.wait()
 
 
-async def _kill(process: Process, launch: Launch, output: _Output) -> None:
+async def _kill(process: Process, launch: Launch) -> None:
     """bubblewrap exits only when its namespace is empty, so nothing writes after the capture."""
     try:
         if process.returncode is None and (init := launch.init()) is not None:
@@ -105,7 +129,3 @@ async def _kill(process: Process, launch: Launch, output: _Output) -> None:
                 os.killpg(process.pid, signal.SIGKILL)
             else:
                 process.kill()
-    with anyio.move_on_after(_GRACE_SECONDS):
-        await output.closed.wait()
-    with anyio.move_on_after(_GRACE_SECONDS):
-        await process.aclose()

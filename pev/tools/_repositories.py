@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from pev.evidence.files.ignoring import IgnoreRules, lines_of
-from pev.tools._programs import find_program
+from pev.evidence.files.programs import find_program
 
 
 class Repository(Struct, frozen=True):

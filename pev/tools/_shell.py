@@ -12,15 +12,15 @@ import anyio.to_thread
 from pev._tools.confinement import Confinement
 from pev.errors import OutcomeUnknown
 from pev.evidence.errors import InvalidInput
+from pev.evidence.files.programs import find_program
 from pev.evidence.proofs.errors import CannotSign
 from pev.harness import Harness
 from pev.shell import Classification, classify
 from pev.tools import _process
-from pev.tools._bubblewrap import TEMPORARY, Sandbox, why_unusable
+from pev.tools._bubblewrap import TEMPORARY, Sandbox, of_command, why_unusable
 from pev.tools._credentials import clean_environment
 from pev.tools._layout import Layout
 from pev.tools._limits import SHELL_LINE_BYTES
-from pev.tools._programs import find_program
 
 log = logging.getLogger("pev")
 
@@ -128,9 +128,7 @@ class _Runner:
             launch = _process.Launch(
                 [*argv, *self._words(line)], self._folder, environment, box.descriptors, box.init
             )
-            ended = await _process.run(launch, self._timeout)
-            box.require_started(ended.output)
-        return ended
+            return of_command(await _process.run(launch, self._timeout))
 
     async def _make_key(self) -> None:
         """Only a file that exists can be hidden, and the first key is otherwise made later."""

@@ -101,6 +101,11 @@ async def test_output_is_bounded_and_keeps_whole_lines_of_both_ends(agent):
     assert SHELL_OUTPUT_BYTES - 20 < len(head + tail) <= SHELL_OUTPUT_BYTES
 
 
+async def test_one_long_line_keeps_both_ends_too(agent):
+    head, _, tail, _ = (await agent.output("printf 'a%099999dz\\n' 0")).split("\n")
+    assert (head[0], tail[-1]) == ("a", "z") and len(head + tail) == SHELL_OUTPUT_BYTES - 2
+
+
 @pytest.mark.parametrize(
     "command, code, output",
     [

@@ -1,4 +1,4 @@
-"""Finds the programs that the tool itself runs."""
+"""Finds the programs that pev itself runs on a workspace."""
 
 import os
 import shutil
