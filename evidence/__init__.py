@@ -3,6 +3,7 @@
 from pev.evidence.journal import Event, JournalEntry
 from pev.evidence.records.access import Token
 from pev.evidence.records.base import Metadata, Page
+from pev.evidence.records.budgets import BudgetStatus, BudgetTerms, BudgetUse, Charge, ChargeStatus
 from pev.evidence.records.bundles import (
     Bundle,
     Check,
@@ -23,7 +24,7 @@ from pev.evidence.records.contracts import (
     VerificationStep,
 )
 from pev.evidence.records.files import FileChange, Snapshot, Undo, UndoStep
-from pev.evidence.records.ledger import Bounds, Grant, LedgerEntry, PolicyHint
+from pev.evidence.records.ledger import Bounds, Grant, LedgerEntry, Pause, PolicyHint
 from pev.evidence.records.overview import Overview
 from pev.evidence.records.runs import Fidelity, Outcome, Run, Verification
 
@@ -31,7 +32,12 @@ __all__ = [
     "Action",
     "Assumption",
     "Bounds",
+    "BudgetStatus",
+    "BudgetTerms",
+    "BudgetUse",
     "Bundle",
+    "Charge",
+    "ChargeStatus",
     "Check",
     "Constraint",
     "Contract",
@@ -47,6 +53,7 @@ __all__ = [
     "Outcome",
     "Overview",
     "Page",
+    "Pause",
     "PolicyHint",
     "Resource",
     "Review",

@@ -16,7 +16,7 @@ from pev.evidence.values import encodable
 R = TypeVar("R", bound=Record)
 
 _PREFIXES = {"Bundle": "evb", "Contract": "hctr", "LedgerEntry": "gov"}
-_RESERVED = {"run_id": "runId", "grant": "grant", "grant_id": "grantId"}
+_RESERVED = {"run_id": "runId", "grant": "grant", "grant_id": "grantId", "pause": "pause"}
 # The words and kinds by which OpenClaw.NET rates an action that has no risk of its own.
 _HIGH_RISK_WORDS = ("shell", "process", "external", "deploy", "security", "public")
 _WRITING_WORDS = ("write", "mutat", "delete")
@@ -33,7 +33,7 @@ def read_record(value: Any, kind: type[R]) -> tuple[R, list[str]]:
 
 
 def admit(record: R | Mapping[str, Any], kind: type[R]) -> R:
-    """A checked and redacted copy of `record`, which cannot pose as a grant or as part of a run."""
+    """A checked and redacted copy, which cannot pose as a grant, a pause or part of a run."""
     decoded, warnings = read_record(_plain(record, 0), kind)
     if warnings:
         import logging  # only here, since every hook event imports this module

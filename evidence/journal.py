@@ -33,6 +33,8 @@ class Event(Record, frozen=True, kw_only=True):
     states: list[str] = []
     """The states that the run entered, in order."""
     records: list[Written] = []
+    format: int = 1
+    """The store's format as its writer knew it. A store refuses the events of older writers."""
 
 
 class JournalEntry(Record, frozen=True, kw_only=True):

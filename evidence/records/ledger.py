@@ -50,10 +50,23 @@ class Grant(Record, frozen=True, kw_only=True):
     args: dict[str, str | Bounds] = {}
     session_id: str | None = None
     actor_id: str | None = None
+    max_uses: int | None = None
+
+
+class Pause(Record, frozen=True, kw_only=True):
+    """The calls that may not start. `tool` may hold `*` and `?`. All three must match."""
+
+    tool: str = "*"
+    session_id: str | None = None
+    actor_id: str | None = None
 
 
 class LedgerEntry(Stored, frozen=True, kw_only=True):
-    """One decision. It has force only with a `run_id` or a `grant`, which cannot be posted."""
+    """One decision. It has force only with a `run_id`, `grant` or `pause`, which cannot be posted.
+
+    PostgreSQL's guard compares whole entries but for their nulls, so a new field must be null in
+    a grant that an earlier release stored.
+    """
 
     created_at_utc: datetime = field(default_factory=utc_now)
     updated_at_utc: datetime = field(default_factory=utc_now)
@@ -88,6 +101,7 @@ class LedgerEntry(Stored, frozen=True, kw_only=True):
     grant: Grant | None = None
     grant_id: str | None = None
     """The grant of which this entry is one use."""
+    pause: Pause | None = None
     policy_hint: PolicyHint | None = None
     tags: list[str] = []
     metadata: Metadata | None = None

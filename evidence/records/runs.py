@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from pev.evidence.records.base import Attributed, Record, Risk
+from pev.evidence.records.budgets import Charge
 from pev.evidence.records.bundles import Check, CheckStatus
 from pev.evidence.records.files import FileChange, Snapshot, Undo
 
@@ -30,6 +31,8 @@ ReasonCode = Literal[
     "rejected_by_person",
     "denied_by_rule",
     "expired",
+    "over_budget",
+    "paused",
     "stale_target",
     "gate_error",
     "invalid_arguments",
@@ -163,6 +166,9 @@ class Run(Attributed, frozen=True, kw_only=True):
     """No grant can give it."""
     expires_at_utc: datetime | None = None
     """When the request, or the approval that it got, lapses."""
+
+    charges: list[Charge] = []
+    """What it takes from each budget that selects it."""
 
     prompt: str | None = None
     """The host's own way to ask a person, if the approval was left to that."""

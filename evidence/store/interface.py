@@ -12,6 +12,7 @@ from pev.evidence.journal import Event, JournalEntry
 from pev.evidence.records.base import Page, Stored
 from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.records.runs import Lease, Run
+from pev.evidence.store.totals import Total, TotalChange
 
 S = TypeVar("S", bound=Stored)
 
@@ -79,12 +80,15 @@ class Store(Protocol):
         unchanged: Sequence[Stored] = (),
         messages: Sequence[Message] = (),
         ends_turn: bool = False,
+        starts: Run | None = None,
+        totals: Sequence[TotalChange] = (),
     ) -> None:
         """Durably write the records, their journal event and their webhooks, all or none.
 
         A record at revision 1 must be new, and any other must follow the stored revision. If one
         does not, or a unique key is taken, or one of `unchanged` has a later revision, raise
-        `Conflict`. With `ends_turn`, the run that is the event's subject gives up its paths.
+        `Conflict`. Do so too if a pause covers the run that this `starts`, or one of the `totals`
+        has no room. With `ends_turn`, the run that is the event's subject gives up its paths.
         Cancelling the caller does not cancel the commit.
         """
 
@@ -100,6 +104,17 @@ class Store(Protocol):
 
     async def grants(self) -> list[LedgerEntry]:
         """The grants whose status is `active`, newest first. Their time may be up."""
+
+    async def pause_of(
+        self, tool_name: str, session_id: str | None, actor_id: str | None
+    ) -> LedgerEntry | None:
+        """A pause in force that covers such a call."""
+
+    async def total(self, key: str) -> Total:
+        """What counts against one holder's budget now."""
+
+    async def holders(self, budget: str, limit: int) -> list[tuple[str, str | None]]:
+        """The key and holder of the totals that were last changed. See `totals.budget_of`."""
 
     async def tally(self, since: datetime, span_seconds: int) -> Tally: ...
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 from pev.evidence.journal import Event, JournalEntry
@@ -12,6 +13,7 @@ from pev.evidence.records.runs import Run
 from pev.evidence.store import tables
 from pev.evidence.store.interface import Query, S, Tally
 from pev.evidence.store.tables import KINDS, TABLES, Row, from_doc, from_micros, to_micros
+from pev.evidence.store.totals import EXACT, Total, add_up, window_start
 
 _NEVER = 2**63 - 1
 
@@ -74,6 +76,28 @@ class RelationalStore(ABC):
 
     async def grants(self) -> list[LedgerEntry]:
         return [from_doc(doc, LedgerEntry) for (doc,) in await self._read(self._sql["grants"])]
+
+    async def pause_of(
+        self, tool_name: str, session_id: str | None, actor_id: str | None
+    ) -> LedgerEntry | None:
+        call = tables.pause_terms(tool_name, session_id, actor_id)
+        rows = await self._read(self._sql["pause_of"], **call)
+        return from_doc(rows[0][0], LedgerEntry) if rows else None
+
+    async def total(self, key: str) -> Total:
+        now = self.now()
+        since = window_start(key, to_micros(now))
+        for used, lapsed, oldest in await self._read(self._sql["total"], key=key, since=since):
+            charges = [charge.split(":") for charge in (oldest or "").split()]
+            return Total(
+                now,
+                EXACT.subtract(Decimal(used), add_up((lapsed or "").split())),
+                sorted((from_micros(int(at)), Decimal(amount)) for at, amount in charges),
+            )
+        return Total(now, Decimal(0), [])
+
+    async def holders(self, budget: str, limit: int) -> list[tuple[str, str | None]]:
+        return await self._read(self._sql["holders"], budget=budget, limit=limit)
 
     async def tally(self, since: datetime, span_seconds: int) -> Tally:
         outcomes, tools, waits, pending, flags = [

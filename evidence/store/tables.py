@@ -19,12 +19,15 @@ from pev.evidence.records.bundles import Bundle
 from pev.evidence.records.contracts import Contract
 from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.records.runs import RUNNING, Run
+from pev.evidence.store.totals import TotalChange, budget_of, window_start
 
 T = TypeVar("T")
 Row = dict[str, Any]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+_GLOB_AS_LIKE = str.maketrans({"#": "##", "%": "#%", "_": "#_", "*": "%", "?": "_"})
+_FORMAT = 2
 
 
 def to_micros(time: datetime) -> int:
@@ -87,7 +90,12 @@ def _run_columns(run: Run) -> Row:
 
 
 def _ledger_columns(entry: LedgerEntry) -> Row:
-    return {**_created(entry), "is_grant": entry.grant is not None}
+    return {
+        **_created(entry),
+        "is_grant": entry.grant is not None,
+        "is_pause": entry.pause and True,
+        "paused_tools": entry.pause and entry.pause.tool.casefold().translate(_GLOB_AS_LIKE),
+    }
 
 
 def _token_columns(token: Token) -> Row:
@@ -140,7 +148,7 @@ TABLES: dict[type[Stored], Table] = {
             "grant_id",
         ),
         _ledger_columns,
-        ("is_grant",),
+        ("is_grant", "is_pause"),
     ),
     Token: Table("tokens", ("name", "secret_hash"), _token_columns),
 }
@@ -174,9 +182,30 @@ def to_rows(event: Event, records: Sequence[Stored]) -> Change:
                 {"owner": table.name, "tag": tag, "created": row["created"], "id": record.id}
                 for tag in dict.fromkeys(getattr(record, "tags", ()))
             ]
-    doc = encode(msgspec.structs.replace(event, records=written))
+    doc = encode(msgspec.structs.replace(event, records=written, format=_FORMAT))
     head = {"subject": event.subject, "kind": event.kind}
     return Change(rows, tags, {**head, "hash": leaf_hash(doc), "doc": doc.decode()})
+
+
+def pause_terms(tool_name: str, session_id: str | None, actor_id: str | None) -> Row:
+    """A call as the columns of pauses are compared with it."""
+    return {"tool": tool_name.casefold(), "session_id": session_id, "actor_id": actor_id}
+
+
+def total_row(change: TotalChange, event: Event) -> Row:
+    now = to_micros(event.at_utc)
+    return {
+        "action": change.action,
+        "key": change.key,
+        "budget": budget_of(change.key),
+        "holder": change.holder,
+        "run_id": event.subject,
+        "at": to_micros(change.at),
+        "amount": f"{change.amount:f}",
+        "at_most": None if change.at_most is None else f"{change.at_most:f}",
+        "since": window_start(change.key, now),
+        "touched": now // 10**6,  # in seconds, so that few updates have to change its index
+    }
 
 
 def from_doc(doc: str, kind: type[T]) -> T:

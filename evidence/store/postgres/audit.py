@@ -24,6 +24,8 @@ _KEYS = {
     "tree": ("size",),
     "checkpoints": ("size", "key"),
     "tags": ("place",),
+    "totals": ("key",),
+    "charges": ("key", "at", "run_id"),
 }
 _INTRUDERS = ("function", "trigger", "rule", "row security on")
 
@@ -88,7 +90,9 @@ def _blueprint() -> dict[tuple[str, str], str]:
     wanted = {}
     for script in migrations(schema.MIGRATIONS):
         for name, body in re.findall(r"^CREATE TABLE (\w+) \((.*?)\);$", script, re.M | re.S):
-            columns = re.findall(r"(\w+) (?:bigint|boolean|bytea|text|timestamptz|uuid)\b", body)
+            columns = re.findall(
+                r"(\w+) (?:bigint|boolean|bytea|numeric|text|timestamptz|uuid)\b", body
+            )
             wanted["table", name] = " ".join(columns)
             wanted["index", f"{name}_pkey"] = "UNIQUE "
         for name, column in re.findall(r"^ALTER TABLE (\w+) ADD COLUMN (\w+)", script, re.M):

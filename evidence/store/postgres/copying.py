@@ -15,8 +15,8 @@ from pev.evidence.store.sql import named_queries
 from pev.evidence.store.tables import KINDS, RUN_FLAGS
 
 _SQL = named_queries(Path(__file__).with_name("copying.sql"))
-_TABLES = ("journal", *KINDS, "tags", "tree", "checkpoints")
-_FLAGS = ("unresolved", "is_grant", *RUN_FLAGS)  # SQLite keeps them as numbers
+_TABLES = ("journal", *KINDS, "tags", "tree", "checkpoints", "totals", "charges")
+_FLAGS = ("unresolved", "is_grant", "is_pause", *RUN_FLAGS)  # SQLite keeps them as numbers
 _BATCH = 200
 
 

@@ -2,7 +2,7 @@
 -- A statement is sent again when its connection drops, so each must be safe to repeat.
 
 -- name: commit_batch
-SELECT commit_batch(:salt, :writer, :number, :changes);
+SELECT commit_batch(:salt, :writer, :number, :changes) FROM lock_limits(:totals, :pauses);
 
 -- name: ids
 SELECT id FROM {table} WHERE id >= :prefix AND id < :prefix || chr(1114111) ORDER BY id LIMIT 5;
@@ -118,6 +118,23 @@ DELETE FROM sessions WHERE secret_hash = :secret_hash OR expires <= :now;
 
 -- name: grants
 SELECT doc FROM ledger WHERE is_grant AND status = 'active' ORDER BY created DESC, place DESC;
+
+-- name: pause_of
+SELECT doc FROM ledger
+WHERE is_pause AND status = 'active' AND coalesce(session_id, '') IN ('', :session_id)
+    AND coalesce(actor_id, '') IN ('', :actor_id) AND :tool::text LIKE paused_tools ESCAPE '#'
+LIMIT 1;
+
+-- name: total
+SELECT used::text,
+    (SELECT sum(amount)::text FROM charges WHERE key = :key AND at <= :since),
+    (SELECT string_agg(at || ':' || amount, ' ') FROM (
+        SELECT at, amount FROM charges WHERE key = :key AND at > :since ORDER BY at LIMIT 200
+    ) AS oldest)
+FROM totals WHERE key = :key;
+
+-- name: holders
+SELECT key, holder FROM totals WHERE budget = :budget ORDER BY touched DESC LIMIT :limit;
 
 -- name: tally_outcomes
 SELECT (created - :since) / :span, status, count(*) FROM runs WHERE created >= :since GROUP BY 1, 2;

@@ -8,7 +8,7 @@ REVOKE ALL ON ALL TABLES IN SCHEMA {schema} FROM {role};
 GRANT USAGE ON SCHEMA {schema} TO {role};
 GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA {schema} TO {role};
 GRANT SELECT ON pev_format, store, log, journal, arrivals, runs, contracts, bundles, ledger, tags,
-    tree, checkpoints TO {role};
+    tree, checkpoints, totals, charges TO {role};
 GRANT SELECT, INSERT, UPDATE, DELETE ON leases, turns TO {role};
 GRANT SELECT, UPDATE (attempts, due), DELETE ON outbox TO {role};
 

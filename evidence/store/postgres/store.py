@@ -18,6 +18,7 @@ from pev.evidence.store.postgres.schema import QUERIES, prepare
 from pev.evidence.store.postgres.writer import Writer
 from pev.evidence.store.relational import RelationalStore
 from pev.evidence.store.tables import Row, from_doc, from_micros, to_micros
+from pev.evidence.store.totals import TotalChange
 
 _INDEXED_BY_START = {
     "tool_name",
@@ -105,8 +106,10 @@ class PostgresStore(RelationalStore):
         unchanged: Sequence[Stored] = (),
         messages: Sequence[Message] = (),
         ends_turn: bool = False,
+        starts: Run | None = None,
+        totals: Sequence[TotalChange] = (),
     ) -> None:
-        await self._writer.commit(event, records, unchanged, messages, ends_turn)
+        await self._writer.commit(event, records, unchanged, messages, ends_turn, starts, totals)
 
     async def flush(self) -> None:
         await self._writer.flush()

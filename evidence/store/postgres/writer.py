@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import asdict
@@ -16,10 +17,19 @@ from pev.evidence.store.postgres.batching import Batcher
 from pev.evidence.store.postgres.link import Lane, Link, fetch
 from pev.evidence.store.postgres.schema import QUERIES
 from pev.evidence.store.postgres.text import escape
-from pev.evidence.store.tables import TABLES, to_micros, to_rows
+from pev.evidence.store.tables import TABLES, pause_terms, to_micros, to_rows, total_row
+from pev.evidence.store.totals import TotalChange
 
-_Write = tuple[str, str] | None
-"""What a change locks first, and its JSON. None only waits for the writes before it."""
+
+class _Change(NamedTuple):
+    locks_first: str
+    json: str
+    totals: list[str]
+    pauses: bool
+
+
+_Write = _Change | None
+"""None only waits for the writes before it."""
 
 
 class Writer:
@@ -39,6 +49,8 @@ class Writer:
         unchanged: Sequence[Stored],
         messages: Sequence[Message],
         ends_turn: bool,
+        starts: Run | None,
+        totals: Sequence[TotalChange],
     ) -> None:
         rows = to_rows(event, records)
         change = {
@@ -52,11 +64,18 @@ class Writer:
             "messages": [{**asdict(m), "due": to_micros(event.at_utc)} for m in messages],
             "ends_turn": ends_turn,
         }
+        if starts is not None:
+            change["start"] = pause_terms(
+                starts.tool_name, starts.source_session_id, starts.actor_id
+            )
+        if totals:
+            change["totals"] = [total_row(total, event) for total in totals]
         encoded = msgspec.json.encode(change)
         if b"\\u000" in encoded:
             encoded = msgspec.json.encode(escape(change))
         call_key = next((r.call_key for r in records if isinstance(r, Run)), None)
-        write = (call_key or event.subject, encoded.decode())
+        keys = [total.key for total in totals]
+        write = _Change(call_key or event.subject, encoded.decode(), keys, event.kind == "paused")
         if refusal := await self._batcher.ask(write, len(encoded)):
             raise self._error(event, refusal[:5], refusal[5:])
 
@@ -78,7 +97,7 @@ class Writer:
 
     async def _send(self, writes: list[_Write]) -> list[str | None]:
         # In one order everywhere, so that two batches do not each wait for the other's rows.
-        ordered = sorted((write[0], at, write[1]) for at, write in enumerate(writes) if write)
+        ordered = sorted((w.locks_first, at, w) for at, w in enumerate(writes) if w)
         results: list[str | None] = [None] * len(writes)
         if ordered or self._in_doubt:
             self._number += 1
@@ -87,7 +106,9 @@ class Writer:
                 "salt": self._salt,
                 "writer": self._id,
                 "number": self._number,
-                "changes": [change for _, _, change in ordered],
+                "changes": [change.json for _, _, change in ordered],
+                "totals": list({key for _, _, change in ordered for key in change.totals}),
+                "pauses": any(change.pauses for _, _, change in ordered),
             }
             ((answers,),) = await self._link.run(
                 lambda db: fetch(db, QUERIES["commit_batch"], **batch), Lane.COMMITS

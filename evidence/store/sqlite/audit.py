@@ -23,7 +23,7 @@ from pev.evidence.store.sqlite.store import _FAILURES, SqliteStore, _failure
 from pev.evidence.store.tables import Row, to_micros
 
 _SQL = named_queries(Path(__file__).with_name("audit.sql"))
-_START = {"seq": -math.inf, "size": -math.inf, "key": ""}
+_START = {"seq": -math.inf, "size": -math.inf, "key": "", "at": 0, "run_id": ""}
 
 
 class SqliteAudit:

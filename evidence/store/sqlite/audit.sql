@@ -37,6 +37,13 @@ SELECT * FROM tree WHERE size > :size ORDER BY size LIMIT :limit;
 -- name: scan_checkpoints
 SELECT * FROM checkpoints WHERE (size, key) > (:size, :key) ORDER BY size, key LIMIT :limit;
 
+-- name: scan_totals
+SELECT * FROM totals WHERE key > :key ORDER BY key LIMIT :limit;
+
+-- name: scan_charges
+SELECT * FROM charges WHERE (key, at, run_id) > (:key, :at, :run_id)
+ORDER BY key, at, run_id LIMIT :limit;
+
 -- name: rows
 SELECT * FROM {table} WHERE id IN (SELECT value FROM json_each(:ids));
 

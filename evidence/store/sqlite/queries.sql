@@ -49,10 +49,11 @@ WHERE id = :id AND revision = :revision - 1;
 -- name: insert_ledger
 INSERT INTO ledger (
     id, revision, created, decision, status, tool_name, action_type, risk_level, scope, session_id,
-    actor_id, channel_id, decided_by, run_id, grant_id, is_grant, doc
+    actor_id, channel_id, decided_by, run_id, grant_id, is_grant, is_pause, paused_tools, doc
 ) VALUES (
     :id, :revision, :created, :decision, :status, :tool_name, :action_type, :risk_level, :scope,
-    :session_id, :actor_id, :channel_id, :decided_by, :run_id, :grant_id, :is_grant, :doc
+    :session_id, :actor_id, :channel_id, :decided_by, :run_id, :grant_id, :is_grant, :is_pause,
+    :paused_tools, :doc
 ) ON CONFLICT DO NOTHING;
 
 -- name: update_ledger
@@ -72,7 +73,53 @@ WHERE id = :id AND revision = :revision - 1;
 INSERT INTO tags (owner, tag, created, id) VALUES (:owner, :tag, :created, :id);
 
 -- name: insert_event
-INSERT INTO journal (subject, kind, hash, doc) VALUES (:subject, :kind, :hash, :doc);
+-- OR FAIL, since its transaction is rolled back anyway: to abort, SQLite would copy each page first.
+INSERT OR FAIL INTO journal (subject, kind, hash, doc) VALUES (:subject, :kind, :hash, :doc);
+
+-- name: insert_start
+INSERT OR FAIL INTO journal (subject, kind, hash, doc) SELECT :subject, :kind, :hash, :doc
+WHERE NOT EXISTS ({pause_of});
+
+-- name: pause_of
+SELECT doc FROM ledger INDEXED BY ledger_live_pauses
+WHERE is_pause AND status = 'active'
+    AND (coalesce(session_id, '') = '' OR coalesce(session_id, '') = :session_id)
+    AND (actor_id IS NULL OR actor_id = :actor_id) AND :tool LIKE paused_tools ESCAPE '#'
+LIMIT 1;
+
+-- name: used
+SELECT used FROM totals WHERE key = :key;
+
+-- name: put_total
+INSERT INTO totals (key, budget, holder, used, touched)
+VALUES (:key, :budget, :holder, :used, :touched)
+ON CONFLICT (key) DO UPDATE SET used = :used, touched = :touched;
+
+-- name: insert_charge
+INSERT INTO charges (key, at, run_id, amount) VALUES (:key, :at, :run_id, :amount);
+
+-- name: lapsed_charges
+SELECT amount FROM charges WHERE key = :key AND at <= :since;
+
+-- name: delete_lapsed_charges
+DELETE FROM charges WHERE key = :key AND at <= :since;
+
+-- name: own_charges
+SELECT amount FROM charges WHERE key = :key AND at = :at AND run_id = :run_id;
+
+-- name: delete_own_charges
+DELETE FROM charges WHERE key = :key AND at = :at AND run_id = :run_id;
+
+-- name: total
+SELECT used,
+    (SELECT group_concat(amount, ' ') FROM charges WHERE key = :key AND at <= :since),
+    (SELECT group_concat(at || ':' || amount, ' ') FROM (
+        SELECT at, amount FROM charges WHERE key = :key AND at > :since ORDER BY at LIMIT 200
+    ))
+FROM totals WHERE key = :key;
+
+-- name: holders
+SELECT key, holder FROM totals WHERE budget = :budget ORDER BY touched DESC LIMIT :limit;
 
 -- Braces take the names of tables and columns from tables.py, or an order; never a value.
 

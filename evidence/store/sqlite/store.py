@@ -21,11 +21,14 @@ from pev.evidence.store.interface import Message, Turn
 from pev.evidence.store.relational import RelationalStore
 from pev.evidence.store.sqlite.batching import Batcher
 from pev.evidence.store.sqlite.connection import Connection
-from pev.evidence.store.sqlite.database import Database, Replaced
+from pev.evidence.store.sqlite.database import CALL, Database, Replaced
 from pev.evidence.store.sqlite.schema import QUERIES, connect_reader, connect_writer
+from pev.evidence.store.sqlite.totals import change_total
 from pev.evidence.store.sqlite.writer import Write, commit_together
 from pev.evidence.store.tables import TABLES, Row, from_doc, from_micros, to_micros
+from pev.evidence.store.totals import TotalChange
 
+_INSERT_START = QUERIES["insert_start"].format(pause_of=QUERIES["pause_of"])
 _FAILURES = (sqlite3.Error, OSError, ValueError)
 _ADVICE = {
     sqlite3.SQLITE_BUSY: "Another program holds its write lock; stop that program and try again.",
@@ -133,14 +136,23 @@ class SqliteStore(RelationalStore):
         unchanged: Sequence[Stored] = (),
         messages: Sequence[Message] = (),
         ends_turn: bool = False,
+        starts: Run | None = None,
+        totals: Sequence[TotalChange] = (),
     ) -> None:
         change = tables.to_rows(event, records)
-        statements = [
+        statements: list[tuple[str, Any]] = [
+            (CALL, [partial(change_total, tables.total_row(total, event))]) for total in totals
+        ]
+        statements += [
             (QUERIES[f"{'insert' if row['revision'] == 1 else 'update'}_{table}"], row)
             for table, row in change.records
         ]
         statements += [(QUERIES["insert_tag"], row) for row in change.tags]
-        statements.append((QUERIES["insert_event"], change.event))
+        if starts is None:
+            statements.append((QUERIES["insert_event"], change.event))
+        else:
+            call = tables.pause_terms(starts.tool_name, starts.source_session_id, starts.actor_id)
+            statements.append((_INSERT_START, change.event | call))
         for record in unchanged:
             sql = QUERIES["unchanged"].format(table=TABLES[type(record)].name)
             statements.append((sql, {"id": record.id, "revision": record.revision}))

@@ -1,0 +1,61 @@
+"""Judges a call by what the store holds: the pauses in force, and what is used of its budgets.
+
+The commit that starts a tool enforces both by itself, and conflicts if either is in the way. So a
+call reads them only if that has happened, or if a person is about to be asked.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
+from pev._policy.budgets import carry_over, status_of
+from pev._policy.judgement import Judgement, Reason
+from pev._policy.proposal import Refusal
+from pev._run.steps.opening import label
+from pev.evidence.records.budgets import Charge, ChargeStatus
+from pev.evidence.records.ledger import LedgerEntry
+from pev.evidence.store import Store
+from pev.evidence.store.totals import total_key
+
+
+async def under_limits(
+    store: Store, judgement: Judgement, requested: Sequence[Charge] = ()
+) -> Judgement:
+    """`requested` are the charges of the call's request. What its approver was told is lifted."""
+    if judgement.refusal is not None:
+        return judgement
+    call = judgement.call
+    session_id, actor_id = label(call.context.session_id), label(call.context.actor_id)
+    if pause := await store.pause_of(call.tool.name, session_id, actor_id):
+        why = f"{pause.decided_by} paused such calls ({pause.id})"
+        why += f": {pause.decision_reason}" if pause.decision_reason else "."
+        judgement = judgement.refused(Refusal("paused", why, f"pause {pause.id}"))
+    return under_budgets(judgement, await statuses(store, carry_over(judgement.charges, requested)))
+
+
+def under_budgets(judgement: Judgement, found: Sequence[ChargeStatus]) -> Judgement:
+    """`found` has the status of each of the call's charges."""
+    over = [status for status in found if not (status.fits or status.charge.over)]
+    if not over:
+        return judgement
+    charges = tuple(replace(s.charge, over=s.charge.over or not s.fits) for s in found)
+    judgement = replace(judgement, charges=charges)
+    if denied := [status for status in over if status.charge.budget.effect == "deny"]:
+        why = " ".join(status.summary for status in denied)
+        return judgement.refused(Refusal("over_budget", why, denied[0].charge.budget.setting))
+    asks = [
+        Reason(setting=status.charge.budget.setting, text=f"It is over budget: {status.summary}")
+        for status in over
+    ]
+    return replace(judgement, asks=(*asks, *judgement.asks), needs_person=True)
+
+
+async def statuses(store: Store, charges: Iterable[Charge]) -> list[ChargeStatus]:
+    return [status_of(charge, await store.total(charge.key)) for charge in charges]
+
+
+async def has_run_out(store: Store, grant: LedgerEntry) -> bool:
+    if grant.expires_at_utc is None or grant.expires_at_utc <= store.now():
+        return True
+    most = grant.grant and grant.grant.max_uses
+    return most is not None and (await store.total(total_key(grant.id))).used >= most
