@@ -22,6 +22,7 @@ from pev._run.engine import Engine
 from pev._run.execute import Execution, ToolResult, Where
 from pev._run.identity import identify
 from pev._run.lifecycle import Lifecycle
+from pev._run.limits import under_limits
 from pev._run.record import record
 from pev._run.records import RunRecords
 from pev._run.replies import reply
@@ -110,7 +111,8 @@ class Pipeline:
             async with self.lifecycle.engine() as engine:
                 digest, key = identify(judgement.call, engine.store.salt)
                 alike = await engine.store.related_runs(key, digest, engine.claims.process)
-                grant = await covering_grant(engine.store, judgement := judgement.after(alike))
+                judgement = await under_limits(engine.store, judgement.after(alike))
+                grant = await covering_grant(engine.store, judgement)
         return explain(judgement, self.tools.declaration(name, options), grant)
 
     async def _run(

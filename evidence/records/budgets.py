@@ -11,6 +11,19 @@ Per = Literal["session", "actor", "sender", "channel", "all"]
 AMOUNT_DIGITS = 30
 
 
+def exact_amount(value: object) -> Decimal | None:
+    """A float counts as it prints. None for what is negative, no number, or has too many digits."""
+    if isinstance(value, bool) or not isinstance(value, int | float | Decimal | str):
+        return None
+    try:
+        amount = Decimal(float.__repr__(value) if isinstance(value, float) else value)
+    except ArithmeticError:
+        return None
+    if not amount.is_finite() or amount < 0 or amount.adjusted() >= AMOUNT_DIGITS:
+        return None
+    return amount if int(amount.as_tuple().exponent) >= -AMOUNT_DIGITS else None
+
+
 class BudgetTerms(Record, frozen=True, kw_only=True):
     """One entry of the setting `budgets`, without the keys that narrow which calls it selects."""
 

@@ -14,11 +14,11 @@ from pev._policy.proposal import ProposedCall
 from pev._policy.selectors import Subject, name_matches, selects
 from pev.evidence import limits
 from pev.evidence.models import fields_of
-from pev.evidence.records.budgets import BudgetTerms, Charge, ChargeStatus
+from pev.evidence.records.budgets import BudgetTerms, Charge, ChargeStatus, exact_amount
 from pev.evidence.redaction import redact
 from pev.evidence.store.totals import EXACT, Total, add_up, plain, total_key
 from pev.evidence.values import record_text
-from pev.settings.types import Budget, Selector, Settings, exact_amount
+from pev.settings.types import Budget, Selector, Settings
 
 _ONE = Decimal(1)
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from pev._policy import confined, rules
+from pev._policy.budgets import charges_for
 from pev._policy.judgement import GATE, Judgement, Reason
 from pev._policy.proposal import ProposedCall, Refusal, propose
 from pev._policy.selectors import Subject, command_line
@@ -50,7 +51,8 @@ def judge(
 
     has_nan = callable(tool.risk) and holds_nan(call.arguments.values)
     asks, allowed, waiver, refusal = [_NAN] * has_nan, None, None, None
-    if found := rules.matching(policy.rules, Subject(call, policy.settings, line)):
+    subject = Subject(call, policy.settings, line)
+    if found := rules.matching(policy.rules, subject):
         index, rule = found[0]
         triggers.append(place := f"rules[{index}]")
         said = f"{place} says {rule.effect}" + (f": {rule.reason}" if rule.reason else ".")
@@ -67,10 +69,23 @@ def judge(
         text = " ".join([f"Its risk is {risk}, which is in requireApprovalForRisk.", *unconfined])
         asks.append(Reason(setting="requireApprovalForRisk", text=text))
 
+    charges = charges_for(policy.budgets, subject) if policy.budgets else ()
+    triggers += [charge.budget.setting for charge in charges]
+
     if refusal is None and (triggers or asks or in_scope):
         refusal = call.path_problem or _too_many_checks(len(tool.verify) + host_checks, policy)
     return Judgement(
-        call, policy, risk, only_reads, line, tuple(triggers), tuple(asks), has_nan, waiver, refusal
+        call,
+        policy,
+        risk,
+        only_reads,
+        line,
+        tuple(triggers),
+        tuple(asks),
+        has_nan,
+        waiver,
+        refusal,
+        charges,
     )
 
 
@@ -123,7 +138,9 @@ def under_new_rules(judgement: Judgement, settings: Settings) -> Judgement:
         steps = tuple(under_new_rules(step, settings) for step in judgement.steps)
         return replace(judgement, policy=policy, steps=steps).refused(_refusal_of_a_step(steps))
     fresh = judge(judgement.call, policy)
-    return replace(judgement, policy=policy, line=fresh.line).refused(fresh.refusal)
+    return replace(judgement, policy=policy, line=fresh.line, charges=fresh.charges).refused(
+        fresh.refusal
+    )
 
 
 def without_capture(judgement: Judgement, problem: str | None) -> Judgement | None:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from pev._policy.proposal import ProposedCall, Refusal
 from pev._policy.tool_policy import ToolPolicy
 from pev.evidence.records.base import Record, Risk
+from pev.evidence.records.budgets import Charge
 from pev.evidence.records.runs import Run
 
 if TYPE_CHECKING:
@@ -50,6 +51,8 @@ class Judgement(Struct, frozen=True):
     waiver: Reason | None = None
     """The rule that lets it run without the approval that its risk calls for."""
     refusal: Refusal | None = None
+    charges: tuple[Charge, ...] = ()
+    """What it would take from each budget that selects it."""
     steps: tuple["Judgement", ...] = ()
     """For a plan: the judgement of each step."""
     membership: Membership | None = None

@@ -115,7 +115,7 @@ class ToolRegistry:
         policy = self.policy_for_host(tool, options)
         name = policy.tool.name
         _refuse_generator(name, function)
-        if self.get(tool) or not (policy.tool.argument_names() or policy.rules):
+        if self.get(tool) or not (policy.tool.argument_names() or policy.rules or policy.budgets):
             return policy
         try:
             signature, given = Signature(function), as_mapping(args)

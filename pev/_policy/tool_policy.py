@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from pev._policy.budgets import BudgetPolicy, budgets_in
 from pev._policy.selectors import name_matches
 from pev._tools.declaration import Tool, declare, missing_argument
 from pev.errors import SettingsError
@@ -23,11 +24,14 @@ class ToolPolicy(msgspec.Struct, frozen=True):
     categories: frozenset[str]
     rules: tuple[tuple[int, Rule], ...]
     """The rules that name this tool, each with its index."""
+    budgets: tuple[BudgetPolicy, ...] = ()
 
     def under(self, settings: Settings) -> "ToolPolicy":
-        """This tool under settings whose rules have been read anew."""
+        """This tool under settings whose rules and budgets have been read anew."""
         rules = _rules_for(self.tool.name, settings)
-        return replace(self, settings=settings, rules=rules)
+        return replace(
+            self, settings=settings, rules=rules, budgets=budgets_in(settings, self.tool.name)
+        )
 
     def triggers(self, risk: Risk, tool_call_count: int, only_reads: bool) -> list[str]:
         """Which entries of `contractRequiredFor` a call matches."""
@@ -49,6 +53,7 @@ class ToolPolicy(msgspec.Struct, frozen=True):
         """Whether a call runs ungoverned whatever its arguments."""
         return not (
             self.rules
+            or self.budgets
             or self.tool.requires_approval
             or callable(self.tool.risk)
             or self.tool.command
@@ -71,7 +76,8 @@ def tool_policy(tool: Tool, settings: Settings) -> ToolPolicy:
         risks.insert(0, "low")
     default: Risk = "high" if "shell" in categories else "low" if merged.only_reads else "medium"
     least = risks[-1] if risks else default
-    return ToolPolicy(settings, merged, least, categories, _rules_for(tool.name, settings))
+    rules, budgets = _rules_for(tool.name, settings), budgets_in(settings, tool.name)
+    return ToolPolicy(settings, merged, least, categories, rules, budgets)
 
 
 def _with_hints(tool: Tool, hints: Tool) -> Tool:
@@ -132,8 +138,6 @@ def check_argument_names(name: str, settings: Settings, parameters: Collection[s
             if complaint := missing_argument(named, parameters):
                 raise SettingsError(f"tools.{glob}: {complaint}")
     folded = {parameter.casefold() for parameter in parameters}
-    for index, rule in enumerate(settings.rules):
-        if rule.tool.casefold() == name.casefold():
-            named = [key.partition(".")[0].casefold() for key in rule.args]
-            if complaint := missing_argument(named, folded):
-                raise SettingsError(f"rules[{index}].args: {complaint}")
+    for place, argument in settings.selected_arguments(name):
+        if complaint := missing_argument([argument.casefold()], folded):
+            raise SettingsError(f"{place}: {complaint}")

@@ -7,6 +7,7 @@ import anyio
 from msgspec import Struct
 
 from pev._policy import grants
+from pev._policy.budgets import carry_over
 from pev._policy.judge import under_new_rules, without_capture
 from pev._policy.judgement import Judgement
 from pev._policy.proposal import Refusal, intended_content
@@ -15,6 +16,7 @@ from pev._run.approver import Approver, consult
 from pev._run.claims import Claim
 from pev._run.engine import Engine
 from pev._run.identity import identify, is_interrupted_scope, may_be_repeated
+from pev._run.limits import has_run_out, under_limits
 from pev._run.records import RunRecords
 from pev._run.repository import Step
 from pev._run.steps import approval, execution
@@ -33,8 +35,8 @@ async def covering_grant(store: Store, judgement: Judgement) -> LedgerEntry | No
     if not judgement.asks or judgement.refusal is not None:
         return None
     for entry in await store.grants():
-        live = entry.expires_at_utc is not None and entry.expires_at_utc > store.now()
-        if live and entry.grant is not None and grants.covers(entry.grant, judgement):
+        covers = entry.grant is not None and grants.covers(entry.grant, judgement)
+        if covers and not await has_run_out(store, entry):
             return entry
     return None
 
@@ -62,13 +64,15 @@ class Admission:
         self._claim = claim
         self._judgement = judgement
         self._call = call = judgement.call
-        self._approver = approver if call.context.wait else None
+        self._approver = self._hosts_approver = approver if call.context.wait else None
         self._hosting = hosting
         self._identity = identify(call, engine.store.salt)
         self._has_id = claim.parks = call.context.call_id is not None
         self._attached = False
         """This caller has taken the lease of the run that it follows."""
         self._saw_it_open = False
+        self._was_held_up = False
+        """A commit of its own has conflicted, perhaps with a pause or a budget."""
         self._policy_version = engine.watchers.policy_version
 
     async def admit(self) -> RunRecords | Run:
@@ -88,10 +92,10 @@ class Admission:
             if earlier is not None and not may_be_repeated(earlier, self._call):
                 run_id = earlier.id
             else:
-                grant = await covering_grant(self._engine.store, self._judgement)
                 try:
-                    records = await self._open(earlier, in_doubt, grant, anonymous=anonymous)
+                    records = await self._open(earlier, in_doubt, anonymous=anonymous)
                 except Conflict:
+                    self._was_held_up = True
                     continue
                 if records.run.status == "executing":
                     return records
@@ -109,13 +113,21 @@ class Admission:
         while self._judgement.refusal is None:
             earlier, in_doubt = await self._look_up()
             if earlier is not None and not may_be_repeated(earlier, self._call):
-                run = (await self._repository.load(earlier.id)).run
-                return run if run.is_undecided and not await self._reconsider(run) else None
-            judgement = self._judgement
-            if not judgement.asks or await covering_grant(self._engine.store, judgement):
+                records = await self._repository.load(earlier.id)
+                run = records.run
+                if run.status != "awaiting_approval":
+                    return None
+                if not (run.approved or await self._reconsider(run)):
+                    return run
+                with suppress(Conflict):
+                    if not await self._end_if_outdated(records):
+                        return None
+                continue
+            judgement, grant = await self._limited(read=bool(self._judgement.charges))
+            if judgement.refusal is not None or not judgement.asks or grant is not None:
                 return None
             with suppress(Conflict):
-                run = (await self._open(earlier, in_doubt, None)).run
+                run = (await self._open(earlier, in_doubt, limited=judgement)).run
                 return run if run.is_undecided else None
         return None
 
@@ -148,18 +160,44 @@ class Admission:
         self._judgement = self._judgement.after(await self._related())
         return self._judgement.needs_person
 
+    async def _limited(self, *, read: bool) -> tuple[Judgement, LedgerEntry | None]:
+        """The judgement under pauses and budgets, and the grant that would answer it."""
+        store, judgement = self._engine.store, self._judgement
+        if read or judgement.asks:
+            judgement = await under_limits(store, judgement)
+        return judgement, await covering_grant(store, judgement)
+
+    async def _end_if_outdated(self, records: RunRecords) -> bool:
+        """End a request whose approver was not told that it is over budget, so as to ask again."""
+        limited = await under_limits(self._engine.store, self._judgement, records.run.charges)
+        if limited.refusal is not None or limited.asks == self._judgement.asks:
+            self._judgement = self._judgement.refused(limited.refusal)
+            return False
+
+        def end(records: RunRecords) -> None:
+            why = f"It fitted when it was requested, so it is asked anew. {limited.asks[0].text}"
+            approval.refuse(records, Refusal("over_budget", why))
+            records.send("acknowledge", lease=None)
+
+        await self._repository.commit(records, end)
+        self._saw_it_open, self._approver = False, self._hosts_approver
+        return True
+
     async def _open(
         self,
         earlier: Run | None,
         in_doubt: list[Run],
-        grant: LedgerEntry | None,
         *,
+        limited: Judgement | None = None,
         anonymous: bool = False,
     ) -> RunRecords:
         """Commit a new run as refused, as waiting for approval, or as started."""
         engine, plan = self._engine, await self._load_plan()
-        recorded, unshowable = record_all_arguments(self._judgement, engine.store.salt)
-        judgement = self._judgement.refused(unshowable)
+        judgement, grant = limited, None
+        if judgement is None:
+            judgement, grant = await self._limited(read=self._was_held_up)
+        recorded, unshowable = record_all_arguments(judgement, engine.store.salt)
+        judgement = judgement.refused(self._judgement.refusal or unshowable)
         prompt = self._hosting.prompt if self._hosting and judgement.asks and not grant else None
         waits, preview = bool(judgement.asks) and grant is None and prompt is None, Preview()
         if waits and judgement.refusal is None:
@@ -230,6 +268,8 @@ class Admission:
             authorize(records)
             if records.run.approved and approval_of(records.run, records.ledger) is None:
                 raise Refusal("gate_error", "The ledger holds no approval of this call.")
+            if self._judgement.charges or records.run.charges:  # the settings may have changed
+                records.update(charges=carry_over(self._judgement.charges, records.run.charges))
             execution.start(records, self._running_lease(), snapshot)
 
         try:
@@ -306,6 +346,8 @@ class Admission:
     async def _advance(self, records: RunRecords) -> None:
         """Start a request that is approved, refuse one that is now denied, or else wait on it."""
         run, grant = records.run, await self._reconsider(records.run)
+        if (run.approved or grant is not None) and await self._end_if_outdated(records):
+            return
         if (refusal := self._judgement.refusal) is not None:
             await self._repository.commit(records, partial(approval.refuse, refusal=refusal))
         elif grant is not None:

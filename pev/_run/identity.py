@@ -37,7 +37,7 @@ def may_be_repeated(run: Run, call: ProposedCall) -> bool:
     """Whether repeating the call opens a new run, linked to this one."""
     if run.unheard or run.still_running or run.status in RUNNING:
         return False
-    if run.reason_code in ("expired", "stale_target", "withdrawn"):
+    if run.reason_code in ("expired", "stale_target", "withdrawn", "over_budget", "paused"):
         return True
     raised = run.outcome is not None and run.outcome.error is not None
     unsure = run.status == "escalated" and (run.unresolved or raised)

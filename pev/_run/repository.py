@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from pev._run.records import RunRecords
-from pev._run.steps import approval
+from pev._run.steps import approval, budgets
 from pev._runtime.outbox import Outbox
 from pev._runtime.process import require_no_fork
 from pev._runtime.watchers import Watchers
@@ -47,7 +47,11 @@ class Repository:
         """Apply `step` and commit it, or raise `Conflict` if the records were out of date."""
         require_no_fork(self._pid)
         records.now, was_in_doubt = self._store.now(), records.run.is_in_doubt
+        had_not_run = records.run.tool_ran == "no"
         step(records)
+        starts = had_not_run and records.run.status == "executing"
+        counted = records.run.charges or records.preconditions
+        totals = budgets.recount(records, starts=starts) if counted else ()
         if (changes := records.changes()) is None:
             return
         (event, changed), run = changes, records.run
@@ -57,6 +61,8 @@ class Repository:
             unchanged=records.preconditions,
             messages=self._outbox.for_run(event, run),
             ends_turn=run.snapshot is not None and run.lease is None,
+            starts=run if starts else None,
+            totals=totals,
         )
         records.preconditions = []
         self._watchers.notify(run.id, event.kind)

@@ -1,4 +1,4 @@
-"""Keeps the rules of a running harness in step with its settings file."""
+"""Keeps the rules and budgets of a running harness in step with its settings file."""
 
 import logging
 import threading
@@ -54,16 +54,17 @@ class LiveSettings:
             log.error("%s", self.problem)
             return
         self.problem = None
-        if found.rules != self._settings.rules:
-            self._settings = replace(self._settings, rules=found.rules)
-            log.warning("The rules in %s have changed, and are now in force.", file)
+        for key in ("rules", "budgets"):
+            if getattr(found, key) != getattr(self._settings, key):
+                self._settings = replace(self._settings, **{key: getattr(found, key)})
+                log.warning("The %s in %s have changed, and are now in force.", key, file)
         for notice in found.notices:
             if notice not in self._settings.notices:
                 log.warning("%s", notice)
         if found.notices != self._settings.notices:
             self._settings = replace(self._settings, notices=found.notices)
         if found != self._settings:
-            log.warning("%s has changes outside `rules`, which take a restart.", file)
+            log.warning("%s has changes outside `rules` and `budgets`, which take a restart.", file)
 
 
 def _content(file: str) -> bytes | str:

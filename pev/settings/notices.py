@@ -37,12 +37,8 @@ def unknown_arguments(
         for key, names in _argument_names(entry).items()
         for name in names
         if _ARGUMENT_NAME.fullmatch(name)  # any other has had its notice
-    ] + [
-        (f"rules[{index}].args", name.partition(".")[0])
-        for index, rule in enumerate(harness.rules)
-        if rule.tool.casefold() == tool.casefold()
-        for name in rule.args
     ]
+    named += harness.selected_arguments(tool)
     known = {name.casefold() for name in arguments}
     for place, name in named:
         if name.casefold() not in known:
@@ -61,7 +57,7 @@ def _of_switches(harness: HarnessSettings, mode_given: bool, enabled_given: bool
         )
     elif mode == "supervised":
         yield f'executionMode is "supervised", so PEV is off and no call is checked. {_TURN_ON}'
-    elif not (mode_given or enabled_given) and (harness.tools or harness.rules):
+    elif not (mode_given or enabled_given) and (harness.tools or harness.rules or harness.budgets):
         yield f"The settings have no executionMode, so PEV is off and governs nothing. {_TURN_ON}"
 
 
@@ -75,6 +71,11 @@ def _of_sections(harness: HarnessSettings) -> Iterator[str]:
         yield "autoRollbackOnFailedVerification has no effect while runVerification is false."
     if hook.approvals == "prompt" and hook.wait_seconds != ClaudeCodeSettings().wait_seconds:
         yield 'claudeCode.waitSeconds has no effect unless claudeCode.approvals is "operators".'
+    for index, budget in enumerate(harness.budgets):
+        if _NOT_IN_TOOL_NAMES.search(budget.tool):
+            yield f"budgets[{index}].tool is unlikely to match a tool. Give one name or glob."
+        if budget.count == "failures" and budget.seconds is None:
+            yield f'budgets[{index}] counts failures for ever. Add "seconds" to let them lapse.'
     for index, webhook in enumerate(harness.webhooks):
         if not webhook.events:
             yield f"webhooks[{index}].events is empty, so nothing is sent. List some."

@@ -3,6 +3,7 @@
 import os
 import re
 from base64 import b64decode
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal, get_args
@@ -13,6 +14,7 @@ from pev.errors import SettingsError
 from pev.evidence.decoding import nearest
 from pev.evidence.records.base import Kind, Risk
 from pev.evidence.records.ledger import Bounds
+from pev.evidence.records.budgets import AMOUNT_DIGITS, Per, exact_amount
 from pev.evidence.redaction import redact
 from pev.verifiers.builtin import Posture
 from pev.verifiers.waiting import StoredCheck
@@ -261,6 +263,35 @@ class Rule(Selector, frozen=True, kw_only=True):
             raise ValueError('"approvals" and "approvers" need "effect": "ask"')
 
 
+class Budget(Selector, frozen=True, kw_only=True):
+    max: Annotated[int | float, _about("The most that the selected calls may come to.")]
+    sum: Annotated[
+        Text | None, _about("The argument to add up. Without it, calls are counted.")
+    ] = None
+    count: Annotated[
+        Literal["calls", "failures"], _about("With `failures`, only the calls that failed count.")
+    ] = "calls"
+    per: Annotated[
+        Per, _about("Each session, actor, sender or channel has a total of its own.")
+    ] = "all"
+    seconds: Annotated[
+        Seconds | None, _about("A sliding window. Unset, a call counts for ever.")
+    ] = None
+    effect: Annotated[
+        Literal["ask", "deny"], _about("What becomes of a call that does not fit.")
+    ] = "deny"
+    reason: Annotated[str | None, _about("Shown to the approver, and to the model.")] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if exact_amount(self.max) is None:
+            raise ValueError(f'"max" must be 0 or more, with at most {AMOUNT_DIGITS} digits')
+        if self.sum is None and self.max != int(self.max):
+            raise ValueError('"max" counts calls. Give a whole number, or add "sum"')
+        if self.sum is not None and self.count != "calls":
+            raise ValueError('Give "sum" or "count", not both')
+
+
 class Webhook(Section, frozen=True, kw_only=True):
     url: Annotated[Text, _about("Where to post, or `env:NAME`.")]
     secret: Annotated[
@@ -319,7 +350,20 @@ class HarnessSettings(Section, frozen=True, kw_only=True):
         dict[str, ToolSettings], _about("Declarations of tools, by name or glob.")
     ] = {}
     rules: Annotated[tuple[Rule, ...], _about("What to allow, ask about or deny.")] = ()
+    budgets: Annotated[
+        tuple[Budget, ...], Meta(max_length=100), _about("Limits on counts, sums and failures.")
+    ] = ()
     webhooks: Annotated[tuple[Webhook, ...], _about("Whom to tell when a run needs someone.")] = ()
+
+    def selected_arguments(self, tool: str) -> Iterator[tuple[str, str]]:
+        """Each argument that a rule or budget for this very tool names, after the key's place."""
+        for section, selectors in (("rules", self.rules), ("budgets", self.budgets)):
+            for index, selector in enumerate(selectors):
+                if selector.tool.casefold() == tool.casefold():
+                    for name in selector.args:
+                        yield f"{section}[{index}].args", name.partition(".")[0]
+                    if isinstance(selector, Budget) and selector.sum:
+                        yield f"{section}[{index}].sum", selector.sum.partition(".")[0]
 
 
 class Settings(HarnessSettings, frozen=True, kw_only=True):

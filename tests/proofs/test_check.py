@@ -15,7 +15,7 @@ from pev.evidence.proofs.notes import PrivateKey
 from pev.evidence.store.tables import KINDS
 from tests.proofs.support import STORE, Story, copy_store, faults, sql
 
-WORK_IN_PROGRESS = {"outbox", "leases", "sessions", "turns"}
+WORK_IN_PROGRESS = {"outbox", "leases", "sessions", "turns", "totals", "charges"}
 
 
 @pytest.fixture(autouse=True)

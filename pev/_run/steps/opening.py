@@ -101,10 +101,10 @@ def draft(
     suffix = run_id.removeprefix("pev")
     bundled = judgement.policy.settings.plan_execute_verify.create_evidence_bundles
     who: dict[str, Any] = {
-        "source_session_id": _label(context.session_id),
-        "actor_id": _label(context.actor_id),
-        "channel_id": _label(context.channel_id),
-        "sender_id": _label(context.sender_id),
+        "source_session_id": label(context.session_id),
+        "actor_id": label(context.actor_id),
+        "channel_id": label(context.channel_id),
+        "sender_id": label(context.sender_id),
     }
     trace_id, span_id = current_parent() or (None, None)
     repeats = previous is not None and identity is not None and previous.call_key == identity.key
@@ -122,6 +122,7 @@ def draft(
         approval_required=asks,
         approval_reason=record_text(judgement.approval_reason) if asks else None,
         needs_person=asks and (judgement.needs_person or judgement.risk == "critical"),
+        charges=list(judgement.charges),
         started_at_utc=now,
         updated_at_utc=now,
         host=host_name(),
@@ -129,7 +130,7 @@ def draft(
         span_id=span_id,
         directory=shown_path(call.directory, call.redactor) or None,
         read_only=judgement.only_reads,
-        call_id=_label(context.call_id),
+        call_id=label(context.call_id),
         arguments=arguments,
         argument_fidelity=fidelity,
         argument_digest=identity.digest if identity else None,
@@ -200,7 +201,7 @@ def _idle_keywords(judgement: Judgement) -> list[str]:
     ):
         if names and not call.problem and all(isinstance(n, str) and n not in given for n in names):
             said = f"{keyword} names {', '.join(map(str, names))}, but the call has only these "
-            found.append(_label(f"{said}arguments: {', '.join(given) or 'none'}.") or "")
+            found.append(label(f"{said}arguments: {', '.join(given) or 'none'}.") or "")
     return found
 
 
@@ -236,7 +237,7 @@ def _contract(
             title=_goal(call, shown) if judgement.steps else run.goal,
             tool_name=call.tool.name,
             tool_version=version_of(call),
-            action_type="read" if step.only_reads else _label(call.tool.category) or "write",
+            action_type="read" if step.only_reads else label(call.tool.category) or "write",
             risk_level=step.risk,
             requires_approval=bool(step.asks),
             read_set=resources(call, call.reads),
@@ -261,7 +262,7 @@ def _contract(
         else "already_satisfied"
         if waiver
         else "none",
-        approval_reason=run.approval_reason or _label(waiver),
+        approval_reason=run.approval_reason or label(waiver),
         planned_actions=actions,
         read_set=resources(call, call.reads),
         write_set=resources(call, call.writes),
@@ -305,7 +306,7 @@ def _rollback_plan(judgement: Judgement, action: Action) -> list[RollbackStep]:
     return steps
 
 
-def _label(text: str | None) -> str | None:
+def label(text: str | None) -> str | None:
     return None if text is None else record_text(text, redact, limits.SUMMARY_CHARS)
 
 

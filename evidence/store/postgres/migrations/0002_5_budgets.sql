@@ -96,6 +96,17 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION is_paused(tool text, session text, actor text) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM ledger
+        WHERE is_pause AND status = 'active' AND coalesce(session_id, '') IN ('', session)
+            AND coalesce(actor_id, '') IN ('', actor) AND tool LIKE paused_tools ESCAPE '#'
+    );
+END
+$$;
+
 CREATE FUNCTION is_used_up(entry jsonb) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     IF entry#>>'{grant,maxUses}' IS NULL THEN
@@ -168,16 +179,8 @@ BEGIN
     ) THEN
         PERFORM lock_limits('{}', false);
         PERFORM require(
-            change#>'{start,session_id}' = run->'source_session_id'
-            AND change#>'{start,actor_id}' = run->'actor_id'
-            -- `parsed` changes a NUL, and `lower` folds only ASCII as Python does.
-            AND (run->'source_session_id' = doc->'sourceSessionId'
-                OR doc->>'sourceSessionId' ~ E'\x01')
-            AND (run->'actor_id' = doc->'actorId' OR doc->>'actorId' ~ E'\x01')
-            AND jsonb_typeof(change#>'{start,tool}') = 'string'
-            AND (change#>>'{start,tool}' = lower(doc->>'toolName' COLLATE "C")
-                OR doc->>'toolName' ~ '[^ -~]'),
-            'start a call without looking for a pause'
+            NOT is_paused(lower(doc->>'toolName'), doc->>'sourceSessionId', doc->>'actorId'),
+            'start a call that is paused'
         );
     END IF;
     FOR item IN SELECT jsonb_array_elements(change->'totals') LOOP
@@ -208,6 +211,7 @@ CREATE OR REPLACE FUNCTION apply_change(change jsonb, trusted boolean) RETURNS v
 DECLARE
     item jsonb;
     event jsonb := change->'event';
+    call jsonb := change->'start';
     stands boolean;
 BEGIN
     FOR item IN SELECT jsonb_array_elements(change->'unchanged') LOOP
@@ -218,18 +222,12 @@ BEGIN
             RAISE unique_violation;
         END IF;
     END LOOP;
+    IF call IS NOT NULL AND is_paused(call->>'tool', call->>'session_id', call->>'actor_id') THEN
+        RAISE unique_violation;
+    END IF;
     IF NOT trusted THEN
         PERFORM guard(change);
         PERFORM guard_limits(change);
-    END IF;
-    IF change->'start' <> 'null' AND EXISTS (
-        SELECT FROM ledger
-        WHERE is_pause AND status = 'active'
-            AND coalesce(session_id, '') IN ('', change#>>'{start,session_id}')
-            AND coalesce(actor_id, '') IN ('', change#>>'{start,actor_id}')
-            AND change#>>'{start,tool}' LIKE paused_tools ESCAPE '#'
-    ) THEN
-        RAISE unique_violation;
     END IF;
     FOR item IN SELECT jsonb_array_elements(change->'totals') LOOP
         PERFORM change_total(item);
