@@ -13,8 +13,8 @@ from msgspec import Meta, Struct
 from pev.errors import SettingsError
 from pev.evidence.decoding import nearest
 from pev.evidence.records.base import Kind, Risk
-from pev.evidence.records.ledger import Bounds
 from pev.evidence.records.budgets import AMOUNT_DIGITS, Per, exact_amount
+from pev.evidence.records.ledger import Bounds
 from pev.evidence.redaction import redact
 from pev.verifiers.builtin import Posture
 from pev.verifiers.waiting import StoredCheck
