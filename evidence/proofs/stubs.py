@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from pev.evidence.records.approvals import Approvers, Edit, Quorum, Vote
 from pev.evidence.records.base import Record, Stored
 from pev.evidence.records.bundles import Bundle
 from pev.evidence.records.contracts import Action, Contract
@@ -26,7 +27,12 @@ _KEPT: dict[type[Record], str] = {
     Run: f"""{_WHO} kind position decision approval_required approved prompt decided_by reason_code
         started_at_utc tool_started_at_utc completed_at_utc call_id argument_digest call_key attempt
         previous_run_id read_only tool_ran resolution outcome verification undo expires_at_utc
+        quorum votes replaced_by edit idempotency_key retry_key reconciled
         earlier_verifications resolved_by parent_run_id member_count""",
+    Quorum: "groups excluded",
+    Approvers: "count names",
+    Vote: "by at_utc",
+    Edit: "run_id by",
     Outcome: "exit_code duration_ms completed_at_utc",
     Verification: "status effect_checked started_at_utc completed_at_utc",
     Undo: "status by function started_at_utc completed_at_utc",

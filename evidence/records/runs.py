@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
+from pev.evidence.records.approvals import Edit, Quorum, Vote
 from pev.evidence.records.base import Attributed, Record, Risk
 from pev.evidence.records.budgets import Charge
 from pev.evidence.records.bundles import Check, CheckStatus
@@ -45,9 +46,11 @@ ReasonCode = Literal[
     "cancelled_by_operator",
     "withdrawn",
     "dropped_by_host",
+    "edited",
     # failed
     "tool_failed",
     "check_failed",
+    "not_done",
     # escalated
     "owner_died",
     "caller_cancelled",
@@ -164,6 +167,14 @@ class Run(Attributed, frozen=True, kw_only=True):
     """Why approval is needed."""
     needs_person: bool = False
     """No grant can give it."""
+    quorum: Quorum | None = None
+    """Who must agree. With none, any one person may."""
+    votes: list[Vote] = []
+    """The people who have agreed so far."""
+    replaced_by: str | None = None
+    """The run that took this request's place, when an approver changed its arguments."""
+    edit: Edit | None = None
+    """How `arguments` differ from those that the caller gave."""
     expires_at_utc: datetime | None = None
     """When the request, or the approval that it got, lapses."""
 
@@ -194,11 +205,17 @@ class Run(Attributed, frozen=True, kw_only=True):
     arguments: dict[str, Any] = {}
     argument_fidelity: dict[str, Fidelity] = {}
     argument_digest: str | None = None
-    """Of the tool's name and its true arguments, keyed so that secrets cannot be guessed."""
+    """Of the tool's name and the caller's arguments, keyed so that secrets cannot be guessed."""
+    edited_digest: str | None = None
+    """The same with the `edit` made, once a caller has taken the run up."""
     call_key: str | None = None
     """A digest of session, call id and `argument_digest`: what a repeated call has in common."""
     attempt: int = 1
     previous_run_id: str | None = None
+    idempotency_key: str | None = None
+    """Shared by all linked attempts at one call."""
+    retry_key: str | None = None
+    """The `call_key` of the retry, under a new id, that was given this run's result."""
 
     tool_ran: Literal["yes", "no", "unknown"] = "no"
     tool_started_at_utc: datetime | None = None
@@ -206,6 +223,8 @@ class Run(Attributed, frozen=True, kw_only=True):
     resolution: Literal["verified", "failed"] | None = None
     """What an operator found, where the checks could not tell."""
     resolved_by: str | None = None
+    reconciled: Literal["found", "not_done"] | None = None
+    """What the tool's `reconcile` function learned. The tool itself did not report it."""
     earlier_verifications: list[Verification] = []
 
     preview: list[FileChange] = []
@@ -226,7 +245,7 @@ class Run(Attributed, frozen=True, kw_only=True):
     unresolved: bool = False
     """The tool may have had its effect, so the same call needs a person's approval."""
     unheard: bool = False
-    """The request is open, or ended without any caller having been told."""
+    """The request is open, or the run ended without any caller having been told."""
 
     @property
     def holds_runs(self) -> bool:
@@ -235,6 +254,22 @@ class Run(Attributed, frozen=True, kw_only=True):
     @property
     def is_undecided(self) -> bool:
         return self.status == "awaiting_approval" and not self.approved
+
+    @property
+    def approvers(self) -> list[str]:
+        """The people who have agreed. For a grant that is its maker."""
+        if self.votes or not (self.approved and self.decided_by):
+            return [vote.by for vote in self.votes]
+        return [self.decided_by]
+
+    @property
+    def is_editable(self) -> bool:
+        return self.is_undecided and self.kind == "call" and self.position is None
+
+    @property
+    def awaits_retry(self) -> bool:
+        """It was settled after its caller had gone, and no retry has learned how."""
+        return self.unheard and self.tool_ran != "no"
 
     @property
     def is_in_doubt(self) -> bool:

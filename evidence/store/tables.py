@@ -70,7 +70,7 @@ RUN_FLAGS: dict[str, Callable[[Run], bool]] = {
 
 def _run_columns(run: Run) -> Row:
     running = run.status in RUNNING
-    unresolved = run.unresolved or run.still_running
+    unresolved = run.unresolved or run.still_running or run.awaits_retry
     due = None
     if run.status == "awaiting_approval":
         due = run.expires_at_utc
@@ -84,6 +84,8 @@ def _run_columns(run: Run) -> Row:
         "call_key": run.call_key if run.call_id or run.unheard else None,
         "attempt": run.attempt if run.call_id else None,
         "open_digest": run.argument_digest if running or unresolved else None,
+        # A second digest or call key by which a repeat of the call finds the run.
+        "alias": run.edited_digest if running or unresolved else run.retry_key,
         "unresolved": unresolved,
         **{name: holds(run) or None for name, holds in RUN_FLAGS.items()},
     }

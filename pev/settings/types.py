@@ -96,6 +96,9 @@ class ApprovalSettings(Section, frozen=True, kw_only=True):
     timeout_seconds: Annotated[
         Seconds, _about("How long a request may go unanswered, and then an approval unused.")
     ] = 3600
+    self_approval: Annotated[
+        bool, _about("If false, a call's actor or sender cannot approve it.")
+    ] = True
 
 
 class TimeoutSettings(Section, frozen=True, kw_only=True):

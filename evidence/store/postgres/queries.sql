@@ -55,6 +55,8 @@ LATERAL (
         SELECT doc FROM runs
         WHERE open_digest = call.digest AND (unresolved OR process <> call.process)
         ORDER BY unresolved DESC LIMIT 100
+    ) UNION ALL (
+        SELECT doc FROM runs WHERE alias IN (call.digest, call.key)
     )
 ) AS related;
 

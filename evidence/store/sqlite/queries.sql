@@ -5,17 +5,20 @@
 INSERT INTO runs (
     id, revision, created, status, risk_level, tool_name, source_session_id, harness_contract_id,
     evidence_bundle_id, plan_id, call_key, attempt, open_digest, unresolved, process, due,
+    alias,
     actor_id, task_id, to_resolve, asked, effect_checked, ever_failed, doc
 ) VALUES (
     :id, :revision, :created, :status, :risk_level, :tool_name, :source_session_id,
     :harness_contract_id, :evidence_bundle_id, :plan_id, :call_key, :attempt, :open_digest,
-    :unresolved, :process, :due, :actor_id, :task_id, :to_resolve, :asked, :effect_checked,
+    :unresolved, :process, :due, :alias,
+    :actor_id, :task_id, :to_resolve, :asked, :effect_checked,
     :ever_failed, :doc
 ) ON CONFLICT DO NOTHING;
 
 -- name: update_runs
 UPDATE runs
 SET revision = :revision, status = :status, call_key = :call_key, open_digest = :open_digest,
+    alias = :alias,
     unresolved = :unresolved, process = :process, due = :due, to_resolve = :to_resolve,
     asked = :asked, effect_checked = :effect_checked, ever_failed = :ever_failed, doc = :doc
 WHERE id = :id AND revision = :revision - 1;
@@ -180,7 +183,11 @@ UNION ALL
 SELECT * FROM (
     SELECT doc FROM runs WHERE open_digest = :digest AND (unresolved OR process != :process)
     ORDER BY unresolved DESC LIMIT 100
-);
+)
+UNION ALL
+SELECT doc FROM runs WHERE alias = :digest
+UNION ALL
+SELECT doc FROM runs WHERE alias = :call_key;
 
 -- name: overdue_runs
 SELECT doc FROM runs

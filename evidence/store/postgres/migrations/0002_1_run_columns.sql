@@ -54,6 +54,7 @@ BEGIN
             UPDATE runs
             SET revision = run.revision, status = run.status, call_key = run.call_key,
                 open_digest = run.open_digest, unresolved = run.unresolved, process = run.process,
+                alias = run.alias,
                 due = run.due, to_resolve = run.to_resolve, asked = run.asked,
                 effect_checked = run.effect_checked, ever_failed = run.ever_failed, doc = run.doc
             WHERE id = run.id AND revision = run.revision - 1;

@@ -1,0 +1,4 @@
+-- A second digest or call key by which a repeat of a call finds its run. No earlier run has one.
+
+ALTER TABLE runs ADD COLUMN alias text COLLATE "C";
+CREATE INDEX runs_alias ON runs (alias) WHERE alias IS NOT NULL;
