@@ -202,6 +202,9 @@ class Restoration:
         todo = [move for move in self.moves if move.status == "planned"]
         if not self._keep():
             return False
+        self._by_stamp: dict[str, list[Move]] = {}
+        for move in todo:
+            self._by_stamp.setdefault(move.found.stamp, []).append(move)
         swaps = [move.path for move in todo if move.swaps_folder]
         later = {m.path for m in todo if any(manifests.is_within(m.path, s) for s in swaps)}
         for move in todo:
@@ -271,6 +274,7 @@ class Restoration:
             if move.found.content != wanted.content:
                 self._write(move.path, wanted, os.O_TRUNC)
             _set_mode(move.path, wanted.mode)
+            self._note_in_other_names(move)
         else:
             temporary = os.path.join(os.path.dirname(move.path), self._temporary)
             with suppress(FileNotFoundError):
@@ -286,6 +290,12 @@ class Restoration:
                 with suppress(FileNotFoundError):
                     os.unlink(temporary)
         move.status = "done"
+
+    def _note_in_other_names(self, move: Move) -> None:
+        """Rewriting a file in place has changed it under each of its names."""
+        was, now = move.found, replace(look(move.path), content=move.wanted.content)
+        for other in self._by_stamp.pop(was.stamp, ()):
+            other.found = now
 
     def _write(self, path: str, wanted: Entry, flags: int, like: str | None = None) -> None:
         with open(path, "wb", opener=lambda name, mode: os.open(name, mode | flags, 0o600)) as file:

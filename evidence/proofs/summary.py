@@ -3,8 +3,7 @@
 import msgspec
 
 from pev.evidence.proofs.receipts import Records
-
-UNCHECKED = "The tool reported success; its effect was not checked."
+from pev.evidence.records.caveats import word_caveat
 
 _DECISIONS = {
     ("approved", "tool_approval"): "Approved by {by}",
@@ -30,6 +29,7 @@ class _Fields(msgspec.Struct, frozen=True, rename="camel"):
 
 class _Outcome(_Fields, frozen=True):
     error: str | None = None
+    exit_code: int | None = None
 
 
 class _Verification(_Fields, frozen=True):
@@ -100,12 +100,15 @@ def summarize(run_id: str, records: Records) -> list[str]:
         lines.append("Nobody has approved it." if asked else "It needed no approval.")
     if run.kind != "plan":
         lines.append(_RAN.get(run.tool_ran, _RAN["unknown"]))
+    unchecked = False
     if run.outcome is not None and run.outcome.error is not None:
         lines.append("A step failed." if run.kind == "plan" else "The tool reported an error.")
     elif run.verification and run.verification.effect_checked:
         lines.append(f"Its effect was checked. Verification: {run.verification.status}.")
-    elif run.outcome is not None:
-        lines.append(UNCHECKED)
+    else:
+        unchecked = run.outcome is not None
+    code = run.outcome.exit_code if run.outcome else None
+    lines += filter(None, [word_caveat(code, unchecked=unchecked)])
     return [*lines, f"Its status is {run.status}, as of {run.updated_at_utc}."]
 
 

@@ -18,6 +18,7 @@ from pev._policy.proposal import ProposedCall
 from pev._run.claims import Claim
 from pev._run.engine import Engine
 from pev._run.exit_codes import first_exit_code
+from pev._run.steps.execution import Effects
 from pev._runtime.threads import BlockingCaller, ThreadPool, fill, in_thread
 from pev._tools.context import Context, using
 from pev._tools.declaration import Tool
@@ -42,6 +43,10 @@ class ToolResult(Struct, frozen=True):
     error: BaseException | str | None = None
     exit_code: int | None = None
     """As a host gives it. Otherwise the value or the error may hold one."""
+
+
+class NeverStarted(OutcomeUnknown):
+    """A host did not run the tool after all, so what has changed meanwhile is not its work."""
 
 
 class Execution:
@@ -154,6 +159,8 @@ def note_result(
     Returns the result as it counts: work that is handed back undone is no success.
     """
     result = _unless_unfinished(result)
+    if isinstance(result.error, NeverStarted) and claim.snapshot is not None:
+        claim.effects = Effects(claim.snapshot.before, None, [])
     if isinstance(result.error, OutcomeUnknown):
         claim.interruption = "outcome_unknown"
         return result
@@ -166,7 +173,9 @@ def note_result(
         result=shown,
         fidelity=fidelity,
         error=None if result.error is None else record_error(result.error, claim.redactor),
-        exit_code=first_exit_code(result, result.value, value, result.error),
+        exit_code=first_exit_code(result.value, value, result.error)
+        if result.exit_code is None
+        else first_exit_code(result),
         duration_ms=max(0, round((now - began).total_seconds() * 1000)),
         completed_at_utc=now,
     )

@@ -14,6 +14,7 @@ from pev.errors import (
     RunError,
     VerificationFailed,
 )
+from pev.evidence.records.caveats import with_caveat
 from pev.evidence.records.runs import INTERRUPTIONS, Run
 
 _REJECTIONS = {
@@ -102,7 +103,8 @@ def _replay(run: Run) -> Any:
     outcome = run.outcome
     ran = f"The call to {_subject(run)} already ran, and is not run again."
     if run.pruned_at_utc is not None and run.tool_ran != "no":
-        raise AlreadyRan(f"{ran} It ended {run.status}, and its record has been pruned.", run)
+        pruned = f"{ran} It ended {run.status}, and its record has been pruned."
+        raise AlreadyRan(with_caveat(pruned, run), run)
     if outcome is not None and outcome.error is not None and run.status != "cancelled":
         raise AlreadyRan(f"{ran} It failed with: {outcome.error}", run)
     form = outcome and outcome.fidelity and outcome.fidelity.form
@@ -115,7 +117,8 @@ def _replay(run: Run) -> Any:
         raise AlreadyRan(f"{ran} An operator found that it succeeded; its result is lost.", run)
     if form not in (None, "path"):
         why = {"preview": "too large", "redacted": "redacted"}.get(str(form), "not JSON")
-        raise AlreadyRan(f"{ran} It succeeded, but its result was {why} and is not kept.", run)
+        ended = f"It exited with {outcome.exit_code}" if outcome.exit_code else "It succeeded"
+        raise AlreadyRan(f"{ran} {ended}, but its result was {why} and is not kept.", run)
     return result
 
 

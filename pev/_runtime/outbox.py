@@ -9,6 +9,7 @@ import msgspec
 
 from pev.evidence.journal import Event
 from pev.evidence.records.base import new_id
+from pev.evidence.records.caveats import exit_code
 from pev.evidence.records.runs import INTERRUPTIONS, Run
 from pev.evidence.store import Message
 from pev.evidence.values import summarize
@@ -54,6 +55,8 @@ class Outbox:
         name, phrase = found
         if not any(name in hook.events for hook in self._settings.webhooks):
             return []
+        if name == "run.verified" and exit_code(run):
+            phrase = f"exited with {exit_code(run)}"
         link = f"{self._settings.console_url}/#/runs/{run.id}"
         data = {
             "runId": run.id,
@@ -67,6 +70,7 @@ class Outbox:
             "decidedBy": run.decided_by,
             "toolRan": run.tool_ran,
             "effectChecked": run.verification and run.verification.effect_checked,
+            "exitCode": exit_code(run),
             "sessionId": run.source_session_id,
             "actorId": run.actor_id,
             "expiresAtUtc": run.expires_at_utc,

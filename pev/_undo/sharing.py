@@ -67,4 +67,4 @@ async def spans(engine: Engine, runs: Sequence[Run]) -> dict[str, dict[str, Span
 
 def _has_changes_on_record(run: Run) -> bool:
     snapshot = run.snapshot
-    return bool(snapshot and snapshot.after and not snapshot.problem and run.tool_ran != "no")
+    return bool(run.changes and snapshot and snapshot.after and not snapshot.problem)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import pev
+from pev.evidence.records.caveats import exit_code
 
 log = logging.getLogger("pev")
 
@@ -14,7 +15,8 @@ class Reply:
     """A sentence that the model gets in place of the tool's result.
 
     Adapters branch on `kind`, never on the text. It is `refused` if the call was rejected or could
-    not be governed, `succeeded` if an earlier run of it was verified, and otherwise `failed`.
+    not be governed, `succeeded` if an earlier run of it was verified and did not exit non-zero,
+    and otherwise `failed`.
     """
 
     text: str
@@ -29,7 +31,7 @@ def reply_to(error: pev.PevError, *, tool_ran: bool = False) -> Reply:
     if isinstance(error, pev.Rejected):
         return Reply(str(error), "refused")
     if isinstance(error, pev.AlreadyRan) and error.run.status == "verified":
-        return Reply(str(error), "succeeded")
+        return Reply(str(error), "failed" if exit_code(error.run) else "succeeded")
     if isinstance(error, pev.RunError):
         return Reply(str(error), "failed")
     log.error("pev could not govern a tool call: %s", error)

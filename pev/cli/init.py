@@ -16,6 +16,7 @@ STARTER = {
         "executionMode": "plan-execute-verify",
         "planExecuteVerify": {"enabled": True, "requireApprovalForRisk": ["high", "critical"]},
         "store": {"url": ".pev/pev.db"},
+        "workspace": {"folder": "."},
         "approvals": {"timeoutSeconds": 3600},
         "tools": {},
         "rules": [],
@@ -44,6 +45,7 @@ def init() -> None:
     pev = f"pev --config {shlex.quote(config)}" if config else "pev"
     say(
         f"Wrote {path}. PEV is on, and calls of high or critical risk need approval.",
+        f"What shell commands change in {path.absolute().parent} is recorded, and can be undone.",
         "",
         "Next, wrap a tool in your agent:",
         "",

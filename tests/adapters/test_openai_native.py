@@ -165,3 +165,20 @@ async def test_a_tool_that_cannot_be_governed_is_named_once(sdk, clerk, harness,
     assert caplog.messages == [
         "pev cannot govern ComputerTool of the agent clerk. Make it a function tool."
     ]
+
+
+async def test_a_shell_call_is_captured_with_its_first_failure(sdk, clerk, open_harness):
+    Path("w").mkdir()
+    rules = [{"effect": "allow", "tool": "shell"}]
+    harness = await open_harness(workspace={"folder": "w"}, rules=rules)
+
+    def executor(request):
+        Path("w/made").touch()
+        outcomes = [sdk.ShellCallOutcome("exit", code) for code in (0, 2, 0)]
+        return sdk.ShellResult([sdk.ShellCommandOutput(outcome=one) for one in outcomes])
+
+    call = {"type": "shell_call", "action": {"commands": ["touch w/made"]}}
+    await sdk.Runner.run(clerk(harness, call, tools=[sdk.ShellTool(executor)]), "Go.")
+
+    run = await last_run(harness)
+    assert (run.outcome.exit_code, [Path(one.path).name for one in run.changes]) == (2, ["made"])

@@ -18,7 +18,7 @@ from tests.workspace.tools import sh, start
 
 SEEDS = range(int(os.environ.get("PEV_TEST_HISTORIES", "8")))
 NAMES = ("a.txt", "src", "b.txt", "é ß", "debug.log")
-# Every path is below `w`, and a link's target is a bare name, so no line reaches out of that folder.
+# Each path is below `w`, and a link leads to a bare name, so no line acts outside that folder.
 LINES = (
     "printf {text} > {new}",
     "printf {text} >> {old}",
@@ -177,7 +177,7 @@ def is_newer_work(found, pair):
 
 @pytest.mark.parametrize("seed", SEEDS)
 async def test_undoing_everything_gives_the_first_tree_and_loses_no_edit(harness, seed):
-    put("w/.gitignore", "*.log\n")
+    put("w/.gitignore", "*.log\n!*.log/\n")
     git("init", "-q")
     git("add", ".")
     git("commit", "-qm", "first")

@@ -10,6 +10,8 @@ from pev.adapters.claude_code._protocol import Answer, ToolEvent, feedback
 from pev.evidence import Item
 from pev.evidence.values import summarize
 
+_NAMED_PATHS = 10
+
 
 async def answer(harness: pev.Harness, event: ToolEvent, args: dict[str, Any]) -> Answer | None:
     try:
@@ -20,7 +22,8 @@ async def answer(harness: pev.Harness, event: ToolEvent, args: dict[str, Any]) -
         return None if late else feedback(event, str(error))
     if run is None or run.outcome is None or run.outcome.error is None or not run.changes:
         return None
-    changed = ", ".join(change.path for change in run.changes)
+    changed = ", ".join(change.path for change in run.changes[:_NAMED_PATHS])
+    changed += f" and more (see `pev show {run.id}`)" * (len(run.changes) > _NAMED_PATHS)
     then = "That has been undone." if run.status == "rolled_back" else "Read it before you go on."
     return feedback(event, f"The call failed, and yet it changed {changed}. {then}")
 
@@ -64,9 +67,10 @@ async def _report(
         stopped = "It was interrupted."
         error = stopped if run.read_only else pev.OutcomeUnknown(stopped)
         return await harness.finish(run.id, error=error, args=args)
+    code = tools.exit_code(event)
     if (failure := tools.failure(event)) is not None:
-        return await harness.finish(run.id, error=failure, args=args)
-    return await harness.finish(run.id, result=tools.result(event), args=args)
+        return await harness.finish(run.id, error=failure, args=args, exit_code=code)
+    return await harness.finish(run.id, result=tools.result(event), args=args, exit_code=code)
 
 
 async def _altered(

@@ -1,5 +1,6 @@
 """The risk, arguments and result of each of Claude Code's tools."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -117,6 +118,28 @@ def result(event: ToolEvent) -> Any:
         kept = ("type", "filePath", "success", "userModified", "edit_mode", "cell_id")
         return {key: response[key] for key in kept if key in response}
     return response
+
+
+def exit_code(event: ToolEvent) -> int | None:
+    """A command's, if the event tells it. Claude Code gives the number only for a failure."""
+    response = event.tool_response
+    if event.tool_name not in SHELLS or is_in_background(event):
+        return None
+    if event.hook_event_name == "PostToolUseFailure":
+        found = re.match(r"(?:Error: )?Exit code (-?[0-9]{1,10})\b", str(event.error))
+        return int(found[1]) if found else None
+    # An interpretation stands for a code that is no failure, such as that of grep with no match.
+    is_plain = isinstance(response, dict) and not response.get("returnCodeInterpretation")
+    return 0 if is_plain and response.get("interrupted") is False else None
+
+
+def is_in_background(event: ToolEvent) -> bool:
+    """Whether a command was left running, as the model asked or after it had started."""
+    if event.tool_name not in SHELLS or event.hook_event_name != "PostToolUse":
+        return False
+    response = event.tool_response if isinstance(event.tool_response, dict) else {}
+    asked = event.tool_name == "Monitor" or event.tool_input.get("run_in_background")
+    return bool(asked or response.get("backgroundTaskId"))
 
 
 def failure(event: ToolEvent) -> str | None:

@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 
 import pev
+from pev._run.execute import NeverStarted
 from pev.adapters.claude_code import _tools as tools
 from pev.adapters.claude_code import _unicode_names as unicode_names
 from pev.adapters.claude_code._protocol import HOST, EndedCall, EndEvent
@@ -34,7 +35,7 @@ async def cancel(harness: pev.Harness, run: pev.Run, reason: str) -> None:
     """End a run whose tool had no effect."""
     await harness.cancel(run.id, by=_BY, reason=reason)
     # A cancelled run counts as still running until its host has finished it.
-    await harness.finish(run.id, error=pev.OutcomeUnknown(reason))
+    await harness.finish(run.id, error=NeverStarted(reason))
 
 
 async def _executing(harness: pev.Harness, event: EndEvent) -> list[pev.Run]:

@@ -11,6 +11,7 @@ from typing import Any
 import anyio
 
 from pev import OutcomeUnknown
+from pev._run.exit_codes import first_exit_code
 from pev.adapters.mcp import _wire as wire
 from pev.adapters.mcp._catalog import envelope_of
 from pev.adapters.mcp._tasks import Task, task_id
@@ -23,6 +24,10 @@ _TIMED_OUT = re.compile(r"timed?[ _-]?out|deadline", re.IGNORECASE)
 
 class ToolError(Exception):
     """The server says that the call failed."""
+
+    def __init__(self, text: str, result: Any = None) -> None:
+        super().__init__(text)
+        self.exit_code = first_exit_code(result)
 
 
 @dataclass(frozen=True)
@@ -157,7 +162,8 @@ class ActiveCall:
             raise self._unknown("The server's reply holds no result.")
         if reply.result.get("isError"):
             texts = (block.get("text") for block in wire.members(reply.result.get("content")))
-            raise ToolError("\n".join(text for text in texts if isinstance(text, str)))
+            said = "\n".join(text for text in texts if isinstance(text, str))
+            raise ToolError(said, reply.result)
         return reply.result
 
     async def _round(self, request: CallRequest, approved: Message) -> Reply:
