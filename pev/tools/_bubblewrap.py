@@ -8,6 +8,7 @@ from contextlib import ExitStack
 
 from pev.evidence.errors import PevError
 from pev.tools._layout import Mounts
+from pev.tools._limits import SHELL_MOUNTS
 from pev.tools._process import Ended
 
 TEMPORARY = {"TMPDIR": "/tmp", "XDG_CACHE_HOME": "/tmp/.cache", "npm_config_cache": "/tmp/.npm"}
@@ -69,6 +70,11 @@ class Sandbox(ExitStack):
 
     def argv(self, bwrap: str, mounts: Mounts, directory: str, *, network: bool) -> list[str]:
         """What goes before the command's own words."""
+        if len(mounts) > SHELL_MOUNTS:
+            raise SandboxError(
+                f"The command did not run: its sandbox would protect {len(mounts):,} paths, and "
+                f"the limit is {SHELL_MOUNTS}. Name folders in the sandbox settings, not files."
+            )
         words = [bwrap, *_ISOLATION, *["--share-net"] * network]
         sealed = []
         for path, access in mounts.items():

@@ -23,6 +23,8 @@ Mounts = dict[str, Access | bytes]
 
 _PRIVATE = ("/tmp", "/var/tmp")
 _SERVICES = ("/run", "/var/run")
+_NEEDLESS = {("read", "read"), ("hidden", "hidden"), ("private", "hidden")}
+"""A folder's access, and that of a mount in it which would change nothing."""
 _CONFIGURING = (
     "branch checkout clone config fetch init lfs pull push remote sparse-checkout submodule switch "
     "worktree"
@@ -54,49 +56,67 @@ class Layout:
         return None
 
     def matching(self, patterns: Iterable[str]) -> list[str]:
-        found = (
-            glob.glob(
-                os.path.expanduser(pattern.replace("\\", "/")),
-                root_dir=self._workspace,
-                recursive=True,
-                include_hidden=True,
-            )
+        """As they are spelled, with links not followed."""
+        patterns = (os.path.expanduser(pattern.replace("\\", "/")) for pattern in patterns)
+        return [
+            os.path.normpath(os.path.join(self._workspace, path))
             for pattern in patterns
-        )
-        return _existing(os.path.join(self._workspace, path) for paths in found for path in paths)
+            for path in glob.glob(
+                pattern, root_dir=self._workspace, recursive=True, include_hidden=True
+            )
+        ]
 
     def mounts(self, line: Classification) -> Mounts:
         """In the order in which they are to be mounted. The rest of the system is read-only."""
-        sandbox, repository = self._settings.sandbox, self._repository or self._new_repository()
+        repository = self._repository or self._new_repository()
         mounts: Mounts = dict.fromkeys(_existing([os.path.expanduser("~")]), "read")
         mounts |= dict.fromkeys(_existing(_PRIVATE), "private")
         mounts |= dict.fromkeys(_existing(_SERVICES), "hidden")
         mounts |= dict.fromkeys(_existing(["/etc/resolv.conf"]), "read")  # often a link into /run
-        if repository is not None and _access(mounts, repository.top) != "read":
+        if repository is not None:
             mounts.setdefault(repository.top, "read")
         # A line that only reads is not captured, so it is held to that.
         mounts[self._workspace] = "read" if line.read_only else "write"
         mounts |= self._of_git(line, repository)
-        mounts |= dict.fromkeys(_existing([*credential_paths(), *_sockets()]), "hidden")
-        for path in (read_only := self.matching(sandbox.read_only)):
-            mounts |= {p: "read" for p in mounts if mounts[p] == "write" and self._holds(path, p)}
-            mounts[path] = "read"
-        secret = [*self.matching(sandbox.hidden), *self._own_mount_points()]
-        for path in secret:
-            mounts = {p: access for p, access in mounts.items() if not self._holds(path, p)}
-        mounts |= dict.fromkeys(secret, "hidden")
+
+        # Each of these outranks what comes before it.
+        credentials = _existing([*credential_paths(), *_sockets()])
+        self._hide(mounts, credentials)
+        read_only, writable = self._read_only(), [p for p in mounts if mounts[p] == "write"]
+        for path in read_only:
+            mounts |= {p: "read" for p in (path, *writable) if self._holds(path, p)}
+        hidden = _existing(self.matching(self._settings.sandbox.hidden))
+        self._hide(mounts, hidden := [*hidden, *self._own_mount_points()])
         if repository is not None and any(found.program == "git" for found in line.segments):
             mounts |= self._kept_from_git(mounts, repository)
+
         # A folder can be renamed with a mount inside it, and a new one put in its place.
-        for path in (*read_only, *secret):
-            for parent in map(str, Path(path).parents):
-                if _access(mounts, parent) == "write":
-                    mounts[parent] = "write"
+        for parent in {
+            str(up) for p in (*credentials, *read_only, *hidden) for up in Path(p).parents
+        }:
+            if _access(mounts, parent) == "write":
+                mounts[parent] = "write"
         return {
             path: access
             for path, access in sorted(mounts.items(), key=lambda mount: mount[0])
-            if access != "hidden" or _access(mounts, os.path.dirname(path)) in ("read", "write")
+            if (_access(mounts, os.path.dirname(path)), access) not in _NEEDLESS
         }
+
+    def _hide(self, mounts: Mounts, paths: list[str]) -> None:
+        shown = [path for path, access in mounts.items() if access != "hidden"]
+        for path in shown:
+            if any(self._holds(hidden, path) for hidden in paths):
+                del mounts[path]
+        mounts |= dict.fromkeys(paths, "hidden")
+
+    def _read_only(self) -> list[str]:
+        """Without links that lead out of the workspace: a command could aim one at a credential."""
+        workspace = self._workspace
+        return _existing(
+            path
+            for path in self.matching(self._settings.sandbox.read_only)
+            if not is_within(path, workspace) or is_within(os.path.realpath(path), workspace)
+        )
 
     def _holds(self, folder: str, path: str) -> bool:
         """Whether a setting for `folder` extends to `path`. From above, it spares the workspace."""
@@ -106,7 +126,7 @@ class Layout:
     def _new_repository(self) -> Repository | None:
         """One that `git init` has made since."""
         folder = os.path.join(self._workspace, ".git")
-        is_real = os.path.isdir(folder) and not os.path.islink(folder)
+        is_real = _is_real(folder) and os.path.isdir(folder)
         return Repository(self._workspace, folder, folder) if is_real else None
 
     def _of_git(self, line: Classification, repository: Repository | None) -> Mounts:
@@ -120,7 +140,7 @@ class Layout:
             # What these name is run later, outside the sandbox, by the user's own git.
             names = ["hooks"] if any(map(_configures, writers)) else ["hooks", "config"]
             inside = (os.path.join(folder, name) for folder in folders for name in names)
-            mounts |= dict.fromkeys(_existing(inside), "read")
+            mounts |= dict.fromkeys(filter(_is_real, inside), "read")
         return mounts
 
     def _own_mount_points(self) -> list[str]:
@@ -140,7 +160,8 @@ class Layout:
     def _kept_from_git(self, mounts: Mounts, repository: Repository) -> Mounts:
         """Git must not take a hidden file for an emptied one, and commit that.
 
-        A tracked one is shown, as git could print it anyway. Git is told to ignore the others.
+        A tracked one is shown, as git could print it anyway, unless it is of the store or the key.
+        Git is told to ignore the others.
         """
         hidden = [
             path
@@ -148,9 +169,12 @@ class Layout:
             if access == "hidden" and is_within(path, repository.top)
         ]
         shown = repository.tracked(hidden, self._workspace)
-        found: Mounts = {p: "read" for p in shown if os.path.basename(p) != ".pev"}
-        with suppress(OSError):
-            exclude = Path(repository.common, "info", "exclude").resolve()
+        if shown:
+            own = [os.path.realpath(path) for path in self._settings.own_files()]
+            shown = {path for path in shown if not any(path.startswith(start) for start in own)}
+        found: Mounts = dict.fromkeys(filter(_is_real, shown), "read")
+        exclude = Path(repository.common, "info", "exclude")
+        if _is_real(str(exclude)) and exclude.is_file():
             patterns = (literal(os.path.relpath(path, repository.top)) for path in hidden)
             added = os.fsencode("".join(f"\n/{pattern}" for pattern in patterns))
             found[str(exclude)] = exclude.read_bytes() + added + b"\n"
@@ -165,6 +189,11 @@ def _access(mounts: Mounts, path: str) -> Access | bytes:
     while path not in mounts and path != os.sep:
         path = os.path.dirname(path)
     return mounts.get(path, "read")
+
+
+def _is_real(path: str) -> bool:
+    """Whether it exists, with no link on the way."""
+    return _existing([path]) == [path]
 
 
 def _existing(paths: Iterable[str]) -> list[str]:

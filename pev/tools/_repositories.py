@@ -23,7 +23,7 @@ class Repository(Struct, frozen=True):
     """The folder that worktrees share, with the objects, the settings and the hooks."""
 
     def tracked(self, paths: Sequence[str], workspace: str) -> set[str]:
-        """Those of `paths` that git tracks, or that hold a file which it tracks."""
+        """The files at or under `paths` that git tracks."""
         if not paths or (git := find_program("git", workspace)) is None:
             return set()
         listed = subprocess.run(
@@ -43,19 +43,19 @@ class Repository(Struct, frozen=True):
             capture_output=True,
             timeout=30,
         )
-        files = [Path(self.top, name) for name in os.fsdecode(listed.stdout).split("\0") if name]
-        return {path for path in paths if any(file.is_relative_to(path) for file in files)}
+        names = filter(None, os.fsdecode(listed.stdout).split("\0"))
+        return {os.path.join(self.top, name) for name in names}
 
 
 def repository_of(workspace: str) -> Repository | None:
     for top in (Path(workspace), *Path(workspace).parents):
-        with suppress(OSError):
+        with suppress(OSError, ValueError):
             if (folder := top / ".git").is_file():
                 folder = top / os.fsdecode(folder.read_bytes().removeprefix(b"gitdir:").strip())
-            if (folder / "HEAD").exists():
-                common = folder
-                if (folder / "commondir").exists():
-                    common /= os.fsdecode((folder / "commondir").read_bytes().strip())
+            common = folder
+            if (folder / "commondir").is_file():
+                common /= os.fsdecode((folder / "commondir").read_bytes().strip())
+            if (folder / "HEAD").exists() and (common / "objects").is_dir():
                 return Repository(str(top), os.path.realpath(folder), os.path.realpath(common))
     return None
 

@@ -10,6 +10,7 @@ import pytest
 
 import pev
 from pev.tools._layout import Layout
+from pev.tools._limits import SHELL_MOUNTS
 from tests.sandbox.support import git
 from tests.support import ROOT
 from tests.undo.tools import put
@@ -145,6 +146,23 @@ async def test_read_only_shows_a_credential_but_never_pevs_files(open_agent):
     put("home/.aws/credentials", "made-up secret")
     agent = await open_agent(sandbox={"readOnly": ["~/.aws/config", "pev.json", ".pev/*"]})
     assert await agent.output("cat ~/.aws/* pev.json; ls -A .pev") == "region"
+
+
+async def test_a_link_that_matches_read_only_reveals_no_credential(open_agent):
+    put("home/.ssh/key", "made-up secret")
+    agent = await open_agent(sandbox={"readOnly": ["*.lock"]})
+    await agent.output("ln -s ~/.ssh/key x.lock; mkdir -p .git/info")
+    os.symlink(os.path.abspath("home/.ssh/key"), "w/.git/info/exclude")
+    os.symlink(os.path.abspath("home/.ssh/key"), "w/.git/config")
+    assert "secret" not in await agent.fails("git add -A; cat x.lock ~/.ssh/key")
+
+
+async def test_too_many_single_paths_are_refused_but_a_whole_folder_is_one(open_agent):
+    for number in range(SHELL_MOUNTS):
+        put(f"w/many/{number}", "")
+    await (await open_agent(sandbox={"readOnly": ["many/**"]})).output("touch new")
+    with pytest.raises(pev.PevError, match="Name folders"):
+        await (await open_agent(sandbox={"readOnly": ["many/*"]})).shell("touch new")
 
 
 @pytest.mark.parametrize("key", ["readOnly", "hidden"])

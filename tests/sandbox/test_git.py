@@ -61,6 +61,15 @@ async def test_git_never_takes_hidden_files_for_emptied_ones(open_agent):
     assert await agent.output("cat pev.json") == ""
 
 
+async def test_of_a_hidden_folder_git_sees_only_what_it_tracks(open_agent):
+    put("w/keys/README", "about")
+    git("add", "keys")
+    git("commit", "-qm", "keys")
+    put("w/keys/key", "made-up secret")
+    agent = await open_agent(sandbox={"hidden": ["keys"]})
+    assert await agent.output("git status --short; cat keys/*") == "about"
+
+
 @pytest.mark.parametrize("kind", ["worktree", "subfolder"])
 async def test_a_repository_that_is_outside_the_workspace(open_agent, kind):
     folder = os.path.abspath("tree" if kind == "worktree" else "w/sub")
