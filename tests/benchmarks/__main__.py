@@ -10,6 +10,7 @@ ALL = (
     "overhead",
     "waiting",
     "hook",
+    "sandbox",
     "sealing",
     "large_file",
     "postgres",
