@@ -28,7 +28,7 @@ _KEPT: dict[type[Record], str] = {
         started_at_utc tool_started_at_utc completed_at_utc call_id argument_digest call_key attempt
         previous_run_id read_only tool_ran resolution outcome verification undo expires_at_utc
         quorum votes replaced_by edit idempotency_key retry_key reconciled
-        earlier_verifications resolved_by parent_run_id member_count""",
+        observed would earlier_verifications resolved_by parent_run_id member_count""",
     Quorum: "groups excluded",
     Approvers: "count names",
     Vote: "by at_utc",

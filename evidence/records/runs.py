@@ -67,6 +67,7 @@ ReasonCode = Literal[
     # rolled back
     "undone",
 ]
+PolicyOutcome = Literal["ungoverned", "run", "ask", "deny"]
 Form = Literal["path", "described", "redacted", "preview"]
 
 RUNNING: tuple[RunStatus, ...] = ("executing", "verifying")
@@ -139,6 +140,21 @@ class Lease(Record, frozen=True, kw_only=True):
     """The host may have dropped the call without a word."""
 
 
+class Basis(Record, frozen=True, kw_only=True, omit_defaults=True):
+    """What it takes, beside a run's other fields, to judge its call again under other settings."""
+
+    outcome: PolicyOutcome | None = None
+    """What the settings said. None if the call was refused before they could say anything."""
+    declared: dict[str, Any] = {}
+    """The keywords in the tool's code that policy reads. Null stands for a function."""
+    stated_risk: Risk | None = None
+    """What the tool's risk function answered."""
+    checks: int = 0
+    """How many checks the code gives it."""
+    tool_call_count: int = 1
+    has_whole_intent: bool = True
+
+
 class Run(Attributed, frozen=True, kw_only=True):
     """One governed call."""
 
@@ -180,6 +196,16 @@ class Run(Attributed, frozen=True, kw_only=True):
 
     charges: list[Charge] = []
     """What it takes from each budget that selects it."""
+
+    intent: str | None = None
+    """What the user asked for, in their words."""
+    basis: Basis | None = None
+
+    observed: bool = False
+    """It was made in observe mode, so nobody was asked and nothing was enforced."""
+    would: Literal["ask", "deny"] | None = None
+    """What enforcing would have done to an observed call, if not just run it."""
+    would_reason: str | None = None
 
     prompt: str | None = None
     """The host's own way to ask a person, if the approval was left to that."""
