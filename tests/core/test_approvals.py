@@ -1,8 +1,8 @@
 import asyncio
 import os
 import sqlite3
-import time
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -175,8 +175,8 @@ async def test_a_request_expires_while_nothing_is_running(configure, approved):
             run = await park(risky(before)[0])
             if approved:
                 await before.approve(run.id)
-        time.sleep(1.05)
-        async with pev.Harness(configure()) as after:
+        later = datetime.now(UTC) + timedelta(seconds=2)
+        async with pev.Harness(configure(), clock=lambda: later) as after:
             assert await after.runs(status="awaiting_approval") == []
             assert (await after.bundle(run.evidence_bundle_id)).items[-1].status == "expired"
             with pytest.raises(pev.InvalidTransition, match="expired"):

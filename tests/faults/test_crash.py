@@ -5,12 +5,17 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from tests.faults.crash.invariants import AUDIT, INVARIANTS, STUCK
 from tests.support import ROOT
 
 
-def test_a_short_round_breaks_no_promise():
-    command = [sys.executable, "-m", "tests.faults.crash", "--kills", "40", "--seed", "1"]
+@pytest.mark.parametrize("store", ["sqlite", "postgres"])
+def test_a_short_round_breaks_no_promise(store, request):
+    if store == "postgres":
+        request.getfixturevalue("postgres_installed")
+    command = [sys.executable, "-m", "tests.faults.crash", "--kills", "40", "--store", store]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert re.findall("^held: (.*)", done.stdout, re.MULTILINE) == [*INVARIANTS, AUDIT]

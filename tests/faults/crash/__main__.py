@@ -6,13 +6,15 @@ import shutil
 import sys
 import tempfile
 from collections import Counter
-from contextlib import chdir
+from contextlib import chdir, nullcontext
+from importlib import import_module
 
 from tests.faults.crash.fuses import BACKGROUND, EFFECT, Boundary
 from tests.faults.crash.invariants import AUDIT, INVARIANTS, STUCK
 from tests.faults.crash.sabotage import SABOTAGES
 from tests.faults.crash.stage import Stage, warm_up
 from tests.faults.crash.workload import KINDS
+from tests.postgres.cluster import running
 
 _SHARE_OF_BOUNDARIES = 0.6
 _TRIES = 4
@@ -106,11 +108,15 @@ def main():
     parser.add_argument("--kills", type=int, default=1000, help="go on until so many")
     parser.add_argument("--seed", type=int, default=1, help="fixes the choices, not the timing")
     parser.add_argument("--sabotage", choices=SABOTAGES, help="break a promise on purpose")
+    parser.add_argument("--store", choices=["sqlite", "postgres"], default="sqlite")
     options = parser.parse_args()
+    if on_postgres := options.store == "postgres":
+        del KINDS["copying the store"]
+        import_module("pev.evidence.store.postgres.store")  # once, not in each child
     chance, folder = random.Random(options.seed), tempfile.mkdtemp(prefix="pev-crash-")
     warm_up()
-    with chdir(folder):
-        stage = Stage(SABOTAGES.get(options.sabotage))
+    with chdir(folder), running() if on_postgres else nullcontext() as cluster:
+        stage = Stage(SABOTAGES.get(options.sabotage), cluster)
         stage.found(
             {("founder", 0): Boundary("before", "*"), ("founder", 1): Boundary("after", "*")}
         )

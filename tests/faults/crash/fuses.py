@@ -1,5 +1,6 @@
 """Lets a process be killed at a chosen boundary. The product has no hook for this."""
 
+import json
 import os
 import re
 import signal
@@ -12,7 +13,7 @@ EFFECT = "effect"
 BACKGROUND = ("leases", "tree", "checkpoints")
 """Commits that a timer makes, and no call."""
 
-_WRITE = re.compile(r"^(?:(CREATE) |(?:INSERT|DELETE)[A-Z ]* (?:INTO|FROM) (\w+))", re.MULTILINE)
+_WRITE = re.compile(r"^ *(?:(CREATE) |(?:INSERT|DELETE)[A-Z ]* (?:INTO|FROM) (\w+))", re.MULTILINE)
 
 
 class Boundary(NamedTuple):
@@ -44,7 +45,29 @@ class Fuse:
                 if name != "*":
                     self._book.note("passed", who=self._who, life=self._life, boundary=here)
 
-    def watch_commits(self):
+    def watch_postgres(self):
+        """Wrap each statement that this process sends to PostgreSQL."""
+        import asyncpg
+
+        fetch = asyncpg.Connection.fetch
+
+        async def watched(db, sql, *args):
+            if "commit_batch(" in sql:
+                names = [json.loads(change)["event"]["kind"] for change in args[3]]
+            else:
+                names = [table for _, table in _WRITE.findall(sql.lstrip())][:1]
+                names += ["turns"] * ("take_turn(" in sql)
+                names += ["create"] * ("UPDATE pev_format" in sql)  # within the migration
+            if not names:
+                return await fetch(db, sql, *args)
+            self.passing("before", names)
+            rows = await fetch(db, sql, *args)
+            self.passing("after", names)
+            return rows
+
+        asyncpg.Connection.fetch = watched
+
+    def watch_sqlite(self):
         """Wrap each SQLite connection that this process opens from now on."""
         connect, fuse = sqlite3.connect, self
 

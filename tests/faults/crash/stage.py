@@ -15,12 +15,12 @@ import threading
 import time
 import traceback
 from collections import Counter
+from copy import deepcopy
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pev
 import pev.server
-from pev.evidence.store.sqlite.store import SqliteStore
 from tests.faults.crash import actors
 from tests.faults.crash.book import Book
 from tests.faults.crash.fuses import EFFECT, Boundary, Fuse
@@ -44,9 +44,11 @@ class Stage:
 
     A play's `deaths` map a process and the number of its life to the `Boundary` at which it dies,
     or to the seconds after which it does.
+
+    With a PostgreSQL `cluster`, the store is there instead, and the agents have the agent's role.
     """
 
-    def __init__(self, sabotage=None):
+    def __init__(self, sabotage=None, cluster=None):
         self.kills = Counter()
         """By victim and kind of moment."""
         self.plays = []
@@ -54,11 +56,27 @@ class Stage:
         self._findings = Book("findings")
         # It stays open here, so that the port is never anyone else's while the server is dead.
         self._listener = socket.create_server(("127.0.0.1", 0))
-        Path("pev.json").write_text(json.dumps(SETTINGS))
+        self._cluster = cluster
+        for file, user in (("pev.json", "admin"), ("agent.json", "agent")):
+            settings = deepcopy(SETTINGS)
+            if cluster:
+                settings["harness"]["store"]["url"] = cluster.url(user=user)
+            if cluster and user == "admin":
+                settings["harness"]["audit"]["key"] = "signing.key"
+            Path(file).write_text(json.dumps(settings))
 
     def found(self, deaths):
-        """Make the store, and the approver's token."""
+        """Make the store, the approver's token, and on PostgreSQL the key and the roles."""
+
+        async def furnish():
+            async with pev.Harness("pev.json") as harness:
+                await harness.assign_roles(agents=["agent"])
+                await harness.rotate_key()
+
         self._perform(["founder"], [], self._findings, deaths, _PATIENCE)
+        if self._cluster:
+            self._cluster.psql(f"CREATE ROLE agent LOGIN PASSWORD '{self._cluster.password}'")
+            assert os.waitpid(self._fork(lambda: asyncio.run(furnish()), _PATIENCE), 0)[1] == 0
 
     def play(self, cast, deaths, patience=_PATIENCE):
         """See some jobs through, given as a kind and its agents. Returns the book and who died.
@@ -138,16 +156,19 @@ class Stage:
 
     def _act(self, who, life, jobs, book, fuse):
         async def act():
-            async with pev.Harness("pev.json") as harness:
+            is_agent = _ACTS[who] is actors.agent
+            async with pev.Harness("agent.json" if is_agent else "pev.json") as harness:
                 tools = declare_tools(harness, book, fuse)
                 await _ACTS[who](actors.Part(who, life, jobs, book, self._listener, harness, tools))
 
-        fuse.watch_commits()
+        (fuse.watch_postgres if self._cluster else fuse.watch_sqlite)()
         asyncio.run(act())
 
     async def _inspect(self):
-        SqliteStore.now = lambda self: datetime.now(UTC) + timedelta(days=1)
-        async with pev.Harness("pev.json") as harness:
+        def tomorrow():
+            return datetime.now(UTC) + timedelta(days=1)
+
+        async with pev.Harness("pev.json", clock=tomorrow) as harness:
             for jobs, book in self.plays:
                 for job in jobs:
                     runs = await harness.runs(source_session_id=job.name)
