@@ -26,6 +26,7 @@ from pev.evidence.records.contracts import (
 from pev.evidence.records.files import FileChange, Snapshot, Undo, UndoStep
 from pev.evidence.records.ledger import Bounds, Grant, LedgerEntry, Pause, PolicyHint
 from pev.evidence.records.overview import Overview
+from pev.evidence.records.reports import Report, SessionSummary
 from pev.evidence.records.runs import Fidelity, Outcome, Run, Verification
 
 __all__ = [
@@ -55,11 +56,13 @@ __all__ = [
     "Page",
     "Pause",
     "PolicyHint",
+    "Report",
     "Resource",
     "Review",
     "RiskNote",
     "RollbackStep",
     "Run",
+    "SessionSummary",
     "Snapshot",
     "Token",
     "ToolRequirement",

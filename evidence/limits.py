@@ -87,3 +87,11 @@ DIFF_CHARS = 64 * KIB
 
 LISTED_FILES = 200
 """The paths that a run's record lists as changed or undone. Its snapshot has them all."""
+REPORT_ENTRIES = 200
+"""Each list of a report but its changes. It says how many entries it lacks."""
+REPORT_PATHS = 2000
+"""The paths whose net change a report works out. It counts the changes to any others."""
+REPORT_DIFF_CHARS = 256 * 1024
+"""All the diffs of one report together."""
+REPORT_MARKDOWN_CHARS = 65_000
+"""A report's Markdown, so that GitHub takes it as the text of a pull request."""

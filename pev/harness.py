@@ -23,16 +23,19 @@ from pev._services import (
     audit,
     decisions,
     diagnosis,
+    export,
     ledger,
+    overview,
     postgres,
     queries,
     records,
-    reports,
+    reporting,
     tokens,
     undoing,
 )
 from pev._services.decisions import Signoff
 from pev._services.queries import CallerState, RunDetail, Time
+from pev._services.records import Evidence
 from pev._services.tokens import Session
 from pev._tools import decorator
 from pev._tools.arguments import BadArguments, as_mapping
@@ -46,11 +49,12 @@ from pev.evidence.intake import admit, check_reason
 from pev.evidence.journal import JournalEntry
 from pev.evidence.limits import PAGE_DEFAULT, PAGE_MAX
 from pev.evidence.records.access import Role, Token
-from pev.evidence.records.base import Page
-from pev.evidence.records.bundles import Bundle, Check, Item, Review
+from pev.evidence.records.base import Confidence, Page
+from pev.evidence.records.bundles import Bundle, Check
 from pev.evidence.records.contracts import Contract
 from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.records.overview import Overview
+from pev.evidence.records.reports import Report, SessionSummary
 from pev.evidence.records.runs import Run
 from pev.evidence.store import Query
 from pev.settings import Settings
@@ -335,7 +339,7 @@ class Harness:
         return await self._use(queries.detail, id)
 
     async def expand_id(self, prefix: str) -> str:
-        """The full id of the one run, or for `gov_...` ledger entry, that starts like this."""
+        """The full id of the one run, or else ledger entry or bundle, that starts like this."""
         return await self._use(queries.expand_id, prefix)
 
     async def caller_state(self, run: Run) -> CallerState:
@@ -568,15 +572,22 @@ class Harness:
     ) -> Bundle:
         """Store a bundle that belongs to no run. A mapping is read as the wire's JSON.
 
-        Missing ids and times are filled in. An id that is taken raises `AlreadyExists`.
+        Missing ids and times are filled in, and a missing session, actor, channel or sender comes
+        from the present `pev.context`. An id that is taken raises `AlreadyExists`.
         """
-        return await self._use(records.create, admit(bundle, Bundle), by)
+        return await self._use(records.create_bundle, bundle, by)
 
     async def add_evidence(
-        self, bundle_id: str, evidence: Item | Check | Review, *, by: str | None = None
+        self, bundle_id: str, evidence: Evidence, *, by: str | None = None
     ) -> Bundle:
-        """Append one item, check or review to any bundle."""
+        """Append one item, check, review, risk, assumption or untested area to any bundle."""
         return await self._use(records.append, bundle_id, evidence, by)
+
+    async def set_bundle_confidence(
+        self, id: str, confidence: Confidence, *, by: str | None = None
+    ) -> Bundle:
+        """Rate a bundle that belongs to no run. A run's bundle follows the run's verdict."""
+        return await self._use(records.set_confidence, id, confidence, by)
 
     # The journal, and views over many runs
 
@@ -613,14 +624,24 @@ class Harness:
         wanted = (session_id, from_utc, to_utc, anonymize, include_evidence, include_governance)
         async with (
             self._lifecycle.engine() as engine,
-            aclosing(reports.export(engine, *wanted)) as lines,
+            aclosing(export.export(engine, *wanted)) as lines,
         ):
             async for line in lines:
                 yield line
 
+    async def report(self, id: str) -> Report:
+        """What the records show of a session, task or plan. `.markdown()` fits a pull request."""
+        return await self._use(reporting.report, id)
+
+    async def sessions(
+        self, *, limit: int = PAGE_DEFAULT, cursor: str | None = None
+    ) -> Page[SessionSummary]:
+        """Agents' sessions, the one with the latest run first."""
+        return await self._use(reporting.sessions, limit, cursor)
+
     async def overview(self, hours: float = 24) -> Overview:
         """Outcomes over time, the tools that fail verification, and how long approvals wait."""
-        return await self._use(reports.overview, hours)
+        return await self._use(overview.overview, hours)
 
     async def metrics(self) -> str:
         """The whole store's figures, in Prometheus's text format."""
@@ -649,7 +670,7 @@ class Harness:
         return await self._use(audit.checkpoint)
 
     async def receipt(self, id: str, *, checkpoint: str | None = None) -> bytes:
-        """A JSON file that proves this run to anyone who has the public key.
+        """A JSON file that proves a run, task, plan, session or bundle with only the public key.
 
         Given a `checkpoint` saved earlier, it also proves that the log has only grown since.
         """

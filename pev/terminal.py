@@ -19,16 +19,12 @@ import anyio
 from pev import Decision, Run
 from pev.evidence import Fidelity
 from pev.evidence.records.files import FileChange
+from pev.evidence.text import count, visible
 
 __all__ = ["approver"]
 
 Field = tuple[str, str | None]
 
-# Python counts these as printable, but they are drawn as nothing, or as a blank.
-_BLANK = re.compile(
-    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0"
-    "\U000e0100-\U000e01ef]"
-)
 _NOTES = {
     "redacted": "secrets are masked",
     "preview": "shortened",
@@ -218,22 +214,11 @@ def place(run: Run) -> str | None:
     return " on ".join(filter(None, (run.directory, run.host))) or None
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def span(seconds: float) -> str:
     for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * size:
             return f"{seconds // size:.0f} {unit}"
     return f"{max(seconds, 0):.0f} s"
-
-
-def visible(text: str) -> str:
-    """`text` on one line, with whatever a terminal would obey or hide written as an escape."""
-    if not text.isprintable():
-        text = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-    return _BLANK.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def fields(pairs: Iterable[Field], width: int | None) -> Iterator[str]:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from pev.evidence import limits
-from pev.evidence.records.base import Record
+from pev.evidence.records.base import Confidence, Record
 from pev.evidence.records.contracts import ContractStatus
 from pev.evidence.records.ledger import Bounds
 
@@ -55,6 +55,10 @@ class UndoRequest(Optional, Exact, frozen=True, kw_only=True):
 
 class StatusChange(Record, frozen=True, kw_only=True):
     status: ContractStatus
+
+
+class ConfidenceChange(Record, frozen=True, kw_only=True):
+    confidence: Confidence
 
 
 class GrantRequest(Exact, frozen=True, kw_only=True):

@@ -12,10 +12,10 @@ from pev.evidence import Run, limits
 from pev.evidence.errors import InvalidInput, NotFound
 from pev.evidence.intake import check_reason
 from pev.evidence.records.base import Record, Risk
+from pev.evidence.subjects import as_text, subject_of
 from pev.server._bodies import Rejections
 from pev.server._replies import Done, Listing
 from pev.server._route import Ask
-from pev.server._subjects import as_text, subject_of
 
 CallerState = Literal["waiting", "parked", "gone"]
 Need = Literal["decision", "resolution"]

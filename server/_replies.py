@@ -47,7 +47,9 @@ class Done(Record, frozen=True, kw_only=True):
 
     def with_warnings(self, warnings: list[str]) -> Self:
         """They go in the message too, which is all that OpenClaw.NET's client reads."""
-        return replace(self, warnings=warnings, message=" ".join([self.message, *warnings]))
+        return replace(
+            self, warnings=[*self.warnings, *warnings], message=" ".join([self.message, *warnings])
+        )
 
 
 class OneRun(Record, frozen=True, kw_only=True):

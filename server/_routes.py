@@ -3,7 +3,19 @@
 from functools import cache
 from typing import Any
 
-from pev.evidence import Bundle, Check, Contract, Item, JournalEntry, LedgerEntry, Review
+from pev.evidence import (
+    Assumption,
+    Bundle,
+    Check,
+    Contract,
+    Item,
+    JournalEntry,
+    LedgerEntry,
+    Review,
+    RiskNote,
+    SessionSummary,
+    UntestedArea,
+)
 from pev.evidence.proofs.receipts import Receipt
 from pev.evidence.records.overview import Overview
 from pev.server import _auth as auth
@@ -14,9 +26,11 @@ from pev.server import _health as health
 from pev.server import _inbox as inbox
 from pev.server import _ledger as ledger
 from pev.server import _runs as runs
+from pev.server import _sessions as sessions
 from pev.server import _streams as streams
 from pev.server import _views as views
 from pev.server._bodies import (
+    ConfidenceChange,
     Decision,
     GrantRequest,
     Reason,
@@ -47,6 +61,7 @@ from pev.server._route import Ask, Route
 
 _PEV = "/admin/harness/pev"
 _RUNS, _RUN = f"{_PEV}/runs", f"{_PEV}/runs/{{id}}"
+_SESSIONS, _SESSION = f"{_PEV}/sessions", f"{_PEV}/sessions/{{id}}"
 _BUNDLES, _BUNDLE = "/admin/harness/evidence", "/admin/harness/evidence/{id}"
 _CONTRACTS, _CONTRACT = "/admin/harness/contracts", "/admin/harness/contracts/{id}"
 _LEDGER, _ENTRY = "/admin/governance/ledger", "/admin/governance/ledger/{id}"
@@ -85,6 +100,18 @@ ROUTES: tuple[Route, ...] = (
     Route("POST", f"{_RUN}/resolve", "operator", runs.resolve, RunChanged, body=Resolution),
     Route("POST", f"{_RUN}/rollback", "operator", runs.rollback, RunChanged, body=UndoRequest),
 
+    Route("GET", _SESSIONS, "viewer", sessions.list_sessions, Listing[SessionSummary],
+          filters=filters.Paged),
+    Route("GET", _SESSION, "viewer", sessions.read_session_report, sessions.OneReport),
+    Route("GET", f"{_SESSION}/markdown", "viewer", sessions.read_session_markdown, str,
+          media_type=sessions.MARKDOWN),
+    Route("GET", f"{_SESSION}/receipt", "viewer", sessions.read_session_receipt, Receipt),
+    Route("POST", f"{_SESSION}/rollback", "operator", sessions.rollback_session,
+          sessions.SessionUndone, body=UndoRequest),
+    Route("GET", f"{_RUN}/report", "viewer", sessions.read_run_report, sessions.OneReport),
+    Route("GET", f"{_RUN}/markdown", "viewer", sessions.read_run_markdown, str,
+          media_type=sessions.MARKDOWN),
+
     Route("GET", f"{_RUN}/detail", "viewer", views.read_run_detail, views.RunDetail),
     Route("GET", f"{_PEV}/machine", "viewer", views.read_machine, views.Machine),
     Route("GET", f"{_PEV}/inbox", "viewer", inbox.read_inbox, inbox.Inbox,
@@ -103,6 +130,14 @@ ROUTES: tuple[Route, ...] = (
     Route("POST", f"{_BUNDLE}/checks", "operator", evidence.add_check, BundleChanged, body=Check),
     Route("POST", f"{_BUNDLE}/reviews", "operator", evidence.add_review, BundleChanged,
           body=Review),
+    Route("POST", f"{_BUNDLE}/risks", "operator", evidence.add_risk, BundleChanged, body=RiskNote),
+    Route("POST", f"{_BUNDLE}/assumptions", "operator", evidence.add_assumption, BundleChanged,
+          body=Assumption),
+    Route("POST", f"{_BUNDLE}/untested-areas", "operator", evidence.add_untested_area,
+          BundleChanged, body=UntestedArea),
+    Route("POST", f"{_BUNDLE}/confidence", "operator", evidence.set_confidence, BundleChanged,
+          body=ConfidenceChange),
+    Route("GET", f"{_BUNDLE}/receipt", "viewer", evidence.read_bundle_receipt, Receipt),
 
     Route("GET", _CONTRACTS, "viewer", contracts.list_contracts, Listing[Contract],
           filters=filters.ContractFilters),

@@ -3,10 +3,10 @@
 from aiohttp import web
 
 from pev.evidence.records.runs import has_empty_undo
+from pev.evidence.subjects import subject_of
 from pev.server._bodies import Decision, Resolution, UndoRequest
 from pev.server._replies import OneRun, RunChanged, RunListing
 from pev.server._route import Ask
-from pev.server._subjects import subject_of
 
 
 async def list_runs(ask: Ask[None]) -> RunListing:

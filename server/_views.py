@@ -4,13 +4,12 @@ from typing import Any
 
 import msgspec
 
-from pev import Harness
-from pev.evidence import Action, Bundle, Contract, Fidelity, JournalEntry, LedgerEntry, Run, limits
+from pev.evidence import Action, Bundle, Contract, Fidelity, JournalEntry, LedgerEntry, Run
 from pev.evidence.records.base import Record
 from pev.evidence.records.overview import Overview
+from pev.evidence.subjects import subject_of
 from pev.server._inbox import CallerState
 from pev.server._route import Ask
-from pev.server._subjects import subject_of
 
 
 class Value(Record, frozen=True, kw_only=True):
@@ -58,29 +57,25 @@ class Machine(Record, frozen=True, kw_only=True):
 
 async def read_run_detail(ask: Ask[None]) -> RunDetail:
     """Read a run with its records, events, steps, caller's state and allowed actions."""
-    harness = ask.harness
-    run = await harness.run(ask.id)
-    journal: list[JournalEntry] = []
-    while more := await harness.journal(subject=run.id, after=journal[-1].seq if journal else 0):
-        journal += more
-    contract = await harness.contract(run.harness_contract_id)
+    found = await ask.harness.detail(ask.id)
+    run = found.run
     outcome = run.outcome
     returned = outcome is not None and outcome.result is not None
     return RunDetail(
         run=run,
         subject=subject_of(run),
-        contract=contract,
-        bundle=await harness.bundle(run.evidence_bundle_id) if run.evidence_bundle_id else None,
-        ledger=list(await harness.ledger(run_id=run.id, limit=limits.PAGE_MAX)),
-        journal=journal,
+        contract=found.contract,
+        bundle=found.bundle,
+        ledger=found.ledger,
+        journal=found.journal,
         arguments=[
             _value(name, value, run.argument_fidelity.get(name))
             for name, value in run.arguments.items()
         ],
         result=_value("result", outcome.result, outcome.fidelity) if outcome and returned else None,
-        steps=await _steps(harness, run, contract) if run.kind == "plan" else [],
-        caller_state=await harness.caller_state(run),
-        actions=harness.actions(run),
+        steps=_steps(run, found.contract, found.members) if run.kind == "plan" else [],
+        caller_state=found.caller_state,
+        actions=found.actions,
     )
 
 
@@ -95,12 +90,8 @@ async def read_overview(ask: Ask[None]) -> Overview:
     return await ask.harness.overview(**ask.filters)
 
 
-async def _steps(harness: Harness, plan: Run, contract: Contract) -> list[PlanStep]:
-    page = await harness.runs(plan_id=plan.id)
-    attempts = list(page)
-    while page.next_cursor:
-        attempts += (page := await harness.runs(plan_id=plan.id, cursor=page.next_cursor))
-    latest = {run.position: run for run in reversed(attempts)}
+def _steps(plan: Run, contract: Contract, attempts: list[Run]) -> list[PlanStep]:
+    latest = {run.position: run for run in attempts}
     # A plan has one argument for each step, in order, until it is pruned.
     planned = zip(contract.planned_actions, plan.arguments.items(), strict=False)
     return [

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pev.evidence.records.bundles import Check, CheckStatus
+from pev.evidence.records.bundles import COMPLETENESS, Check, CheckStatus
 from pev.evidence.records.contracts import Contract
 from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.records.runs import Run
 
-BUILTIN_IDS = ("tool_outcome", "approval", "contract_completeness", "security_posture")
+BUILTIN_IDS = ("tool_outcome", "approval", COMPLETENESS, "security_posture")
 
 _Finding = tuple[CheckStatus, str]
 

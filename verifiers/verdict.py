@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from pev.evidence.records.bundles import Check, CheckStatus
+from pev.evidence.records.bundles import COMPLETENESS, UNCHECKED_EFFECT, Check, CheckStatus
 from pev.evidence.records.runs import Verification
 
 UNCHECKED = "The tool reported success; its effect was not checked."
@@ -32,7 +32,7 @@ def judge(checks: list[Check], started: datetime, now: datetime) -> Verification
             rest = summary if effect_checked else "Its effect was not checked."
             summary = f"The command exited with {code}. {rest}"
     if not effect_checked:
-        untested.append("The tool's effect was not checked.")
+        untested.append(UNCHECKED_EFFECT)
     return Verification(
         status=status,
         summary=summary,
@@ -42,6 +42,7 @@ def judge(checks: list[Check], started: datetime, now: datetime) -> Verification
             _line(check)
             for check in checks
             if check.status == "warning" or (check.status == "failed" and not check.required)
+            if check.id != COMPLETENESS
         ],
         untested_areas=untested,
         recommendations=[
@@ -57,7 +58,7 @@ def skipped(now: datetime) -> Verification:
     return Verification(
         status="skipped",
         summary="Verification is off (runVerification), so the tool's effect was not checked.",
-        untested_areas=["The tool's effect was not checked."],
+        untested_areas=[UNCHECKED_EFFECT],
         recommendations=["Verify or resolve the run by hand, or set runVerification to true."],
         started_at_utc=now,
         completed_at_utc=now,

@@ -58,6 +58,7 @@ def describe_changes(
             room,
             aliases.get(path),
         )
+        change = structs.replace(change, before=_state(old, blobs), after=_state(new, blobs))
         if path in shared:
             whose = f"; it may be the work of run {', '.join(shared[path])}"
             change = structs.replace(change, summary=change.summary + whose)
@@ -67,6 +68,11 @@ def describe_changes(
         summary = f"The list is shortened: {more:,} more paths changed."
         changes.append(FileChange(path="...", change="modified", summary=summary))
     return changes
+
+
+def _state(entry: Entry, blobs: Blobs) -> str | None:
+    state = ascii((entry.kind, entry.mode, entry.content)).encode()
+    return None if entry.is_unread else blobs.digest([state])[:16]
 
 
 def _new_content(path: str, entry: Entry, blobs: Blobs) -> Iterable[bytes]:

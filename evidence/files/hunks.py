@@ -30,8 +30,11 @@ class _BoundedMatcher(SequenceMatcher[str]):
         return super().find_longest_match(alo, ahi, blo, bhi)
 
 
-def hunks(old: list[str], new: list[str]) -> list[str]:
-    """Only the middle that differs is searched for lines that stayed."""
+def hunks(old: list[str], new: list[str], old_at: int = 0, new_at: int = 0) -> list[str]:
+    """Only the middle that differs is searched for lines that stayed.
+
+    If the lines are only parts of their files, `old_at` and `new_at` count those before them.
+    """
     start = max(0, _shared(old, new) - _CONTEXT)
     old, new = old[start:], new[start:]
     if (end := _shared(old[::-1], new[::-1]) - _CONTEXT) > 0:
@@ -40,8 +43,8 @@ def hunks(old: list[str], new: list[str]) -> list[str]:
     for group in _BoundedMatcher(old, new).get_grouped_opcodes(_CONTEXT):
         (_, old_from, _, new_from, _), (_, _, old_to, _, new_to) = group[0], group[-1]
         lines.append(
-            f"@@ -{_range(start + old_from, old_to - old_from)}"
-            f" +{_range(start + new_from, new_to - new_from)} @@\n"
+            f"@@ -{_range(old_at + start + old_from, old_to - old_from)}"
+            f" +{_range(new_at + start + new_from, new_to - new_from)} @@\n"
         )
         for tag, old_from, old_to, new_from, new_to in group:
             sign = " " if tag == "equal" else "-"

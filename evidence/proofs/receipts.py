@@ -8,13 +8,15 @@ from hashlib import sha256
 from typing import Any, Literal, NoReturn
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from pev.evidence.journal import encode
 from pev.evidence.limits import RECEIPT_BYTES
 from pev.evidence.proofs.errors import NotProved
 
 FORMAT = "pev-receipt"
-VERSION = 1
+VERSION = 2
+"""The latest. A single call's receipt is of version 1, which has no `scope`."""
 PRUNED = "pruned"
 """The kind of the one event that may write the records of several runs."""
 
@@ -45,16 +47,38 @@ class Consistency(Part, frozen=True):
     proof: list[str]
 
 
+class Scope(Part, frozen=True):
+    """The whole that a receipt covers, and every run in it."""
+
+    kind: Literal["session", "task", "plan", "bundle"]
+    id: str
+    runs: list[str]
+
+
 class Receipt(Part, frozen=True):
     format: Literal["pev-receipt"]
-    version: Literal[1]
-    run_id: str
+    version: Literal[1, 2]
+    run_id: str | None
     summary: list[str]
     records: Records
     events: list[Entry]
     checkpoint: str
     consistency: Consistency | None
     signature: str
+    scope: Scope | UnsetType = UNSET
+
+    def __post_init__(self) -> None:
+        scope = self.scope
+        if (scope is UNSET) != (self.version == 1):
+            raise ValueError("`scope` is required in version 2, and in no other")
+        if scope is UNSET and self.run_id is None:
+            raise ValueError("`runId` is null")
+        if scope is not UNSET and self.run_id != run_id_of(scope):
+            raise ValueError("`runId` does not agree with `scope`")
+
+
+def run_id_of(scope: Scope) -> str | None:
+    return scope.id if scope.kind in ("task", "plan") else None
 
 
 def digest(value: Any) -> str:
@@ -64,11 +88,19 @@ def digest(value: Any) -> str:
 def signed_text(receipt: Receipt) -> str:
     """What `signature` signs. Its second line is no number, so it cannot pass for a checkpoint."""
     body = {key: value for key, value in msgspec.to_builtins(receipt).items() if key != "signature"}
-    return f"{FORMAT}/v{VERSION}\nrun {receipt.run_id}\nsha256 {digest(body)}\n"
+    what = f"run {receipt.run_id}" if receipt.scope is UNSET else receipt.scope.kind
+    return f"{FORMAT}/v{receipt.version}\n{what}\nsha256 {digest(body)}\n"
 
 
-def belongs(table: str, document: Document, subjects: Collection[str]) -> bool:
-    """Whether a record is of one of these runs or grants. A posted one may share only their id."""
+def belongs(table: str, document: Document, subjects: Collection[str], scope: Scope | None) -> bool:
+    """Whether a record is of one of these runs or grants, or is a bundle by hand in the scope.
+
+    A posted record may share only their id.
+    """
+    if table == "bundles" and document.get("runId") is None:
+        if scope is None or scope.kind not in ("session", "bundle"):
+            return False
+        return document.get("id" if scope.kind == "bundle" else "sourceSessionId") == scope.id
     if table == "runs" or (table == "ledger" and document.get("grant")):
         return document.get("id") in subjects
     return document.get("runId") in subjects

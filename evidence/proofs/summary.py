@@ -1,9 +1,12 @@
-"""Says in words what a receipt's records hold. It reads only the fields of receipt version 1."""
+"""Says in words what a receipt's records hold. It reads only the fields that it names."""
+
+from collections import Counter
 
 import msgspec
 
-from pev.evidence.proofs.receipts import Records
+from pev.evidence.proofs.receipts import Records, Scope
 from pev.evidence.records.caveats import word_caveat
+from pev.evidence.text import count
 
 _DECISIONS = {
     ("approved", "tool_approval"): "Approved by {by}",
@@ -15,6 +18,11 @@ _DECISIONS = {
     ("rejected", "evidence_review"): "Found to have failed by {by}",
     ("expired", "approval_timeout"): "The request expired",
     ("revoked", "manual"): "Cancelled by {by}",
+}
+_ERRORS = {
+    "call": "The tool reported an error.",
+    "plan": "A step failed.",
+    "task": "Its work ended in an error.",
 }
 _RAN = {
     "yes": "The tool ran.",
@@ -53,6 +61,9 @@ class RunFacts(_Fields, frozen=True):
     evidence_bundle_id: str | None = None
     kind: str = "call"
     plan_id: str | None = None
+    task_id: str | None = None
+    member_count: int = 0
+    source_session_id: str | None = None
     approved: bool = False
     prompt: str | None = None
     outcome: _Outcome | None = None
@@ -73,16 +84,61 @@ class DecisionFacts(_Fields, frozen=True):
     revoked_at_utc: str | None = None
 
 
+class _Check(_Fields, frozen=True):
+    name: str
+    status: str
+    exit_code: int | None = None
+
+
+class _Bundle(_Fields, frozen=True):
+    id: str
+    title: str
+    confidence: str
+    checks: list[_Check]
+    run_id: str | None = None
+
+
+def summarize_scope(scope: Scope, records: Records) -> list[str]:
+    """Raises `msgspec.ValidationError` if a record lacks what it should have."""
+    runs = msgspec.convert(records.runs, list[RunFacts])
+    calls = [run for run in runs if run.kind == "call"]
+    lines = [f"The session {scope.id}."] if scope.kind == "session" else []
+    if scope.kind in ("task", "plan"):
+        lines += summarize(scope.id, records)
+    if scope.kind != "bundle":
+        statuses = Counter(run.status for run in calls).most_common()
+        listed = ", ".join(f"{number:,} {status}" for status, number in statuses)
+        lines.append(f"It holds {count(len(calls), 'call')}{listed and f': {listed}'}.")
+    lines += [_in_brief(run) for run in runs if run.id != scope.id]
+    for bundle in msgspec.convert(records.bundles, list[_Bundle]):
+        if bundle.run_id is None:
+            lines.append(f"Bundle {bundle.id} was made by hand: {bundle.title}")
+            lines += [
+                f"Its maker says that the check {check.name} is {check.status}"
+                + (f", with exit code {check.exit_code}." if check.exit_code is not None else ".")
+                for check in bundle.checks
+            ]
+            lines.append(f"Its confidence is {bundle.confidence}.")
+    return lines
+
+
+def _in_brief(run: RunFacts) -> str:
+    what = f"a call of {run.tool_name}" if run.kind == "call" else f"a {run.kind}"
+    checked = run.verification is not None and run.verification.effect_checked
+    code = run.outcome.exit_code if run.outcome else None
+    caveat = word_caveat(code, unchecked=run.status == "verified" and not checked)
+    return f"Run {run.id}, {what}, is {run.status}. {caveat}".rstrip()
+
+
 def summarize(run_id: str, records: Records) -> list[str]:
     """Raises `msgspec.ValidationError` if a record lacks what it should have."""
     runs = {run.id: run for run in msgspec.convert(records.runs, list[RunFacts])}
     run = runs[run_id]
-    decisions = [d for d in msgspec.convert(records.ledger, list[DecisionFacts]) if d.run_id]
-    what = (
-        "a plan; each step has its own receipt"
-        if run.kind == "plan"
-        else f"a call of {run.tool_name}"
-    )
+    entries = msgspec.convert(records.ledger, list[DecisionFacts])
+    decisions = [
+        entry for entry in entries if entry.run_id and entry.run_id in (run.id, run.plan_id)
+    ]
+    what = f"a call of {run.tool_name}" if run.kind == "call" else f"a {run.kind}"
     lines = [f"Run {run.id} is {what}."]
     if run.pruned_at_utc:
         lines.append(f"Its content was pruned at {run.pruned_at_utc}.")
@@ -96,15 +152,19 @@ def summarize(run_id: str, records: Records) -> list[str]:
     if run.prompt is not None:
         lines.append(f"Approval was left to the host ({run.prompt}), and who gave it is not known.")
     elif not run.approved and all(entry.run_id != run.id for entry in decisions):
-        asked = any(one.approval_required for one in runs.values())
+        asked = any(
+            one.approval_required for one in runs.values() if one.id in (run.id, run.plan_id)
+        )
         lines.append("Nobody has approved it." if asked else "It needed no approval.")
-    if run.kind != "plan":
+    if run.kind == "call":
         lines.append(_RAN.get(run.tool_ran, _RAN["unknown"]))
     unchecked = False
     if run.outcome is not None and run.outcome.error is not None:
-        lines.append("A step failed." if run.kind == "plan" else "The tool reported an error.")
+        lines.append(_ERRORS.get(run.kind, _ERRORS["call"]))
     elif run.verification and run.verification.effect_checked:
         lines.append(f"Its effect was checked. Verification: {run.verification.status}.")
+    elif run.kind == "task":
+        lines.append("No check has looked at its result.")
     else:
         unchecked = run.outcome is not None
     code = run.outcome.exit_code if run.outcome else None

@@ -7,16 +7,17 @@ from dataclasses import dataclass
 import msgspec
 
 from pev.evidence.journal import Event, Written, encode, leaf_hash
-from pev.evidence.proofs import merkle, receipts
+from pev.evidence.proofs import merkle, receipts, scopes
 from pev.evidence.proofs.errors import NotProved
 from pev.evidence.proofs.notes import Checkpoint, PublicKey, from_base64, open_note
 from pev.evidence.proofs.receipts import PRUNED, Document, Receipt
-from pev.evidence.proofs.summary import DecisionFacts, RunFacts, summarize
+from pev.evidence.proofs.summary import DecisionFacts, RunFacts, summarize, summarize_scope
 
 
 @dataclass(frozen=True, slots=True)
 class Proved:
     run_id: str
+    """The id of what it covers: a run or, if `kind` says so, a session or a bundle."""
     summary: list[str]
     """Worked out from the proved records, not copied from the receipt's own."""
     events: list[Event]
@@ -24,6 +25,8 @@ class Proved:
     """How many of them the saved checkpoint covers."""
     checkpoint: Checkpoint
     key: PublicKey
+    kind: str = "run"
+    """Or else `session`, `task`, `plan` or `bundle`."""
 
 
 def verify_receipt(
@@ -34,11 +37,17 @@ def verify_receipt(
     trusted = [PublicKey.parse(key) if isinstance(key, str) else key for key in given]
     receipt = receipts.from_bytes(data)  # 1
     checkpoint, key = Checkpoint.open(receipt.checkpoint, trusted, "The receipt's checkpoint")  # 2
+    scope = receipt.scope or None
+    id = scope.id if scope else receipt.run_id or ""
     try:
+        if scope is not None:
+            scopes.check_listed(scope, receipt.records)
         events = _included_events(receipt, checkpoint)  # 3
         records = _pinned_records(receipt, events)  # 4
         _check_subjects(receipt, events, records)  # 5
-        summary = summarize(receipt.run_id, receipt.records)
+        summary = (
+            summarize_scope(scope, receipt.records) if scope else summarize(id, receipt.records)
+        )
     except msgspec.ValidationError as error:
         raise NotProved(f"A record or an event is malformed: {str(error)[:300]}.") from None
     saved_size = _check_consistency(receipt, checkpoint, trusted, saved)  # 6
@@ -46,7 +55,7 @@ def verify_receipt(
     if text != receipts.signed_text(receipt):
         raise NotProved("The receipt was changed after it was signed.")
     anchored = sum(entry.index < saved_size for entry in receipt.events)
-    return Proved(receipt.run_id, summary, events, anchored, checkpoint, key)
+    return Proved(id, summary, events, anchored, checkpoint, key, scope.kind if scope else "run")
 
 
 def _included_events(receipt: Receipt, checkpoint: Checkpoint) -> list[Event]:
@@ -91,8 +100,10 @@ def _check_subjects(
     receipt: Receipt, events: list[Event], records: dict[tuple[str, str], Document]
 ) -> None:
     runs = {run.id: run for run in msgspec.convert(receipt.records.runs, list[RunFacts])}
-    run = runs.get(receipt.run_id)
-    if run is None or runs.keys() != {run.id, run.plan_id} - {None}:
+    scope, run = receipt.scope or None, runs.get(receipt.run_id or "")
+    if scope is not None:
+        scopes.check_members(scope, runs, receipt.records, events)
+    elif run is None or runs.keys() != {run.id, run.plan_id} - {None}:
         raise NotProved(f"The receipt names the run {receipt.run_id}, but proves something else.")
     decisions = msgspec.convert(receipt.records.ledger, list[DecisionFacts])
     grants = {entry.grant_id for entry in decisions if entry.grant_id}
@@ -103,10 +114,18 @@ def _check_subjects(
         if id is not None and (table, id) not in records:
             raise NotProved(f"The record {id} was left out.")
     subjects = runs.keys() | grants
-    strays = [id for (t, id), found in records.items() if not receipts.belongs(t, found, subjects)]
+    strays = [
+        id
+        for (table, id), one in records.items()
+        if not receipts.belongs(table, one, subjects, scope)
+    ]
+    subjects |= {
+        id for (table, id), one in records.items() if not one.get("runId") and table == "bundles"
+    }
     strays += [event.subject for event in events if event.subject not in subjects]
     if strays:
-        raise NotProved(f"The receipt holds {strays[0]}, which is no part of the run {run.id}.")
+        whole = f"{scope.kind} {scope.id}" if scope else f"run {receipt.run_id}"
+        raise NotProved(f"The receipt holds {strays[0]}, which is no part of the {whole}.")
 
 
 def _check_consistency(

@@ -15,6 +15,10 @@ from pev.evidence.records.base import (
 )
 from pev.evidence.records.contracts import Assumption
 
+COMPLETENESS = "contract_completeness"
+"""The id of the built-in check whose warning is advice to a tool's author, and no risk."""
+UNCHECKED_EFFECT = "The tool's effect was not checked."
+
 CheckStatus = Literal["passed", "failed", "warning", "skipped", "unknown", "not_run", "running"]
 ItemKind = Literal[
     "tool_call",
@@ -82,6 +86,14 @@ class Check(Record, frozen=True, kw_only=True):
     error: str | None = None
     carried_over: bool = False
     """It could not be run again, so this is its earlier failure."""
+
+    @property
+    def doubt(self) -> str | None:
+        """A warning, if it says `passed` of a command that exited with an error."""
+        if self.status != "passed" or not self.exit_code:
+            return None
+        name = self.name or self.command or self.id
+        return f"The check {name} says passed, but its exit code is {self.exit_code}."
 
 
 class RiskNote(Record, frozen=True, kw_only=True):

@@ -12,6 +12,9 @@ class FileChange(Record, frozen=True, kw_only=True):
     summary: str
     diff: str | None = None
     """A redacted, unified diff, if both sides are text of a moderate size."""
+    before: str | None = None
+    after: str | None = None
+    """Keyed digests of the path's two states, which show whether one change follows another."""
 
 
 class Snapshot(Record, frozen=True, kw_only=True):

@@ -11,6 +11,7 @@ from pev.evidence import limits
 from pev.evidence.journal import Event, JournalEntry
 from pev.evidence.records.base import Page, Stored
 from pev.evidence.records.ledger import LedgerEntry
+from pev.evidence.records.reports import SessionSummary
 from pev.evidence.records.runs import Lease, Run
 from pev.evidence.store.totals import Total, TotalChange
 
@@ -117,6 +118,12 @@ class Store(Protocol):
         """The key and holder of the totals that were last changed. See `totals.budget_of`."""
 
     async def tally(self, since: datetime, span_seconds: int) -> Tally: ...
+
+    async def sessions(self, query: Query) -> Page[SessionSummary]:
+        """Agents' sessions, by their latest run, newest first. Only `limit` and `cursor` count."""
+
+    async def lost_run(self) -> str | None:
+        """The id of some run that the journal wrote, and that is not there."""
 
     async def run_records(self, run_id: str) -> list[Stored]:
         """A run with its contract, bundle and ledger entries, as of one moment."""

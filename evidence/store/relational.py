@@ -9,6 +9,7 @@ from typing import Any
 from pev.evidence.journal import Event, JournalEntry
 from pev.evidence.records.base import Page, Stored
 from pev.evidence.records.ledger import LedgerEntry
+from pev.evidence.records.reports import SessionSummary
 from pev.evidence.records.runs import Run
 from pev.evidence.store import tables
 from pev.evidence.store.interface import Query, S, Tally
@@ -107,6 +108,34 @@ class RelationalStore(ABC):
             for part in ("outcomes", "tools", "waits", "pending", "flags")
         ]
         return Tally(outcomes, tools, [seconds for (seconds,) in waits], pending[0][0], *flags[0])
+
+    async def sessions(self, query: Query) -> Page[SessionSummary]:
+        at, at_seq = tables.from_cursor(query.cursor) if query.cursor else (_NEVER, 0)
+        rows = await self._read(self._sql["last_runs"], at=at, at_seq=at_seq, limit=query.limit + 1)
+        page = Page([await self._session(from_doc(doc, Run)) for *_, doc in rows[: query.limit]])
+        if len(rows) > query.limit:
+            page.next_cursor = tables.to_cursor(*rows[query.limit - 1][:2])
+        return page
+
+    async def _session(self, last: Run) -> SessionSummary:
+        id = last.source_session_id or ""
+        statuses = dict(await self._read(self._sql["session_statuses"], id=id))
+        first, *_ = await self.page(
+            Run, Query({"source_session_id": id}, limit=1, oldest_first=True)
+        )
+        return SessionSummary(
+            id=id,
+            title=first.goal if first.holds_runs else None,
+            actor_id=last.actor_id,
+            channel_id=last.channel_id,
+            started_at_utc=first.started_at_utc,
+            last_run_at_utc=last.started_at_utc,
+            runs=sum(statuses.values()),
+            statuses=statuses,
+        )
+
+    async def lost_run(self) -> str | None:
+        return next((id for (id,) in await self._read(self._sql["lost_run"])), None)
 
     async def run_records(self, run_id: str) -> list[Stored]:
         rows = await self._read(self._sql["run_records"], id=run_id)

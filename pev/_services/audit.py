@@ -8,16 +8,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pev._run.engine import Engine
+from pev._services import reporting
 from pev._services.decisions import decider
-from pev._services.queries import check_id
 from pev.errors import SettingsError
 from pev.evidence import limits
 from pev.evidence.errors import InvalidInput, NotFound
 from pev.evidence.proofs.errors import CannotSign
 from pev.evidence.proofs.notes import Checkpoint, PublicKey
+from pev.evidence.records.bundles import Bundle
 from pev.evidence.records.runs import Run
+from pev.evidence.store import Store
 
 if TYPE_CHECKING:
+    from pev.evidence.proofs.receipts import Scope
     from pev.evidence.proofs.reports import BackupReport, CheckReport, PruneReport
 
 _SAVED = "The saved checkpoint"
@@ -41,14 +44,30 @@ async def checkpoint(engine: Engine) -> str:
 async def receipt(engine: Engine, id: str, checkpoint: str | None) -> bytes:
     from pev.evidence.proofs.issuing import issue
 
-    if await engine.store.get(Run, check_id(id, "run")) is None:
-        raise NotFound(f"There is no run {id}. `pev runs` lists them.")
+    what = await _covered_by(engine.store, id)
     signer = engine.signer()
     key = await signer.private_key()
     saved = None
     if checkpoint is not None:
         saved, _ = Checkpoint.open(checkpoint, signer.keyring().trusted, _SAVED)
-    return await issue(signer.log, id, key, signer.checkpoint, saved)
+    return await issue(signer.log, what, key, signer.checkpoint, saved)
+
+
+async def _covered_by(store: Store, id: str) -> "str | Scope":
+    from pev.evidence.proofs.receipts import Scope
+
+    run = await reporting.find(store, Run, id)
+    if run is None and (bundle := await reporting.find(store, Bundle, id)) is not None:
+        if bundle.run_id is None:
+            return Scope("bundle", id, [])
+        run = await store.get(Run, bundle.run_id)
+    if run is not None:
+        return run.id if run.kind == "call" else Scope(run.kind, run.id, [])
+    if await reporting.is_session(store, id):
+        return Scope("session", id, [])
+    raise NotFound(
+        f"There is no run, session or bundle {reporting.shown(id)}. `pev runs` lists the runs."
+    )
 
 
 async def audit(

@@ -1,5 +1,6 @@
 """Reads records, after checking the ids and filters that a caller gave."""
 
+import re
 from collections.abc import AsyncGenerator
 from datetime import datetime
 from functools import cache
@@ -89,7 +90,9 @@ async def expand_id(engine: Engine, prefix: str) -> str:
     found = await engine.store.ids(Run, start if "_" in start else f"pev_{start}")
     found = found or await engine.store.ids(LedgerEntry, start)
     found = found or await engine.store.ids(LedgerEntry, f"gov_{start}")
-    if len(start.removeprefix("pev_").removeprefix("gov_")) < 4 and start not in found:
+    found = found or await engine.store.ids(Bundle, start)
+    found = found or await engine.store.ids(Bundle, f"evb_{start}")
+    if len(re.sub("^(pev|gov|evb)_", "", start)) < 4 and start not in found:
         raise InvalidInput("Give at least four characters of the id after its prefix.")
     if not found:
         raise NotFound(f"No id starts with {start}. `pev runs` lists the runs.")

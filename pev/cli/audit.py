@@ -13,12 +13,13 @@ from pev import Harness, InvalidInput
 from pev.cli.exits import REFUSED
 from pev.cli.options import by_option, config_option, duration, json_option
 from pev.cli.output import moment, print_json, say, warn
+from pev.cli.report import whole_id
 from pev.cli.running import with_harness
 from pev.evidence.limits import RECEIPT_BYTES
 from pev.evidence.proofs.notes import PRIVATE, PublicKey, read_text
 from pev.evidence.proofs.reports import CheckReport, PruneReport
 from pev.evidence.proofs.verifying import verify_receipt
-from pev.terminal import count
+from pev.evidence.text import count
 
 _FILE = click.File("rb")
 _QUIET_BELOW = 10_000
@@ -67,7 +68,7 @@ def _progress(work: str) -> Iterator[Callable[[int, int], None]]:
 @click.group()
 @config_option
 def audit() -> None:
-    """Prove a run to an outsider, and find out whether the store was edited."""
+    """Prove work to an outsider, and find out whether the store was edited."""
 
 
 @audit.command()
@@ -108,9 +109,12 @@ async def checkpoint(harness: Harness, output: BinaryIO) -> None:
 )
 @with_harness
 async def receipt(harness: Harness, id: str, saved: BinaryIO | None) -> None:
-    """Print a run's receipt, which can be verified with only the public key."""
+    """Print the receipt of a run, task, plan, session or bundle.
+
+    It can be verified with only the public key.
+    """
     note = None if saved is None else read_text(saved)
-    sys.stdout.buffer.write(await harness.receipt(await harness.expand_id(id), checkpoint=note))
+    sys.stdout.buffer.write(await harness.receipt(await whole_id(harness, id), checkpoint=note))
 
 
 @audit.command()
@@ -148,7 +152,7 @@ def verify(file: BinaryIO, keys: list[PublicKey], saved: BinaryIO | None) -> Non
         ),
         f"Signed by {proved.key}",
         *[f"The log extends the saved checkpoint, which covers {covered}."] * (note is not None),
-        "It does not show what became of the run after it was issued.",
+        f"It does not show what became of the {proved.kind} after it was issued.",
     )
 
 

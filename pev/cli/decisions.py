@@ -11,7 +11,6 @@ from pev.cli.exits import REFUSED
 from pev.cli.options import app_option, by_option, duration, json_option, run_filters, stacked
 from pev.cli.output import (
     UNCHECKED,
-    is_unchecked,
     print_change,
     print_json,
     say,
@@ -21,7 +20,8 @@ from pev.cli.output import (
 from pev.cli.running import changes, every, is_undecided
 from pev.cli.runs import print_runs
 from pev.cli.show import describe_checks
-from pev.terminal import count
+from pev.evidence.records.caveats import is_unchecked
+from pev.evidence.text import count
 
 _OPEN = ("awaiting_approval", "executing", "verifying")
 

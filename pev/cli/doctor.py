@@ -10,7 +10,8 @@ from pev.cli.exits import REFUSED
 from pev.cli.options import app_option, config_option, json_option
 from pev.cli.output import print_items, say, width
 from pev.cli.running import load_harness
-from pev.terminal import count, hanging
+from pev.evidence.text import count
+from pev.terminal import hanging
 
 
 @click.command()

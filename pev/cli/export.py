@@ -13,7 +13,7 @@ import click
 
 from pev import Harness
 from pev.cli.running import with_harness
-from pev.terminal import visible
+from pev.evidence.text import visible
 
 _COLUMNS = (
     *("schemaVersion", "type", "timestampUtc", "sessionId", "channelId", "senderId", "actorId"),

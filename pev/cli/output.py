@@ -10,7 +10,7 @@ from typing import Any, TextIO
 import msgspec
 
 from pev import Run
-from pev.terminal import visible
+from pev.evidence.text import visible
 
 UNCHECKED = "The tool reported success; its effect was not checked."
 
@@ -29,6 +29,12 @@ def _write(stream: TextIO, lines: Iterable[str]) -> None:
     for line in lines:
         stream.write(visible(line).encode(encoding, "backslashreplace").decode(encoding) + "\n")
     stream.flush()
+
+
+def print_document(text: str) -> None:
+    """Print text whose maker has already escaped what a terminal would obey."""
+    encoding = sys.stdout.encoding or "utf-8"
+    sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def print_json(document: Any) -> None:
@@ -54,16 +60,6 @@ def width() -> int | None:
 
 def moment(time: datetime | None) -> str:
     return f"{time:%Y-%m-%d %H:%M:%S} UTC" if time else ""
-
-
-def shorten(text: str, limit: int) -> str:
-    return text if len(text) <= limit else f"{text[:limit]}... [shortened]"
-
-
-def is_unchecked(run: Run) -> bool:
-    """Whether the only sign that the call succeeded is the tool's own word."""
-    succeeded = run.outcome is not None and run.outcome.error is None
-    return succeeded and run.verification is not None and not run.verification.effect_checked
 
 
 def state(run: Run) -> str:

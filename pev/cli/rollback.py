@@ -10,7 +10,7 @@ from pev.cli.output import print_change, print_json, say, width
 from pev.cli.running import changes
 from pev.cli.show import describe_undo
 from pev.evidence.records.runs import has_empty_undo
-from pev.terminal import count
+from pev.evidence.reports.wording import is_undone, session_undone
 
 
 @click.command()
@@ -57,23 +57,15 @@ async def rollback(
         if not as_json:
             say(*_report(broke_off.run))
         raise
-    left = sum(not _is_undone(run) for run in runs)
-    stays = f" {count(left, 'run')} cannot be undone." if left else ""
-    empty = sum(map(_is_empty, runs))
-    bare = f" For {count(empty, 'run')} there is nothing to put back." if empty else ""
-    message = f"{done} {count(len(runs) - left, 'run')}.{bare}{stays}{unchanged}"
+    message = session_undone(runs, dry_run=dry_run)
     if as_json:
         print_json({"success": True, "items": runs, "message": message, "error": None})
     else:
         say(*(line for run in runs for line in _report(run)), message)
 
 
-def _is_undone(run: Run) -> bool:
-    return run.undo is not None and run.undo.status in ("planned", "completed")
-
-
 def _is_empty(run: Run) -> bool:
-    return _is_undone(run) and has_empty_undo(run)
+    return is_undone(run) and has_empty_undo(run)
 
 
 def _report(run: Run) -> Iterator[str]:

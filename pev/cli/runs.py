@@ -9,10 +9,12 @@ import click
 
 from pev import Harness, Run
 from pev.cli.options import json_option, run_filters
-from pev.cli.output import UNCHECKED, is_unchecked, print_items, say, shorten, state
+from pev.cli.output import UNCHECKED, print_items, say, state
 from pev.cli.running import with_harness
 from pev.cli.tables import print_table
 from pev.evidence import limits
+from pev.evidence.records.caveats import is_unchecked
+from pev.evidence.text import shorten
 from pev.terminal import span
 
 

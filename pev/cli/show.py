@@ -4,17 +4,19 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from pev import Harness, Run
+from pev import Harness, NotFound, Run
 from pev.cli.options import json_option
-from pev.cli.output import UNCHECKED, is_unchecked, moment, print_json, say, state, width
-from pev.cli.running import every, is_undecided, with_harness
+from pev.cli.output import UNCHECKED, moment, print_json, say, state, width
+from pev.cli.running import with_harness
+from pev.cli.show_bundle import check_lines, describe_bundle
 from pev.evidence import Action, Contract, JournalEntry, Verification
+from pev.evidence.records.bundles import COMPLETENESS
+from pev.evidence.records.caveats import is_unchecked
 from pev.evidence.records.files import Undo
 from pev.terminal import (
     Field,
     arguments,
     asker,
-    block,
     fields,
     file_changes,
     hanging,
@@ -24,6 +26,12 @@ from pev.terminal import (
 )
 
 _TOOL_RAN = {"yes": "yes", "no": "no", "unknown": "it started; its outcome is not known"}
+_COMMANDS = {
+    "approve": "pev approve {}",
+    "reject": "pev reject {} --reason TEXT",
+    "resolve": "pev resolve {} --outcome verified|failed --reason TEXT",
+    "rollback": "pev rollback {} --dry-run",
+}
 
 
 @click.command()
@@ -31,18 +39,20 @@ _TOOL_RAN = {"yes": "yes", "no": "no", "unknown": "it started; its outcome is no
 @json_option
 @with_harness
 async def show(harness: Harness, id: str, as_json: bool) -> None:
-    """Show a run: its plan, decision, outcome, diffs, checks and history.
+    """Show a run: its plan, decision, outcome, diffs, checks and history. Or show a bundle.
 
-    For a plan, it shows each step's too.
+    For a plan or a task, it shows each of its calls too.
     """
-    run = await harness.run(await harness.expand_id(id))
-    contract = await harness.contract(run.harness_contract_id)
-    bundle = await harness.bundle(run.evidence_bundle_id) if run.evidence_bundle_id else None
-    steps = [step async for step in every(harness.runs, plan_id=run.id)][::-1]
+    id = await harness.expand_id(id)
+    try:
+        found = await harness.detail(id)
+    except NotFound:
+        await _show_bundle(harness, id, as_json)
+        return
+    run, contract, steps = found.run, found.contract, found.members
     if as_json:
-        ledger = list(await harness.ledger(run_id=run.id))
-        records = {"contract": contract, "bundle": bundle, "ledger": ledger, "steps": steps}
-        print_json({"run": run, **records})
+        records = {"contract": contract, "bundle": found.bundle, "ledger": found.ledger}
+        print_json({"run": run, **records, "steps": steps, "actions": found.actions})
         return
     room = width()
     say(
@@ -56,9 +66,20 @@ async def show(harness: Harness, id: str, as_json: bool) -> None:
         *_progress(steps, room),
         *describe_checks(run.verification, room),
         *_undo(run.undo, room),
-        *_history(await harness.journal(subject=run.id), room),
-        *fields(_advice(run), room),
+        *_history(found.journal, room),
+        *fields(_advice(run, found.actions), room),
     )
+
+
+async def _show_bundle(harness: Harness, id: str, as_json: bool) -> None:
+    try:
+        bundle = await harness.bundle(id)
+    except NotFound:
+        raise NotFound(f"There is no run or bundle {id}. `pev runs` lists the runs.") from None
+    if as_json:
+        print_json({"bundle": bundle})
+    else:
+        say(*describe_bundle(bundle, width()))
 
 
 def _summary(run: Run) -> list[Field]:
@@ -66,9 +87,10 @@ def _summary(run: Run) -> list[Field]:
     waiting = run.status == "awaiting_approval"
     return [
         ("Status", state(run) + code),
-        ("Note", UNCHECKED if is_unchecked(run) else None),
+        ("Note", UNCHECKED if is_unchecked(run) and run.kind != "task" else None),
         subject(run),
         ("Part of", run.plan_id and f"the plan {run.plan_id}, as step {run.position}"),
+        ("Part of", run.task_id and f"the task {run.task_id}"),
         ("Goal", run.goal),
         ("Risk", run.risk_level),
         ("Asked by", asker(run)),
@@ -104,7 +126,8 @@ def _terms(run: Run, contract: Contract) -> list[Field]:
 def _progress(steps: Sequence[Run], room: int | None) -> Iterator[str]:
     for step in steps:
         caveat = f" {UNCHECKED}" if is_unchecked(step) else ""
-        told = f"Step {step.position} is {step.status}, as {step.id}.{caveat}"
+        name = f"Step {step.position}" if step.position else f"A call of {step.tool_name}"
+        told = f"{name} is {step.status}, as {step.id}.{caveat}"
         yield from fields([("Progress", told)], room)
         yield from file_changes(None, step.changes, room)
 
@@ -142,13 +165,8 @@ def describe_checks(verification: Verification | None, room: int | None) -> Iter
     if verification is None:
         return
     yield from fields([("Checks", verification.summary)], room)
-    for check in verification.checks:
-        said = f"{check.name}: {check.summary}" if check.summary else check.name
-        yield from hanging(f"    {check.status:<10}", said, room)
-        if check.status != "passed":
-            for text in (check.error, check.details):
-                if text and text not in check.summary:
-                    yield from block(text.rstrip("\n"), room, indent=14)
+    # Only the tool's author can complete a contract, and `pev explain` tells them how.
+    yield from check_lines((c for c in verification.checks if c.id != COMPLETENESS), room)
 
 
 def _history(entries: Sequence[JournalEntry], room: int | None) -> Iterator[str]:
@@ -159,15 +177,13 @@ def _history(entries: Sequence[JournalEntry], room: int | None) -> Iterator[str]
         yield from hanging(f"    {event.at_utc:%H:%M:%S}  ", event.kind + by + states, room)
 
 
-def _advice(run: Run) -> list[Field]:
+def _advice(run: Run, actions: Sequence[str]) -> list[Field]:
+    """Of the commands that the run's state allows, those that it calls for."""
     said = run.verification.risks if run.verification else []
-    steps = list(run.recommendations)
-    if is_undecided(run):
-        steps += [f"pev approve {run.id}", f"pev reject {run.id} --reason TEXT"]
-    elif run.status == "failed" and run.undoable and run.changes:
-        steps.append(f"pev rollback {run.id} --dry-run")
-    elif run.status == "escalated":
-        steps.append(f"pev resolve {run.id} --outcome verified|failed --reason TEXT")
+    went_wrong = run.status != "verified" and bool(run.changes or run.holds_runs)
+    wanted = [action for action in actions if action != "rollback" or went_wrong]
+    steps = [*run.recommendations, *(_COMMANDS[a].format(run.id) for a in wanted if a in _COMMANDS)]
+    steps += [f"pev report {run.id}"] * run.holds_runs
     return [
         *(("Warning", warning) for warning in run.warnings if warning not in said),
         *(("Next", step) for step in steps),

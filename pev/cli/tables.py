@@ -4,7 +4,8 @@ import sys
 from collections.abc import Sequence
 
 from pev.cli.output import width
-from pev.terminal import hanging, visible
+from pev.evidence.text import visible
+from pev.terminal import hanging
 
 _COLOURS = {
     "green": ("verified", "passed", "approved", "live", "active"),

@@ -1,7 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pev.terminal import block, visible
+from pev.evidence.text import visible
+from pev.terminal import block
 
 
 @given(st.text(st.characters()), st.integers(1, 120))

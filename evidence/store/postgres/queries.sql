@@ -23,6 +23,28 @@ WHERE owner = :owner AND tag = :tag AND tags.created BETWEEN :since AND :until
 ORDER BY tags.created {order}, tags.place {order}
 LIMIT :limit;
 
+-- name: last_runs
+-- The latest run of each session.
+SELECT created, place, doc FROM runs AS last
+WHERE (created, place) < (:at, :at_seq) AND source_session_id IS NOT NULL AND id = (
+    SELECT id FROM runs
+    WHERE left(source_session_id, 200) = left(last.source_session_id, 200)
+        AND source_session_id = last.source_session_id
+    ORDER BY created DESC, place DESC LIMIT 1
+)
+ORDER BY created DESC, place DESC
+LIMIT :limit;
+
+-- name: session_statuses
+SELECT status, count(*) FROM runs
+WHERE left(source_session_id, 200) = left(:id, 200) AND source_session_id = :id
+GROUP BY status;
+
+-- name: lost_run
+SELECT subject FROM journal
+WHERE NOT EXISTS (SELECT 1 FROM runs WHERE id = subject) AND doc LIKE '%"table":"runs"%'
+LIMIT 1;
+
 -- name: run_records
 WITH run AS (SELECT * FROM runs WHERE id = :id)
 SELECT name, doc FROM (

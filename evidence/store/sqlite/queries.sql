@@ -155,6 +155,25 @@ WHERE owner = :owner AND tag = :tag AND tags.created BETWEEN :since AND :until
 ORDER BY tags.created {order}, tags.rowid {order}
 LIMIT :limit;
 
+-- name: last_runs
+-- The latest run of each session.
+SELECT created, seq, doc FROM runs AS last INDEXED BY runs_created
+WHERE created <= :at AND (created, seq) < (:at, :at_seq) AND seq = (
+    SELECT seq FROM runs WHERE source_session_id = last.source_session_id
+    ORDER BY created DESC, seq DESC LIMIT 1
+)
+ORDER BY created DESC, seq DESC
+LIMIT :limit;
+
+-- name: session_statuses
+SELECT status, count(*) FROM runs INDEXED BY runs_session WHERE source_session_id = :id
+GROUP BY status;
+
+-- name: lost_run
+SELECT subject FROM journal
+WHERE NOT EXISTS (SELECT 1 FROM runs WHERE id = subject) AND doc LIKE '%"table":"runs"%'
+LIMIT 1;
+
 -- name: run_records
 SELECT 'runs', doc FROM runs WHERE id = :id
 UNION ALL

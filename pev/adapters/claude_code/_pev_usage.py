@@ -10,9 +10,10 @@ from pev.shell import Segment
 # What is not listed is refused, so that a command added later starts out refused.
 _READING_COMMANDS = (
     *("", "runs", "show", "pending", "explain", "export", "doctor", "grants", "token list"),
+    *("report", "sessions", "bundle list"),
     *("audit key", "audit receipt", "audit verify", "audit check"),
 )
-_GROUPS = ("grants", "token", "audit")
+_GROUPS = ("grants", "token", "audit", "bundle")
 _ACTING_OPTIONS = ("--watch", "--rotate", "--app")
 _ACTING_COMMANDS = (
     *("approve", "reject", "cancel", "resolve", "verify", "rollback", "grants", "token"),

@@ -1,9 +1,7 @@
-"""Views over many runs: the export and the overview."""
+"""Exports runs, bundles and decisions as the lines of a trajectory."""
 
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterator
-from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from msgspec.structs import replace
@@ -11,17 +9,12 @@ from msgspec.structs import replace
 from pev._run.engine import Engine
 from pev._services.queries import Time, query
 from pev.evidence import limits, trajectory
-from pev.evidence.errors import InvalidInput
 from pev.evidence.records.base import Stored
 from pev.evidence.records.bundles import Bundle
 from pev.evidence.records.ledger import LedgerEntry
-from pev.evidence.records.overview import ApprovalWaits, FailingTool, Overview, Span, WaitBand
 from pev.evidence.records.runs import Run
 from pev.evidence.store import Store, every
 from pev.evidence.store.interface import Query
-
-_SPANS = (60, 300, 900, 3600, 3 * 3600, 6 * 3600, 86400, 7 * 86400, 14 * 86400)
-_BANDS = (10, 60, 300, 900, 3600)
 
 
 async def _names_around(store: Store, run_id: str | None) -> set[str]:
@@ -66,35 +59,3 @@ async def export(
             lines = [trajectory.anonymized(line, engine.store.salt, names) for line in lines]
         for line in lines:
             yield line
-
-
-async def overview(engine: Engine, hours: float) -> Overview:
-    if not (isinstance(hours, int | float) and 0 < hours <= limits.OVERVIEW_HOURS):
-        raise InvalidInput(f"hours: Give a positive number, up to {limits.OVERVIEW_HOURS:,}.")
-    span = next(span for span in _SPANS if hours * 3600 / span <= 31)
-    count = int(-(-hours * 3600 // span))
-    await engine.recovery.sweep()
-    last = engine.store.now().timestamp() // span * span
-    since = datetime.fromtimestamp(last - (count - 1) * span, UTC)
-    tally = await engine.store.tally(since, span)
-    spans = [Span(start_utc=since + timedelta(seconds=n * span), counts={}) for n in range(count)]
-    for index, status, runs in tally.outcomes:
-        counts = spans[min(index, count - 1)].counts
-        counts[status] = counts.get(status, 0) + runs
-    waits = sorted(tally.waits)
-    bands = Counter(bisect_left(_BANDS, wait) for wait in waits)
-    return Overview(
-        span_seconds=span,
-        spans=spans,
-        failing_tools=[FailingTool(tool_name=t, failed=f, total=n) for t, f, n in tally.tools],
-        approval_waits=ApprovalWaits(
-            count=len(waits),
-            median_seconds=waits[len(waits) // 2] if waits else None,
-            p90_seconds=waits[len(waits) * 9 // 10] if waits else None,
-            bands=[
-                WaitBand(up_to_seconds=end, count=bands[index])
-                for index, end in enumerate((*_BANDS, None))
-            ],
-        ),
-        pending=tally.pending,
-    )

@@ -5,9 +5,10 @@ from typing import Any
 
 import msgspec
 
-from pev.evidence import Run
+from pev.evidence.records.runs import Run
 
-_MAIN_ARGUMENTS = ("command", "cmd", "script", "sql", "query", "file_path", "path", "url")
+_COMMANDS = ("command", "cmd", "script")
+_MAIN_ARGUMENTS = (*_COMMANDS, "sql", "query", "file_path", "path", "url")
 _LINE_CHARS = 300
 _VALUE_CHARS = 60
 
@@ -21,6 +22,12 @@ def subject_of(run: Run) -> str:
     else:
         line = _line(run.arguments)
     return _cut(line, _LINE_CHARS)
+
+
+def command_of(run: Run) -> str | None:
+    """The command line that the call was given, if it has an argument of such a name."""
+    found = next((run.arguments[name] for name in _COMMANDS if run.arguments.get(name)), None)
+    return None if found is None else _cut(as_text(found), _LINE_CHARS)
 
 
 def as_text(value: Any) -> str:

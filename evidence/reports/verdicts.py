@@ -1,0 +1,133 @@
+"""A report's verdict. Only checks of the whole, made after the last change, give `verified`."""
+
+from datetime import datetime
+
+from pev.evidence import limits
+from pev.evidence.records.bundles import Check
+from pev.evidence.records.reports import Verdict
+from pev.evidence.records.runs import Run
+from pev.evidence.reports.wording import why_open
+from pev.evidence.text import count
+
+_Finding = tuple[Verdict, str]
+
+_WORST_FIRST: tuple[Verdict, ...] = ("failed", "open", "stopped", "undone", "unchecked", "verified")
+
+
+class Facts:
+    """What the verdict rests on. Its sentences hold counts, and no text of any user's."""
+
+    def __init__(self, whole: Run | None) -> None:
+        self._whole = whole
+        self._tasks: dict[str, tuple[Verdict, datetime | None]] = {}
+        """By goal, since a later attempt replaces an earlier one: how it went, and when."""
+        self._failed_plans: set[str] = set()
+        self._failed_by_hand: set[tuple[str, str]] = set()
+        self._last_effect: datetime | None = None
+        self._last_failure: datetime | None = None
+        self._failed_checks = self._in_effect = self._undone = 0
+        self.open = 0
+
+    def add_scope(self, run: Run) -> None:
+        verdict, found = _of_scope(run)[0], run.verification
+        if run.kind == "task":
+            self._tasks[run.goal] = (verdict, found.started_at_utc if found else None)
+        elif verdict == "failed":
+            self._failed_plans.add(run.goal)
+        else:
+            self._failed_plans.discard(run.goal)
+
+    def add_call(self, run: Run) -> None:
+        if run.tool_ran == "no" or (run.read_only and run.status != "failed"):
+            return
+        ended = run.outcome.completed_at_utc if run.outcome else run.updated_at_utc
+        if run.status == "failed" and run.reason_code != "tool_failed":
+            self._failed_checks += 1
+            self._last_failure = max(ended, self._last_failure or ended)
+        if run.read_only:
+            return
+        if run.undo is not None:
+            ended = run.undo.completed_at_utc or run.updated_at_utc
+        self._last_effect = max(ended, self._last_effect or ended)
+        self._undone += run.status == "rolled_back"
+        self._in_effect += run.status != "rolled_back"
+
+    def add_hand_check(self, bundle_id: str, check: Check) -> None:
+        """A later check of the same name replaces an earlier one."""
+        key = (bundle_id, check.name or check.command or check.id)
+        if not (check.required and (check.status == "failed" or check.doubt)):
+            self._failed_by_hand.discard(key)
+        elif len(self._failed_by_hand) < limits.REPORT_ENTRIES:
+            self._failed_by_hand.add(key)
+
+    def verdict(self) -> _Finding:
+        """The worst of its findings, and the sentence of each."""
+        findings = self._of_whole(self._whole) if self._whole else self._of_session()
+        if self.open:
+            findings.append(("open", f"{count(self.open, 'run')} still to finish or be decided."))
+        if failed := len(self._failed_by_hand):
+            findings.append(("failed", f"{count(failed, 'check')} added by hand failed."))
+        findings.sort(key=lambda finding: _WORST_FIRST.index(finding[0]))
+        return findings[0][0], " ".join(sentence for _, sentence in findings)
+
+    def _of_whole(self, whole: Run) -> list[_Finding]:
+        findings = [finding := _of_scope(whole)]
+        if finding[0] == "verified" and whole.verification is not None:
+            findings += self._since(whole.verification.started_at_utc)
+        return findings
+
+    def _of_session(self) -> list[_Finding]:
+        findings: list[_Finding] = []
+        verdicts = [verdict for verdict, _ in self._tasks.values()]
+        for verdict in _WORST_FIRST:
+            if number := verdicts.count(verdict):
+                findings.append((verdict, f"{count(number, 'task')} {_TASKS[verdict]}."))
+        checked = max(
+            (at for verdict, at in self._tasks.values() if at and verdict == "verified"),
+            default=None,
+        )
+        if checked is not None:
+            findings += self._since(checked)
+        if self._failed_plans:
+            findings.append(("failed", f"{count(len(self._failed_plans), 'plan')} failed."))
+        if self._last_failure and not (checked and checked >= self._last_failure):
+            findings.append(("failed", f"{count(self._failed_checks, 'call')} failed a check."))
+        if self._undone and not self._in_effect:
+            findings.append(("undone", "Every call that had an effect was undone."))
+        elif not self._tasks:
+            findings.append(("unchecked", "No task tested whether the work as a whole is done."))
+        return findings
+
+    def _since(self, checked: datetime) -> list[_Finding]:
+        if self._last_effect is not None and self._last_effect > checked:
+            return [("unchecked", "A call was made or undone after the last check.")]
+        return []
+
+
+_TASKS: dict[Verdict, str] = {
+    "failed": "failed",
+    "open": "still open",
+    "stopped": "stopped before the end",
+    "undone": "undone",
+    "unchecked": "ended with no check of the result",
+    "verified": "passed the checks",
+}
+
+
+def _of_scope(run: Run) -> _Finding:
+    name, found = f"The {run.kind}", run.verification
+    if run.status == "rolled_back":
+        failed = found is not None and found.status == "failed"
+        return "undone", f"{name} failed, and was undone." if failed else f"{name} was undone."
+    if run.status == "failed":
+        return "failed", f"{name} failed."
+    if run.status in ("rejected", "cancelled"):
+        return "stopped", f"{name} was {run.status}."
+    if why := why_open(run):
+        failing = " Its latest check failed." if found and found.status == "failed" else ""
+        return "open", f"{name} is not done. {why}{failing}"
+    if run.resolution == "verified":
+        return "unchecked", f"{name} was accepted by an operator; its checks did not pass it."
+    if run.status == "verified" and found is not None and found.effect_checked:
+        return "verified", f"{name} passed its checks."
+    return "unchecked", f"{name} ended, but no check tested its result as a whole."
