@@ -3,9 +3,9 @@
 import logging
 import math
 import os
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from contextlib import suppress
-from typing import Any
+from typing import Any, Protocol
 
 import anyio.to_thread
 
@@ -28,9 +28,13 @@ _TIMED_OUT = 124
 """The exit code that `timeout` from coreutils gives."""
 
 
+class ShellTool(Protocol):
+    def __call__(self, command: str) -> Coroutine[Any, Any, dict[str, Any]]: ...
+
+
 def shell(
     harness: Harness, *, name: str = "shell", network: bool = False, timeout: float = 600
-) -> Callable[[str], Coroutine[Any, Any, dict[str, Any]]]:
+) -> ShellTool:
     """Make a governed `async (command) -> {"exit_code", "output"}`, confined to the workspace.
 
     Each line runs in a new bash, and all its processes are killed when it ends, after `timeout`
@@ -55,14 +59,15 @@ def shell(
     # Frameworks show the model the function's name and docstring.
     run.__name__ = run.__qualname__ = name
     run.__doc__ = runner.description()
-    options: dict[str, Any] = {
+    options: Any = {  # `confinement` is no public keyword
         "command": "command",
         "workspace": harness.settings.workspace.folder is not None or None,
         "confinement": confinement,
         # What was approved for a sandbox must not run in a process that has a looser one.
         "version": "unconfined" if confinement.problem else f"confined, network={network}",
     }
-    return harness.tool(run, name=name, **options)
+    governed: ShellTool = harness.tool(run, name=name, **options)
+    return governed
 
 
 class _Runner:

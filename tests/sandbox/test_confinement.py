@@ -144,7 +144,9 @@ async def test_settings_make_paths_read_only_or_hidden(open_agent, caplog):
 async def test_read_only_shows_a_credential_but_never_pevs_files(open_agent):
     put("home/.aws/config", "region")
     put("home/.aws/credentials", "made-up secret")
-    agent = await open_agent(sandbox={"readOnly": ["~/.aws/config", "pev.json", ".pev/*"]})
+    agent = await open_agent(
+        store={}, sandbox={"readOnly": ["~/.aws/config", "pev.json", ".pev/*"]}
+    )
     assert await agent.output("cat ~/.aws/* pev.json; ls -A .pev") == "region"
 
 
