@@ -185,7 +185,7 @@ class RunMachine(StateMachine):
     leave_running = _within(*_ended)
     release = _within(awaiting_approval, *_ended, rejected, rolled_back)
     lose_outcome = _within(cancelled)
-    # Nothing leads back to `executing`, so a plan that is entered again stays escalated.
+    # Nothing leads back to `executing`, so a plan or task that is entered again stays escalated.
     resume = _within(escalated, cond=_is_resumable)
     stop = escalated.to(failed, cond=_is_resumed)
 
@@ -232,10 +232,13 @@ _EFFECTS: dict[RunEvent, dict[str, Any] | Callable[[Run], dict[str, Any]]] = {
     # The tool counts as running until its owner says that it has stopped.
     "cancel": lambda run: {"still_running": run.status == "executing"},
     "withdraw": {"tool_ran": "no", "unheard": False, "still_running": False},
-    # Checks that are run again and interrupted take nothing from what was known before.
+    # Checks that are run again and interrupted take nothing from what was known before. A task
+    # may have changed since its last check, and so is unresolved until its next verdict.
     "interrupt": lambda run: {
-        "unresolved": run.unresolved or (run.verification is None and run.resolution is None)
+        "unresolved": run.unresolved
+        or ((run.verification is None or run.kind == "task") and run.resolution is None)
     },
+    "escalate": lambda run: {"unresolved": run.unresolved and run.kind != "task"},
     "leave_running": {"still_running": True},
     "release": {"still_running": False},
     "lose_outcome": {"unresolved": True},

@@ -1,5 +1,6 @@
 """Stage 5, record: commit the verdict. The caller hears nothing before it is on disk."""
 
+from pev._run import strays
 from pev._run.claims import Claim
 from pev._run.engine import Engine
 from pev._run.records import RunRecords
@@ -12,11 +13,18 @@ async def record(
 ) -> RunRecords:
     """An automatic undo begins in the same commit, unless it is an operator who asked to verify."""
     settings = engine.settings.plan_execute_verify
+    checks = findings.checks
+    if checks is not None and findings.records.run.task_id is not None:
+        effects = findings.later_effects or claim.effects
+        checks = [
+            *await strays.check_call(engine, findings.records, effects, claim.redactor),
+            *checks,
+        ]
 
     def step(records: RunRecords) -> None:
         if findings.unsaved_outcome:
             claim.record_outcome(records)
-        if findings.checks is None:
+        if checks is None:
             return
         run = records.run
         if records.is_held_by(claim.id):
@@ -29,7 +37,7 @@ async def record(
         if not (settings.run_verification or by_operator):
             verdict.skip_checks(records)
             return
-        verdict.conclude(records, findings.checks, engine.concerns, findings.started or records.now)
+        verdict.conclude(records, checks, engine.concerns, findings.started or records.now)
         wanted = records.run.decision == "rollback" and records.run.undo is None
         if wanted and settings.auto_rollback_on_failed_verification and not by_operator:
             undo.begin_automatic(records, claim.lease())

@@ -14,7 +14,7 @@ from pev._tools.context import current, inside_run, using
 from pev.evidence.records.bundles import Check
 from pev.evidence.records.contracts import VerificationStep
 from pev.evidence.redaction import Withholder, redact
-from pev.verifiers.call import informed
+from pev.verifiers.call import Changed, informed
 from pev.verifiers.runner import run_checks
 from pev.verifiers.waiting import from_data, waits
 
@@ -42,10 +42,16 @@ async def verify(engine: Engine, claim: Claim, records: RunRecords, call: KnownC
     return await check(engine, claim, records, call)
 
 
-async def check(engine: Engine, claim: Claim, records: RunRecords, call: KnownCall) -> Findings:
+async def check(
+    engine: Engine,
+    claim: Claim,
+    records: RunRecords,
+    call: KnownCall,
+    changed: Changed | None = None,
+) -> Findings:
     """Run every check that the run has ever had, and any more that this process has for it."""
     run, stored, started = records.run, records.terms.verification_plan, engine.store.now()
-    local = planned_checks(call.tool, engine.host_checks)
+    local = planned_checks(call.tool, () if run.holds_runs else engine.host_checks)
     earlier = run.verification.checks if run.verification else []
     plan = {
         check.id: VerificationStep(id=check.id, title=check.id, kind=check.kind)
@@ -59,12 +65,12 @@ async def check(engine: Engine, claim: Claim, records: RunRecords, call: KnownCa
     # An effect that takes time goes on after the tool returns, while the run still has its locks.
     goes_on = run.verification is None and run.reason_code is None
     goes_on = goes_on and any(map(waits, functions.values()))
-    changed = engine.files.changed(run.snapshot, so_far=goes_on)
+    changes = changed or engine.files.changed(run.snapshot, so_far=goes_on)
     with claim.until_cancelled() as scope, using(inside_run(current.get(), run.id, claim.id)):
         results = await run_checks(
             list(plan.values()),
             functions,
-            lambda: informed(call.make_call(), call.redactor, changed),
+            lambda: informed(call.make_call(), call.redactor, changes),
             seconds=engine.settings.timeouts.check_seconds,
             # A check's own words are kept, even where text from the world must be withheld.
             redactor=redact if isinstance(call.redactor, Withholder) else call.redactor,

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from msgspec import Struct
@@ -11,6 +12,10 @@ from msgspec.structs import replace
 from pev._policy.judgement import Judgement, Membership
 from pev._policy.proposal import Refusal
 from pev._policy.registry import ToolRegistry
+from pev._run.execute import ToolResult, note_result
+from pev._run.records import RunRecords
+from pev._run.replies import objection
+from pev._run.steps import execution, verdict
 from pev._scopes import members
 from pev._scopes.scope import Scope
 from pev.errors import AlreadyRan
@@ -61,10 +66,12 @@ def in_sequence(steps: Sequence[Judgement]) -> list[Judgement]:
 
 
 class PlanScope(Scope):
+    _interruption = "plan_interrupted"
     _taken = 0
     """How many steps have been called."""
 
     def expects(self, tool_name: str) -> bool:
+        """Whether a call of this tool may be a step even though policy does not govern it."""
         return any(step.call.tool.name == tool_name for step in self._judgement.steps)
 
     async def place(self, judgement: Judgement) -> Judgement:
@@ -93,7 +100,42 @@ class PlanScope(Scope):
             why = "It is not in the plan, whose steps have all run."
         return judgement.refused(Refusal("outside_plan", why))
 
+    async def leave(self, error: Exception | None) -> None:
+        """Raises if its work was undone, and no step has said so."""
+        if not self._is_held:
+            return
+        repository = self._engine.repository
+        runs = await repository.members(self.run.id)
+        if self._is_unfinished(runs, error):
+            self.run = await self._claim.settle() or self.run
+            return
+        self.run = (await repository.amend(self.run.id, partial(self._conclude, runs))).run
+        await self._undo_if_asked(runs)
+        was_told = "failed" in map(members.status_of, members.by_position(runs).values())
+        if self.run.undo and not (error or was_told) and (found := objection(self.run)):
+            raise found
+
+    def _conclude(self, runs: Sequence[Run], records: RunRecords) -> None:
+        engine, claim = self._engine, self._claim
+        if records.run.resolution is not None:  # an operator has stopped it
+            execution.release(records, "plan_interrupted")
+            return
+        checks = members.checks(records.contract.planned_actions, runs)
+        done = sum(check.status == "passed" for check in checks)
+        summary = f"{done} of {len(checks)} steps succeeded."
+        result = ToolResult(summary) if done == len(checks) else ToolResult(error=summary)
+        note_result(engine.store, claim, self._judgement.call.tool, result, self.run.started_at_utc)
+        claim.record_outcome(records)
+        members.follow(records, runs)
+        if records.run.status != "verifying":
+            return
+        if result.error or engine.settings.plan_execute_verify.run_verification:
+            verdict.conclude(records, checks, engine.concerns, records.now)
+        else:
+            verdict.skip_checks(records)
+
     def _is_unfinished(self, runs: Sequence[Run], error: Exception | None) -> bool:
+        """Whether these steps leave the verdict open, so that the block must be entered again."""
         found = [members.status_of(run) for run in members.by_position(runs).values()]
         cut_short = len(found) < len(self._judgement.steps) and isinstance(
             error, AlreadyRan | StoreError

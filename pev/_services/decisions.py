@@ -17,7 +17,10 @@ from pev._run.records import RunRecords
 from pev._run.steps import approval, execution, verdict
 from pev._run.verify import Findings, check
 from pev._scopes import members
+from pev._scopes.review import review
+from pev._scopes.task import conclude_if_held
 from pev._services.queries import check_id
+from pev._tools.declaration import Tool
 from pev.errors import InvalidTransition
 from pev.evidence.decoding import decode
 from pev.evidence.errors import InvalidInput
@@ -93,15 +96,18 @@ async def verify(engine: Engine, tools: ToolRegistry, id: str, by: str | None) -
             id, lambda r: verdict.recheck(r, claim.lease(), name)
         )
         run = records.run
-        if run.holds_runs:
+        call = KnownCall(
+            Tool(run.tool_name) if run.holds_runs else tools.known(run.tool_name),
+            lambda: RecordedCall(run, elsewhere=engine.files.is_elsewhere(run.host)),
+            redactor_on_record(run),
+        )
+        if run.kind == "task":
+            step = partial(conclude_if_held, claim.id, await review(engine, claim, records, call))
+            return (await engine.repository.amend(id, step)).run
+        if run.kind == "plan":
             runs = await engine.repository.members(id)
             findings = Findings(records, members.checks(records.contract.planned_actions, runs))
         else:
-            call = KnownCall(
-                tools.known(run.tool_name),
-                lambda: RecordedCall(run, elsewhere=engine.files.is_elsewhere(run.host)),
-                redactor_on_record(run),
-            )
             findings = await check(engine, claim, records, call)
         return (await record(engine, claim, findings, by_operator=True)).run
 

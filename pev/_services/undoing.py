@@ -6,9 +6,8 @@ from pev._scopes import members
 from pev._services import queries
 from pev._undo import sharing
 from pev._undo.job import UndoRequest
-from pev._undo.runs import may_have_effect, undo_all
+from pev._undo.runs import may_have_effect, newest_first, undo_all
 from pev.errors import RollbackRefused
-from pev.evidence import limits
 from pev.evidence.intake import check_name
 from pev.evidence.records.runs import RUNNING, Run
 from pev.evidence.store import Query, every
@@ -22,7 +21,7 @@ async def rollback(
         return await members.undo_members(engine, run, request, dry_run=dry_run, partly=False)
     others = await sharing.partners(engine, [run]) if together else []
     runs = [run, *(other for other in others if other.status != "rolled_back")]
-    runs = await _newest_first(engine, runs) if others else runs
+    runs = await newest_first(engine, runs) if others else runs
     undone = await undo_all(engine, runs, request, dry_run=dry_run)
     return next(found for found in undone if found.id == run.id)
 
@@ -41,27 +40,13 @@ async def rollback_session(
         raise RollbackRefused(
             f"Nothing was undone: run {busy.id} is still running. Wait for it, or cancel it."
         )
-    calls = await _newest_first(engine, [r for r in runs if not (r.holds_runs or r.read_only)])
+    calls = await newest_first(engine, [r for r in runs if not (r.holds_runs or r.read_only)])
     undoable = [run for run in calls if _has_way_back(run)]
     undone = {run.id: run for run in await undo_all(engine, undoable, request, dry_run=dry_run)}
     for run in runs:
         if run.holds_runs and not (dry_run or run.pruned_at_utc):
             await members.mark_undone(engine, run.id, request)
     return [undone.get(run.id, run) for run in calls]
-
-
-async def _newest_first(engine: Engine, runs: list[Run]) -> list[Run]:
-    """By when their tools ended: an early request may have been approved late."""
-    ended = {run.id: await _end_in_journal(engine, run) for run in runs}
-    return sorted(runs, key=lambda run: ended[run.id], reverse=True)
-
-
-async def _end_in_journal(engine: Engine, run: Run) -> int:
-    """Unlike a time, a place in the journal stays in order when the clock is set back."""
-    entries = await engine.store.journal(0, limits.PAGE_MAX, run.id)
-    state = "verifying" if run.outcome else "executing"
-    places = [entry.seq for entry in entries if state in entry.event.states]
-    return places[0] if places else max((entry.seq for entry in entries), default=0)
 
 
 def _has_way_back(run: Run) -> bool:

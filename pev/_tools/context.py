@@ -23,7 +23,9 @@ class Context(msgspec.Struct, frozen=True):
     intent: str | None = None
     """What the user asked for. Empty if they are known to have said nothing."""
     scope: Any = None
-    """The open `Scope` that these calls belong to."""
+    """The open plan that these calls belong to."""
+    task: Any = None
+    """The `OpenTask` that they belong to, as do the calls that their tools make."""
     admitted: Any = None
     """The `AdmittedCall` whose run has started, and whose decorator must not open a second."""
     parent_run_id: str | None = None

@@ -15,6 +15,7 @@ from pev._run.steps import undo
 from pev._undo import sharing
 from pev._undo.job import UndoJob, UndoRequest
 from pev.errors import Escalated, RollbackRefused
+from pev.evidence import limits
 from pev.evidence.errors import Conflict, StoreError
 from pev.evidence.files.attribution import Span
 from pev.evidence.files.entries import Entry
@@ -60,6 +61,20 @@ async def finish_automatic_undo(
         return await job.carry_out(claim, records)
     except (Escalated, RollbackRefused):
         return (await engine.repository.load(records.run.id)).run
+
+
+async def newest_first(engine: Engine, runs: Sequence[Run]) -> list[Run]:
+    """By when their tools ended: an early request may have been approved late."""
+    ended = {run.id: await _end_in_journal(engine, run) for run in runs}
+    return sorted(runs, key=lambda run: ended[run.id], reverse=True)
+
+
+async def _end_in_journal(engine: Engine, run: Run) -> int:
+    """Unlike a time, a place in the journal stays in order when the clock is set back."""
+    entries = await engine.store.journal(0, limits.PAGE_MAX, run.id)
+    state = "verifying" if run.outcome else "executing"
+    places = [entry.seq for entry in entries if state in entry.event.states]
+    return places[0] if places else max((entry.seq for entry in entries), default=0)
 
 
 def may_have_effect(run: Run) -> bool:

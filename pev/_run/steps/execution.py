@@ -11,6 +11,8 @@ from pev.evidence.records.files import FileChange, Snapshot
 from pev.evidence.records.runs import INTERRUPTIONS, RUNNING, Lease, Outcome, ReasonCode
 from pev.evidence.values import summarize
 
+_WITHDRAWN = "The caller withdrew it before the tool started."
+
 
 class Effects(Struct, frozen=True):
     """What a tool did to its files. All but `changes` are as in `Snapshot`."""
@@ -114,13 +116,12 @@ def cancel(records: RunRecords, by: str, reason: str | None) -> None:
     records.journal("cancelled", by)
 
 
-def withdraw(records: RunRecords) -> None:
-    """The caller has gone before its tool started."""
+def withdraw(records: RunRecords, reason: str = _WITHDRAWN) -> None:
+    """The caller has gone before the run had any effect."""
     if records.run.status == "cancelled":  # an operator was first
         records.send("withdraw", lease=None)
         records.journal("released")
         return
-    reason = "The caller withdrew it before the tool started."
     records.send("withdraw", decision="reject", reason_code="withdrawn", reason=reason, lease=None)
     records.add_item("runtime_event", "Withdrawn", reason, status="cancelled")
     records.journal("cancelled")
@@ -163,6 +164,8 @@ def leave_running(records: RunRecords, code: ReasonCode) -> None:
 def _interrupt(records: RunRecords, code: ReasonCode) -> None:
     advice = "Find out whether the tool had its effect, then resolve the run."
     advice = "Verify the run again." if records.run.outcome else advice
+    if records.run.kind == "task":
+        code, advice = "task_interrupted", "Enter the task again, undo it, or resolve it."
     records.send("interrupt", decision="escalate", reason_code=code, recommendations=[advice])
     records.warn(INTERRUPTIONS[code])
     records.add_item("runtime_event", "Interrupted", INTERRUPTIONS[code], status=code)

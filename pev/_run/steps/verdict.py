@@ -32,7 +32,7 @@ def conclude(
     run = records.run
     checks = [*builtin_checks(run, records.terms, records.ledger, concerns), *own_checks]
     verification = verdict.judge(checks, started, records.now)
-    _add_verification(records, verification)
+    add_verification(records, verification)
     if run.outcome is None and run.resolution is None:
         # Whatever the checks saw, only an operator can say what became of the call itself.
         records.send("escalate", decision="escalate", recommendations=run.recommendations)
@@ -46,7 +46,7 @@ def conclude(
 
 
 def skip_checks(records: RunRecords) -> None:
-    _add_verification(records, verdict.skipped(records.now))
+    add_verification(records, verdict.skipped(records.now))
     records.send("skip_checks", decision="escalate", reason_code="verification_off")
     records.journal("escalated")
 
@@ -104,7 +104,7 @@ def _after_failure(records: RunRecords, checks: Sequence[Check]) -> RunDecision:
     return "rollback" if damaged and run.undoable else "revise_plan"
 
 
-def _add_verification(records: RunRecords, verification: Verification) -> None:
+def add_verification(records: RunRecords, verification: Verification) -> None:
     run = records.run
     earlier = [*run.earlier_verifications, *([run.verification] if run.verification else [])]
     records.update(

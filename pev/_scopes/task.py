@@ -1,0 +1,119 @@
+"""A task: a goal, the paths that may change and a test of "done", around open-ended work."""
+
+from functools import partial
+
+from pev._policy.judgement import Judgement
+from pev._policy.proposal import Refusal
+from pev._run.checks import KnownCall
+from pev._run.records import RunRecords
+from pev._run.replies import objection
+from pev._run.steps import execution, task
+from pev._run.steps.task import Review
+from pev._scopes.review import review
+from pev._scopes.scope import Scope
+from pev._scopes.terms import refusal_by_area
+from pev.errors import InvalidTransition
+from pev.evidence.errors import StoreError
+from pev.evidence.records.base import utc_now
+from pev.evidence.records.runs import Run, Verification
+from pev.evidence.values import record_error
+
+
+class Task:
+    """What `Harness.task` gives."""
+
+    def __init__(self, scope: "TaskScope | None" = None) -> None:
+        self._scope = scope
+
+    @property
+    def run(self) -> Run | None:
+        """The task as of its last check. After the block it says how it ended. None if PEV is off."""
+        return self._scope and self._scope.run
+
+    async def check(self) -> Verification:
+        """Look at whether the task is done, and put that on record. The task goes on.
+
+        Unless the `status` is `passed`, the `summary` tells the model what is wrong. If PEV is
+        off, nothing is checked, and the status is `skipped`.
+        """
+        if self._scope is not None:
+            return await self._scope.check()
+        now, summary = utc_now(), "PEV is off, so the task was not checked."
+        return Verification(
+            status="skipped", summary=summary, started_at_utc=now, completed_at_utc=now
+        )
+
+
+class TaskScope(Scope):
+    _interruption = "task_interrupted"
+
+    async def join(self, judgement: Judgement) -> tuple[Run | None, Refusal | None]:
+        """The task as it stands now, and why the call must not run in it, if it must not."""
+        run = await self._engine.store.get(Run, self.run.id) or self.run
+        if not (self._is_at_work(run) or judgement.only_reads):
+            return run, Refusal("outside_task", f"The task has ended, and is {run.status}.")
+        return run, await refusal_by_area(self._engine, run.id, judgement)
+
+    async def check(self) -> Verification:
+        repository = self._engine.repository
+        records = await repository.load(self.run.id)
+        if self._is_at_work(records.run) and (found := await self._review(records)):
+
+            def step(records: RunRecords) -> None:
+                if self._is_at_work(records.run):
+                    task.note(records, found)
+
+            self.run = (await repository.amend(self.run.id, step)).run
+            if self._is_at_work(self.run):
+                return found.verification
+        self.run = run = (await repository.load(self.run.id)).run
+        if not self._is_held and run.verification is not None:  # it is being replayed
+            return run.verification
+        raise objection(run) or InvalidTransition(
+            f"Task {run.id} has ended. Check it in its block."
+        )
+
+    async def leave(self, error: Exception | None) -> None:
+        """Check the task once more. Unless its block raised, this raises if it is not verified."""
+        if not self._is_held:
+            return
+        if not isinstance(error, StoreError):  # nothing is known of the work then
+            await self._conclude(error and record_error(error, self._judgement.call.redactor))
+        if self.run.lease is not None or isinstance(error, StoreError):
+            self.run = await self._claim.settle() or self.run
+        else:
+            await self._undo_if_asked(await self._engine.repository.members(self.run.id))
+        if error is None and (found := objection(self.run)):
+            raise found
+
+    async def _conclude(self, error: str | None) -> None:
+        claim, repository = self._claim, self._engine.repository
+
+        def report(records: RunRecords) -> None:
+            if self._is_at_work(records.run):
+                task.report(records, claim.lease(), None, error)
+            elif records.is_held_by(claim.id):  # an operator has stopped it
+                execution.release(records, self._interruption)
+
+        records = await repository.amend(self.run.id, report)
+        if records.is_held_by(claim.id):
+            step = partial(conclude_if_held, claim.id, await self._review(records))
+            records = await repository.amend(self.run.id, step)
+        self.run = records.run
+
+    async def _review(self, records: RunRecords) -> Review | None:
+        call = self._judgement.call
+        known = KnownCall(call.tool, call.as_call, call.redactor)
+        wanted = self._engine.settings.plan_execute_verify.run_verification
+        return await review(self._engine, self._claim, records, known, run_checks=wanted)
+
+    def _is_at_work(self, run: Run) -> bool:
+        is_held = run.lease is not None and run.lease.claim == self._claim.id
+        return is_held and run.outcome is None and run.status in ("executing", "escalated")
+
+
+def conclude_if_held(
+    claim_id: str, found: Review | None, records: RunRecords, *, may_revise: bool = True
+) -> None:
+    if found and records.run.status == "verifying" and records.is_held_by(claim_id):
+        task.conclude(records, found, may_revise=may_revise)

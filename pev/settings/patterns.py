@@ -1,0 +1,28 @@
+"""Checks the patterns of `may_change`, so that none of them silently matches nothing."""
+
+from collections.abc import Iterable
+
+from pev.settings._limits import PATTERN_CHARS, TASK_PATTERNS
+
+
+def checked_patterns(given: Iterable[str] | str) -> tuple[str, ...]:
+    """The patterns, with `./` read as the root. Raises `ValueError`."""
+    patterns = (given,) if isinstance(given, str) else tuple(given)
+    if len(patterns) > TASK_PATTERNS:
+        raise ValueError(f"Give at most {TASK_PATTERNS:,} patterns")
+    return tuple(map(_checked, patterns))
+
+
+def _checked(pattern: str) -> str:
+    if not (isinstance(pattern, str) and pattern.strip() and pattern.isprintable()):
+        raise ValueError('Give each pattern as one line of text, such as "src/"')
+    if len(pattern) > PATTERN_CHARS:
+        raise ValueError(f"A pattern may have at most {PATTERN_CHARS:,} characters")
+    sign, path = "!" * pattern.startswith("!"), pattern.strip().removeprefix("!")
+    path = "*" if path in (".", "./", "/") else path[1:] if path.startswith("./") else path
+    parts = path.split("/")
+    if {".", ".."} & set(parts) or parts[0] == "~":
+        raise ValueError(f'"{pattern}" can match nothing. Write it from the workspace down')
+    if not path or path.startswith("#") or path.endswith("\\") or "//" in path:
+        raise ValueError(f'"{pattern}" is no .gitignore pattern')
+    return sign + path
