@@ -27,7 +27,9 @@ if _TYPE_CHECKING:
     from pev._hosted import Ticket
     from pev._policy.explain import Explanation
     from pev._run.approver import Decision
+    from pev._scopes.hosted_task import HostedTask
     from pev._scopes.plan import Plan, step
+    from pev._scopes.task import Task
     from pev.evidence.proofs.errors import CannotSign, NotProved
     from pev.evidence.proofs.verifying import verify_receipt
     from pev.evidence.store.errors import Forbidden
@@ -41,6 +43,8 @@ _HOMES = {
     "Explanation": "pev._policy.explain",
     "Plan": "pev._scopes.plan",
     "step": "pev._scopes.plan",
+    "Task": "pev._scopes.task",
+    "HostedTask": "pev._scopes.hosted_task",
     "Decision": "pev._run.approver",
     "Ticket": "pev._hosted",
     "CannotSign": "pev.evidence.proofs.errors",
@@ -64,6 +68,7 @@ __all__ = [
     "Explanation",
     "Forbidden",
     "Harness",
+    "HostedTask",
     "InvalidInput",
     "InvalidTransition",
     "NotFound",
@@ -79,6 +84,7 @@ __all__ = [
     "Settings",
     "SettingsError",
     "StoreError",
+    "Task",
     "Ticket",
     "VerificationFailed",
     "context",

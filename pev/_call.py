@@ -4,14 +4,14 @@ import inspect
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import anyio.to_thread
 from msgspec.structs import replace
 
 from pev._policy.explain import Explanation, explain, explain_while_off
 from pev._policy.judge import judge, judge_plan
-from pev._policy.judgement import Judgement
+from pev._policy.judgement import Judgement, OpenTask
 from pev._policy.proposal import ProposedCall, ask_policy_functions, propose
 from pev._policy.registry import DeclaredTool, ToolRegistry
 from pev._policy.tool_policy import ToolPolicy
@@ -29,14 +29,20 @@ from pev._run.replies import reply
 from pev._run.verify import verify
 from pev._runtime.threads import BlockingCaller, loop_is_running
 from pev._runtime.tracing import ToolSpan, tool_span
+from pev._scopes.hosted_task import HostedTask
 from pev._scopes.plan import Plan, PlanScope, PlanStep, in_sequence
 from pev._scopes.scope import Scope
+from pev._scopes.task import Task, TaskScope
+from pev._scopes.terms import Patterns, judge_task, refusal_by_area
 from pev._tools.arguments import BadArguments, as_mapping
 from pev._tools.context import Context, current, for_callback, inside_run, using
 from pev._tools.decorator import AdmittedCall, Invoke
 from pev._undo.runs import finish_automatic_undo
 from pev.evidence.errors import InvalidInput, PevError, StoreError
 from pev.evidence.records.runs import Run
+from pev.verifiers.runner import CheckFunction
+
+S = TypeVar("S", bound=Scope)
 
 
 class OnEventLoop(PevError, RuntimeError):
@@ -88,7 +94,8 @@ class Pipeline:
         context = current.get()
         scope = self._scope_in(context)
         expected = scope is not None and scope.expects(policy.tool.name)
-        if not expected and policy.exempt(context.tool_call_count):
+        may_write = context.task is not None and not policy.tool.only_reads
+        if not (expected or may_write) and policy.exempt(context.tool_call_count):
             try:
                 return as_mapping(args)
             except BadArguments:
@@ -109,6 +116,8 @@ class Pipeline:
         judgement, grant = await self.judge(policy, args), None
         if judgement.governed and judgement.refusal is None:
             async with self.lifecycle.engine() as engine:
+                task_id = judgement.task.run.id if isinstance(judgement.task, Scope) else None
+                judgement = judgement.refused(await refusal_by_area(engine, task_id, judgement))
                 digest, key = identify(judgement.call, engine.store.salt)
                 alike = await engine.store.related_runs(key, digest, engine.claims.process)
                 judgement = await under_limits(engine.store, judgement.after(alike))
@@ -155,6 +164,8 @@ class Pipeline:
         )
         if judgement.membership and outcome:
             call.context.scope.known_calls[records.run.id] = known
+        if judgement.task and outcome and call.tool.rollback:
+            judgement.task.known_calls[records.run.id] = known
         try:
             return await verify_and_record(engine, claim, records, known)
         except StoreError as error:
@@ -174,27 +185,60 @@ class Pipeline:
         ]
         judged = [await self.judge(policy, args, in_scope=True) for args, policy in named]
         judgement = judge_plan(goal, in_sequence(judged), context, self.tools.live.current())
-        async with self.lifecycle.engine() as engine, engine.claims.new() as claim:
-            scope = PlanScope(engine, claim, judgement, self)
-            await scope.enter(self.lifecycle.approver())
-            handle = Plan(scope.run)
-            try:
+        handle, scope = Plan(), None
+        try:
+            async with self._entered(PlanScope, self._in_task(judgement)) as scope:
+                handle.run = scope.run
                 with using(replace(context, scope=scope)):
                     yield handle
+        finally:
+            handle.run = scope and scope.run
+
+    @asynccontextmanager
+    async def task(
+        self, goal: str, may_change: Patterns, verify: Iterable[CheckFunction]
+    ) -> AsyncIterator[Task]:
+        context = current.get()
+        if context.scope is not None or context.task is not None:
+            raise InvalidInput("A task cannot start inside a plan or another task. End that first.")
+        judgement = judge_task(goal, may_change, verify, context, self.tools.live.current())
+        async with self._entered(TaskScope, judgement) as scope:
+            # The call id names the task. Its calls must not all become one call by sharing it.
+            with using(replace(context, task=scope, call_id=None)):
+                yield Task(scope)
+
+    def hosted_task(
+        self, goal: str, may_change: Patterns, verify: Iterable[CheckFunction]
+    ) -> HostedTask:
+        context = replace(current.get(), call_id="task")
+        if context.session_id is None:
+            raise InvalidInput("A hosted task needs a session: use pev.context(session_id=...).")
+        judgement = judge_task(goal, may_change, verify, context, self.tools.live.current())
+        return HostedTask(judgement, self.lifecycle.engine, self.tools)
+
+    @asynccontextmanager
+    async def _entered(self, kind: type[S], judgement: Judgement) -> AsyncIterator[S]:
+        async with self.lifecycle.engine() as engine, engine.claims.new() as claim:
+            scope = kind(engine, claim, judgement, self.tools)
+            await scope.enter(self.lifecycle.approver())
+            try:
+                yield scope
             except Exception as error:
                 await scope.leave(error)
                 raise
-            else:
-                await scope.leave(None)
-            finally:
-                handle.run = scope.run
+            await scope.leave(None)
 
     def _judge(self, call: ProposedCall, policy: ToolPolicy, in_scope: bool = False) -> Judgement:
-        return judge(call, policy, len(self.lifecycle.host_checks), in_scope=in_scope)
+        judgement = judge(call, policy, len(self.lifecycle.host_checks), in_scope=in_scope)
+        return judgement if call.context.task is None else self._in_task(judgement)
 
-    def _scope_in(self, context: Context) -> Scope | None:
-        scope: Scope | None = context.scope
-        return scope if scope is not None and scope.owner is self else None
+    def _in_task(self, judgement: Judgement) -> Judgement:
+        task: OpenTask | None = judgement.call.context.task
+        return judgement.within(task) if task and task.owner is self.tools else judgement
+
+    def _scope_in(self, context: Context) -> PlanScope | None:
+        scope: PlanScope | None = context.scope
+        return scope if scope is not None and scope.owner is self.tools else None
 
 
 async def verify_and_record(

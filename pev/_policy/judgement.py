@@ -1,11 +1,12 @@
 """What policy has decided about one call."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pev._policy.area import Area
 from pev._policy.proposal import ProposedCall, Refusal
 from pev._policy.tool_policy import ToolPolicy
 from pev.evidence.records.base import Record, Risk
@@ -33,6 +34,19 @@ class Membership(Struct, frozen=True):
     shares_approval: bool
 
 
+class OpenTask(Protocol):
+    """A task as the calls in it see it."""
+
+    @property
+    def owner(self) -> object: ...
+
+    area: Area | None
+    known_calls: dict[str, Any]
+
+    async def join(self, judgement: "Judgement") -> tuple[Run | None, Refusal | None]:
+        """The task's run as it stands now, and why the call must not run in it, if it must not."""
+
+
 class Judgement(Struct, frozen=True):
     """It is never edited. Whatever is learned later gives a new one."""
 
@@ -56,12 +70,21 @@ class Judgement(Struct, frozen=True):
     steps: tuple["Judgement", ...] = ()
     """For a plan: the judgement of each step."""
     membership: Membership | None = None
+    is_task: bool = False
+    task: OpenTask | None = None
+    """The task that the call is made in."""
+    area: Area | None = None
+    """What that task may change or, for a task, what it may change itself."""
     written_earlier: tuple[str, ...] = ()
     """For a step: the paths that earlier steps write. A change there does not void the approval."""
 
     @property
     def governed(self) -> bool:
         return bool(self.triggers or self.asks or self.refusal)
+
+    @property
+    def kind(self) -> Literal["call", "plan", "task"]:
+        return "task" if self.is_task else "plan" if self.steps else "call"
 
     @property
     def calls(self) -> tuple["Judgement", ...]:
@@ -83,7 +106,7 @@ class Judgement(Struct, frozen=True):
 
     @property
     def has_way_back(self) -> bool:
-        return all(
+        return self.is_task or all(
             c.call.writes or c.workspace or c.call.tool.rollback or c.only_reads for c in self.calls
         )
 
@@ -91,12 +114,18 @@ class Judgement(Struct, frozen=True):
         """The first refusal stands."""
         return self if self.refusal or refusal is None else replace(self, refusal=refusal)
 
+    def within(self, task: OpenTask) -> Self:
+        """A call in a task gets a run if it may change files, whatever else policy says."""
+        triggers = (*self.triggers, "task") if self.call.writes or self.workspace else self.triggers
+        judgement = replace(self, task=task, area=task.area, triggers=triggers)
+        return judgement if self.only_reads else judgement.refused(self.call.path_problem)
+
     def after(self, alike: Iterable[Run]) -> Self:
         """Given the runs of the same tool and arguments: if one's outcome is unknown, ask a person.
 
         Models retry under new call ids, so the id alone cannot keep a call from running twice.
         """
-        for run in alike:
+        for run in () if self.is_task else alike:  # a task has no effect but those of its calls
             if run.still_running or (run.unresolved and not self.call.tool.retry_safe):
                 text = (
                     f"The same call may have had its effect already: see run {run.id}, "

@@ -39,7 +39,8 @@ class DeclaredTool:
     def is_exempt(self, context: Context) -> bool:
         """Whether the function can just be called. This is all that an ungoverned call costs."""
         _, alone, among_siblings = self._current()
-        return (among_siblings if context.tool_call_count > 1 else alone) and context.scope is None
+        exempt = among_siblings if context.tool_call_count > 1 else alone
+        return exempt and context.scope is None and (context.task is None or self.tool.only_reads)
 
     def with_defaults(self, args: Mapping[str, Any]) -> dict[str, Any]:
         return {**self.signature.defaults, **args}

@@ -123,6 +123,7 @@ class Admission:
                     if not await self._end_if_outdated(records):
                         return None
                 continue
+            await self._join_task()
             judgement, grant = await self._limited(read=bool(self._judgement.charges))
             if judgement.refusal is not None or not judgement.asks or grant is not None:
                 return None
@@ -192,7 +193,7 @@ class Admission:
         anonymous: bool = False,
     ) -> RunRecords:
         """Commit a new run as refused, as waiting for approval, or as started."""
-        engine, plan = self._engine, await self._load_plan()
+        engine, plan, task = self._engine, await self._load_plan(), await self._join_task()
         judgement, grant = limited, None
         if judgement is None:
             judgement, grant = await self._limited(read=self._was_held_up)
@@ -207,13 +208,17 @@ class Admission:
                 preview = await engine.files.preview(judgement, contents)
             except Refusal as refusal:
                 judgement = judgement.refused(refusal)
-        identity = None if anonymous else self._identity
+        outside = judgement.refusal is not None and judgement.refusal.code == "outside_task"
+        identity = None if anonymous or outside else self._identity
         previous, now = earlier or next(iter(in_doubt), None), engine.store.now()
         records = draft(
             judgement, recorded, preview, engine.host_checks, identity, previous, plan, now
         )
         self._claim.watch(records.run.id)
         records.preconditions = [plan.run] if plan else []
+        if task is not None:  # so that no call begins once the task's last check has
+            records.update(task_id=task.id)
+            records.preconditions.append(task)
         if engine.live.problem:
             records.warn(engine.live.problem)
 
@@ -251,6 +256,13 @@ class Admission:
             refusal = Refusal("outside_plan", f"The plan is {plan.run.status}.")
             self._judgement = self._judgement.refused(refusal)
         return plan
+
+    async def _join_task(self) -> Run | None:
+        if self._judgement.task is None:
+            return None
+        task, refusal = await self._judgement.task.join(self._judgement)
+        self._judgement = self._judgement.refused(refusal)
+        return task
 
     async def _start(self, records: RunRecords, authorize: Step, *, compare: bool) -> None:
         """Lock and snapshot the paths, and commit the start. Every tool starts through here.

@@ -85,7 +85,10 @@ class Repository:
                 return records
 
     async def members(self, scope_id: str) -> list[Run]:
-        """The runs that a run holds, in the order of their steps, whatever the clock said."""
+        """A plan's steps in their order, whatever the clock said; or a task's runs by age."""
+        of_task = every(self._store, Run, Query({"task_id": scope_id}, oldest_first=True))
+        if found := [run async for run in of_task]:
+            return found
         runs = every(self._store, Run, Query({"plan_id": scope_id}, oldest_first=True))
         return sorted([run async for run in runs], key=lambda run: (run.position or 0, run.attempt))
 

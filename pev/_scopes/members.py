@@ -112,7 +112,7 @@ def _planned(engine: Engine, request: UndoRequest, paths: Sequence[UndoStep]) ->
         status="planned",
         by=by,
         reason=reason,
-        steps=list(paths[: limits.LISTED_FILES]),
+        steps=list(paths),
         started_at_utc=now,
     )
 

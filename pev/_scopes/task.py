@@ -27,7 +27,7 @@ class Task:
 
     @property
     def run(self) -> Run | None:
-        """The task as of its last check. After the block it says how it ended. None if PEV is off."""
+        """As of its last check. After the block it says how the task ended. None if PEV is off."""
         return self._scope and self._scope.run
 
     async def check(self) -> Verification:

@@ -16,6 +16,7 @@ from pev.evidence.records.base import Kind, Risk
 from pev.evidence.records.budgets import AMOUNT_DIGITS, Per, exact_amount
 from pev.evidence.records.ledger import Bounds
 from pev.evidence.redaction import redact
+from pev.settings.patterns import checked_patterns
 from pev.verifiers.builtin import Posture
 from pev.verifiers.waiting import StoredCheck
 
@@ -157,6 +158,23 @@ class SandboxSettings(Section, frozen=True, kw_only=True):
                 check_system_text(path, f"sandbox.{key}")
         if any("=" in name for name in self.environment):
             raise ValueError('"environment" takes names. Set the value in the agent\'s own process')
+
+
+class TaskSettings(Section, frozen=True, kw_only=True):
+    goal: Annotated[Text, _about("What the task is called.")] = "Claude Code session"
+    may_change: Annotated[
+        tuple[str, ...] | str | None,
+        _about("`.gitignore` patterns for the paths that may change. Unset, any may."),
+    ] = None
+    verify: Annotated[tuple[StoredCheck, ...], _about("The checks that the work is done.")] = ()
+    max_revisions: Annotated[
+        int, Meta(ge=0, le=7), _about("How often in a row a failure is sent back to the model.")
+    ] = 3
+
+    def __post_init__(self) -> None:
+        checked_patterns(self.may_change or ())
+        if names := [name for check in self.verify for name in check.arguments()]:
+            raise ValueError(f"A task has no argument {{{names[0]}}}. For text, double the braces")
 
 
 class AuditSettings(Section, frozen=True, kw_only=True):
@@ -346,6 +364,9 @@ class HarnessSettings(Section, frozen=True, kw_only=True):
     snapshots: SnapshotSettings = SnapshotSettings()
     workspace: WorkspaceSettings = WorkspaceSettings()
     sandbox: SandboxSettings = SandboxSettings()
+    task: Annotated[
+        TaskSettings | None, _about("Makes each session of the Claude Code hook a task.")
+    ] = None
     audit: AuditSettings = AuditSettings()
     claude_code: ClaudeCodeSettings = ClaudeCodeSettings()
     server: ServerSettings = ServerSettings()

@@ -110,13 +110,13 @@ def draft(
     repeats = previous is not None and identity is not None and previous.call_key == identity.key
     run = Run(
         id=run_id,
-        kind="plan" if judgement.steps else "call",
+        kind=judgement.kind,
         plan_id=member.scope_id if member else None,
         position=member.position if member else None,
         parent_run_id=context.parent_run_id,
         harness_contract_id=plan.contract.id if plan else f"hctr{suffix}",
         evidence_bundle_id=f"evb{suffix}" if bundled else None,
-        goal=_goal(call, {} if judgement.steps else arguments),
+        goal=_goal(call, arguments if judgement.kind == "call" else {}),
         tool_name=call.tool.name,
         risk_level=judgement.risk,
         approval_required=asks,
@@ -247,7 +247,7 @@ def _contract(
         )
         actions.append(action)
         criteria += expected
-        checks += _verification_plan(call, host_checks, action)
+        checks += _verification_plan(call, () if judgement.is_task else host_checks, action)
         rollback += _rollback_plan(step, action)
     call, waiver = judgement.call, judgement.waiver.text if judgement.waiver else None
     return Contract(
@@ -270,6 +270,7 @@ def _contract(
             ToolRequirement(tool_name=name, requires_approval=run.approval_required)
             for name in dict.fromkeys(step.call.tool.name for step in judgement.calls)
         ],
+        constraints=[judgement.area.as_constraint()] if judgement.area else [],
         verification_plan=checks,
         rollback_plan=rollback,
         success_criteria=criteria,
