@@ -49,7 +49,8 @@ class Repository:
         records.now, was_in_doubt = self._store.now(), records.run.is_in_doubt
         had_not_run = records.run.tool_ran == "no"
         step(records)
-        starts = had_not_run and records.run.status == "executing"
+        # No pause holds a task up, since it has no effect but those of its calls.
+        starts = had_not_run and records.run.status == "executing" and records.run.kind != "task"
         counted = records.run.charges or records.preconditions
         totals = budgets.recount(records, starts=starts) if counted else ()
         if (changes := records.changes()) is None:
