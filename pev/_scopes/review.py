@@ -69,7 +69,9 @@ async def review(
     return Review(
         replace(verification, fingerprint=mark),
         member_count=len(latest),
-        has_open_calls=any(map(is_unsettled, latest)),
+        # A hosted task goes on after a failure anyway, so that is said first.
+        has_open_calls=any(map(is_unsettled, latest))
+        and not (hosted and verification.status == "failed"),
         undoable=not members.irreversible(latest),
     )
 

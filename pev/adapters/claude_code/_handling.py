@@ -23,9 +23,7 @@ def handle(
     has_folder = folder.enter(event.cwd, settings)
     with pev.context(event.session_id, event.actor, channel_id=HOST, wait=False):
         if isinstance(event, EndEvent):
-            from pev.adapters.claude_code import _unreported as unreported
-
-            return _with_harness(settings, unreported.end_runs, event)
+            return _with_harness(settings, _end, event)
         name, args = event.tool_name, tools.arguments(event.tool_name, event.tool_input)
         if event.is_before and not has_folder and folder.is_needed_by(name, args):
             raise pev.InvalidInput(
@@ -34,14 +32,32 @@ def handle(
             )
         if event.is_before and (reason := guard.objection(name, args, settings, protect)):
             settings = guard.denying(settings, reason)
-        if not is_governed(settings, name, args, tools.declaration(name, args)):
+        in_task = settings.task is not None and (name in tools.WRITERS or name in tools.SHELLS)
+        if not (in_task or is_governed(settings, name, args, tools.declaration(name, args))):
             return None
         from pev.adapters.claude_code import _after as after
-        from pev.adapters.claude_code import _before as before
 
         if event.is_before:
-            return _with_harness(settings, before.answer, event, args, seconds)
+            return _with_harness(settings, _begin, event, args, seconds)
         return _with_harness(settings, after.answer, event, args)
+
+
+async def _begin(
+    harness: "pev.Harness", event: ToolEvent, args: dict[str, Any], seconds: float
+) -> Answer | None:
+    from pev.adapters.claude_code import _before as before
+    from pev.adapters.claude_code import _task as task
+
+    async with task.holding(harness, event.tool_name, args):
+        return await before.answer(harness, event, args, seconds)
+
+
+async def _end(harness: "pev.Harness", event: EndEvent) -> Answer | None:
+    from pev.adapters.claude_code import _task as task
+    from pev.adapters.claude_code import _unreported as unreported
+
+    await unreported.end_runs(harness, event)
+    return await task.answer(harness, event)
 
 
 def _with_harness(

@@ -59,7 +59,9 @@ def install(
     file = SettingsFile(path)
     if os.path.realpath(path) == os.path.realpath(settings.file or ""):
         file.refuse("It holds pev's own settings. Name those of Claude Code")
-    slowest = max(settings.claude_code.wait_seconds, settings.timeouts.check_seconds)
+    usual = settings.timeouts.check_seconds
+    of_task = [check.seconds(usual) for check in settings.task.verify] if settings.task else []
+    slowest = max(settings.claude_code.wait_seconds, usual, *of_task)
     seconds = math.ceil(max(deadline, slowest + _MARGIN_SECONDS))
     present = list(_entries(file))
     kept = [found for _, _, entry in present for found in _protected_by(entry["command"])]

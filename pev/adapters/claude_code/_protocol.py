@@ -69,6 +69,7 @@ class EndEvent(_Event, frozen=True, kw_only=True):
     """None if the event is about the whole turn."""
     reason: Any = None
     background_tasks: list[Any] | None = None
+    last_assistant_message: Any = None
 
 
 def read_event(stream: BinaryIO) -> ToolEvent | EndEvent | None:

@@ -45,7 +45,8 @@ async def _executing(harness: pev.Harness, event: EndEvent) -> list[pev.Run]:
         page = await harness.runs(
             status="executing", source_session_id=event.session_id, cursor=cursor
         )
-        runs += (run for run in page if (run.actor_id or "").partition(":")[0] == HOST)
+        calls = (run for run in page if run.kind == "call")
+        runs += (run for run in calls if (run.actor_id or "").partition(":")[0] == HOST)
         if (cursor := page.next_cursor) is None:
             return runs
 
