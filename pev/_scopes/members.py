@@ -11,7 +11,6 @@ from pev._run.steps import undo
 from pev._undo.job import UndoRequest
 from pev._undo.runs import may_have_effect, newest_first, undo_all
 from pev.errors import RollbackRefused
-from pev.evidence import limits
 from pev.evidence.records.bundles import Check, CheckStatus
 from pev.evidence.records.contracts import Action
 from pev.evidence.records.files import Undo, UndoStep
