@@ -63,15 +63,18 @@ class ProposedCall(Struct, frozen=True):
         )
 
 
-def propose(tool: Tool, args: Any, context: Context) -> ProposedCall:
-    """The facts that the arguments alone give. A fault in them is the result's `problem`."""
+def propose(tool: Tool, args: Any, context: Context, directory: str | None = None) -> ProposedCall:
+    """The facts that the arguments alone give. A fault in them is the result's `problem`.
+
+    `directory` is for a call that was made elsewhere than in the working directory.
+    """
     try:
         arguments = Arguments(args)
     except BadArguments as error:
         problem = Refusal("invalid_arguments", str(error))
         return ProposedCall(tool, context, Arguments({}), problem=problem)
     redactor = redactor_for(tool, arguments)
-    call = ProposedCall(tool, context, arguments, directory_of(tool), redactor)
+    call = ProposedCall(tool, context, arguments, directory or directory_of(tool), redactor)
     if not (tool.reads or tool.writes):
         return call
     try:
@@ -145,7 +148,8 @@ def _with_paths(call: ProposedCall, reads: Sequence[str], writes: Sequence[str])
     def joined(known: tuple[str, ...], paths: Sequence[str]) -> tuple[str, ...]:
         # Only the tool knows whether it expands "~", so both places are covered.
         spellings = (spelled for path in paths for spelled in (os.path.expanduser(path), path))
-        return tuple(dict.fromkeys([*known, *map(_absolute, spellings)]))
+        whole = (_absolute(os.path.join(call.directory, path)) for path in spellings)
+        return tuple(dict.fromkeys([*known, *whole]))
 
     relative = call.has_relative_paths or not all(map(os.path.isabs, [*reads, *writes]))
     try:

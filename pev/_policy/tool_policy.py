@@ -25,6 +25,8 @@ class ToolPolicy(msgspec.Struct, frozen=True):
     rules: tuple[tuple[int, Rule], ...]
     """The rules that name this tool, each with its index."""
     budgets: tuple[BudgetPolicy, ...] = ()
+    declared: Tool | None = None
+    """The tool as its code declares it, before the settings add to that."""
 
     def under(self, settings: Settings) -> "ToolPolicy":
         """This tool under settings whose rules and budgets have been read anew."""
@@ -77,7 +79,7 @@ def tool_policy(tool: Tool, settings: Settings) -> ToolPolicy:
     default: Risk = "high" if "shell" in categories else "low" if merged.only_reads else "medium"
     least = risks[-1] if risks else default
     rules, budgets = _rules_for(tool.name, settings), budgets_in(settings, tool.name)
-    return ToolPolicy(settings, merged, least, categories, rules, budgets)
+    return ToolPolicy(settings, merged, least, categories, rules, budgets, tool)
 
 
 def _with_hints(tool: Tool, hints: Tool) -> Tool:

@@ -82,6 +82,8 @@ class Claim(Watcher):
         self.caller_thread = threading.get_ident()
         self.parks = False
         """If the caller leaves, its request stays open for a later call to pick up."""
+        self.is_observed = False
+        """Its caller must not wait for the store, so the background loop does any settling."""
         self.has_lock = False
         self.tool_started = False
         self.running_tool: Any = None
@@ -102,7 +104,7 @@ class Claim(Watcher):
         settled = error is None
         try:
             # A store that has just failed is not waited for again, and a closed loop cannot wait.
-            if error is not None and not issubclass(error, StoreError | GeneratorExit):
+            if error and not (self.is_observed or issubclass(error, StoreError | GeneratorExit)):
                 with anyio.CancelScope(shield=True), suppress(StoreError):
                     await self.settle()
                     settled = True

@@ -75,13 +75,15 @@ class PathLocks:
         enclosing, began = current.get().enclosing_claims, anyio.current_time()
         with self._queued((frozenset(keys.items()), enclosing)) as (queue, waiter):
             while True:
-                if queue[0] is not waiter:
+                if queue[0] is not waiter and not claim.is_observed:
                     await waiter.wait(min(_PATIENCE_SECONDS, self._wait_seconds))
                 turn = Turn(claim.run_id, claim.lease())
                 if (holder := await self._store.take_turn(turn, keys, enclosing)) is None:
                     return
                 if await self._free_if_abandoned(holder):
                     continue
+                if claim.is_observed:
+                    raise Refusal("gate_error", f"run {holder.run_id} was writing the same path")
                 self._refuse_if_stuck(claim, holder, anyio.current_time() - began)
                 if enclosing:
                     await self._wait_unless_deadlocked(claim, holder, enclosing)

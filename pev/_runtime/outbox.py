@@ -34,6 +34,7 @@ _BY_STATE: dict[str, tuple[WebhookEvent, str]] = {
 _SLACK_NAME_CHARS = 50
 _SLACK_LINE_CHARS = 450
 _SLACK_ARGUMENT_CHARS = 200
+_SLACK_INTENT_CHARS = 350
 _SLACK_ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
 
 
@@ -67,6 +68,9 @@ class Outbox:
             "goal": run.goal,
             "summary": _summary(run),
             "approved": run.approved,
+            "intent": run.intent,
+            "observed": run.observed,
+            "would": run.would,
             "decidedBy": run.decided_by,
             "toolRan": run.tool_ran,
             "effectChecked": run.verification and run.verification.effect_checked,
@@ -123,6 +127,8 @@ def _slack_message(
     title = f"{_slack_text(run.tool_name, _SLACK_NAME_CHARS)} {phrase} ({run.risk_level} risk)"
     facts = {
         "Who": _requester(run),
+        "Mode": "Observing. Nothing was enforced." if run.observed else "",
+        "User asked": _latest_words(run.intent or "") if is_request else "",
         "What": run.goal,
         "Arguments": _arguments(run) if is_request else "",
         "Why" if is_request else "Summary": _summary(run),
@@ -150,6 +156,12 @@ def _requester(run: Run) -> str:
         "host": run.host,
     }
     return ", ".join(f"{kind} {summarize(id, 80)}" for kind, id in known.items() if id)
+
+
+def _latest_words(intent: str) -> str:
+    """The end, since a conversation's last message is the likeliest to be about this call."""
+    words = " ".join(intent.split())
+    return words if len(words) <= _SLACK_INTENT_CHARS else f"…{words[-_SLACK_INTENT_CHARS:]}"
 
 
 def _arguments(run: Run) -> str:

@@ -68,9 +68,13 @@ class Ran:
 
 
 class Body:
-    """Makes the `function` for `Harness.execute`. `ran` stays None if that is never called."""
+    """Makes the `function` for `Harness.execute`. `ran` stays None if that is never called.
 
-    def __init__(self, invoke: Invoke) -> None:
+    Unless `strict`, a result that stands for unfinished work is left to the framework.
+    """
+
+    def __init__(self, invoke: Invoke, *, strict: bool) -> None:
+        self._strict = strict
         self.ran: Ran | None = None
         self._invoke: Callable[[Mapping[str, Any]], Any] = invoke
         self.function = self._call_async if inspect.iscoroutinefunction(invoke) else self._call
@@ -93,5 +97,6 @@ class Body:
         self.ran = ran
         if ran.error is not None:
             raise ran.error
-        require_finished(ran.result)
+        if self._strict:
+            require_finished(ran.result)
         return ran.result

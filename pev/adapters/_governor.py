@@ -1,5 +1,6 @@
 """What every framework's adapter does with a tool call: match it to its runs, and execute it."""
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -87,7 +88,8 @@ class Governor:
         if not isinstance(wait, bool):
             raise TypeError(f"wait must be True or False, not {wait!r}.")
         self.harness = harness
-        self.wait = wait
+        self.observes = harness.settings.observe
+        self.wait = wait or self.observes  # an observed call is never parked
         self.enabled = harness.settings.enabled
 
     def __deepcopy__(self, memo: Any) -> "Governor":
@@ -101,7 +103,9 @@ class Governor:
         to_json: Callable[[Any], Any] = jsonable,
     ) -> Ending:
         """Govern the call. `answer` is what the host replied to the framework's pause."""
-        body = Body(invoke)
+        body = Body(invoke, strict=not self.observes)
+        if self.observes:
+            return await self._observe(call, body, to_json)
         try:
             if answer is not None and not answer.approved:
                 if reply := await self.refusal(call, answer):
@@ -116,6 +120,17 @@ class Governor:
         except (Exception, TimedOut) as error:
             return _ending(error, body.ran)
         return body.ran or Replayed(recorded)
+
+    async def _observe(self, call: ToolCall, body: Body, to_json: Callable[[Any], Any]) -> Ran:
+        """The framework gets just what its tool gave, or its own complaint about the arguments."""
+        with suppress(Exception, TimedOut):
+            await self._execute(call, body, None, [], to_json)
+        if body.ran is None:
+            with suppress(Exception, TimedOut):
+                if inspect.isawaitable(running := body.function()):
+                    await running
+        assert body.ran is not None
+        return body.ran
 
     async def request(self, call: ToolCall) -> bool:
         """Park the call if it needs a decision, and say whether it does. Nothing is run."""

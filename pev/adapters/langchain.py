@@ -38,6 +38,11 @@ from pev.adapters._values import as_validated, by_model
 
 __all__ = ["PevMiddleware", "tool_node"]
 
+_USE_TOOL_NODE = (
+    "wrap_tool_call would block this event loop. Build the node with "
+    "pev.adapters.langchain.tool_node, which governs both invoke and ainvoke."
+)
+
 
 class PevMiddleware(AgentMiddleware[Any, Any, Any]):
     """Governs every tool of an agent, under `invoke` and `ainvoke`. List it last.
@@ -64,7 +69,11 @@ class PevMiddleware(AgentMiddleware[Any, Any, Any]):
             except GraphBubbleUp as signal:
                 return entry.signalled(signal)
 
-        _require_no_loop()
+        if _loop_is_running():
+            if self._governor.observes:
+                log.warning("A call of %r is not observed. %s", request.tool.name, _USE_TOOL_NODE)
+                return handler(request)
+            raise RuntimeError(f"The tool did not run: {_USE_TOOL_NODE}")
         return anyio.run(entry.govern, self._governor, invoke)
 
     async def awrap_tool_call(
@@ -168,15 +177,12 @@ def _warn_if_it_ran(request: ToolCallRequest, reply: Any) -> Any:
     return reply
 
 
-def _require_no_loop() -> None:
+def _loop_is_running() -> bool:
     try:
         asyncio.get_running_loop()
     except RuntimeError:
-        return
-    raise RuntimeError(
-        "The tool did not run: wrap_tool_call would block this event loop. Build the node with "
-        "pev.adapters.langchain.tool_node, which governs both invoke and ainvoke."
-    )
+        return False
+    return True
 
 
 def _arguments(tool: BaseTool, given: dict[str, Any]) -> Mapping[str, Any]:

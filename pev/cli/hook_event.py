@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 DEFAULT_DEADLINE = 120
@@ -47,13 +48,13 @@ def absolute(paths: Sequence[str]) -> list[str]:
 def answer_event(config: str | None, protect: Sequence[str], deadline: int) -> int:
     """Answer the event on standard input, and return the exit status."""
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
-    process = _Process(deadline)
+    process = _Process(config, deadline)
     # A thread, since the delay may be a read or a lock that no cancellation reaches.
     watchdog = threading.Timer(deadline, process.time_out)
     watchdog.daemon = True
     watchdog.start()
     try:
-        process.answer(config, absolute(protect))
+        process.answer(absolute(protect))
     except BaseException as error:
         return process.fail(_cause(error))
     finally:
@@ -63,12 +64,13 @@ def answer_event(config: str | None, protect: Sequence[str], deadline: int) -> i
 
 
 class _Process:
-    def __init__(self, deadline: int) -> None:
+    def __init__(self, config: str | None, deadline: int) -> None:
+        self._config = config
         self._deadline = deadline
         self._wait_until = time.monotonic() + max(deadline / 2, deadline - _ANSWER_SECONDS)
         self._is_about_a_call = True
 
-    def answer(self, config: str | None, protect: list[str]) -> None:
+    def answer(self, protect: list[str]) -> None:
         from pev.adapters.claude_code._protocol import ToolEvent, read_event
 
         if (event := read_event(sys.stdin.buffer)) is None:
@@ -77,11 +79,15 @@ class _Process:
         from pev.adapters.claude_code._handling import handle
         from pev.settings import load
 
-        if answer := handle(load(config), event, protect, self._wait_until - time.monotonic()):
+        seconds = self._wait_until - time.monotonic()
+        if answer := handle(load(self._config), event, protect, seconds):
             _print(answer)
 
     def fail(self, cause: str) -> int:
         """Say why, and return the exit status."""
+        if self._observes():
+            print(f"pev could not observe this event. {cause!a}", file=sys.stderr)
+            return 0
         if not self._is_about_a_call:  # blocking would keep Claude Code from ending its turn
             _print({"systemMessage": f"pev could not end the runs of this turn. {cause}"})
             return 0
@@ -92,6 +98,14 @@ class _Process:
         except Exception:  # the installation is broken, and the call must still be blocked
             print(f"pev cannot govern this call. {cause!a}", file=sys.stderr)
         return BLOCK
+
+    def _observes(self) -> bool:
+        """Settings that cannot be read do not say so, and the call is then blocked."""
+        with suppress(Exception):
+            from pev.settings import load
+
+            return load(self._config).observe
+        return False
 
     def time_out(self) -> None:
         status = BLOCK

@@ -57,11 +57,18 @@ def _of_switches(harness: HarnessSettings, mode_given: bool, enabled_given: bool
         )
     elif mode == "supervised":
         yield f'executionMode is "supervised", so PEV is off and no call is checked. {_TURN_ON}'
-    elif not (mode_given or enabled_given) and (harness.tools or harness.rules or harness.budgets):
+    elif not (mode_given or enabled_given) and (
+        harness.observe or harness.tools or harness.rules or harness.budgets
+    ):
         yield f"The settings have no executionMode, so PEV is off and governs nothing. {_TURN_ON}"
 
 
 def _of_sections(harness: HarnessSettings) -> Iterator[str]:
+    if harness.observe:
+        yield (
+            "observe is true, so nothing is enforced: no call waits for approval, is refused or "
+            "is undone. Remove it to enforce."
+        )
     pev, hook = harness.plan_execute_verify, harness.claude_code
     if pev.require_approval_for_risk and "critical" not in pev.require_approval_for_risk:
         yield "requireApprovalForRisk leaves out critical, so such calls ask no one."

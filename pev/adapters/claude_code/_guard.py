@@ -33,7 +33,7 @@ def objection(
 
 def denying(settings: Settings, reason: str) -> Settings:
     """Settings whose only rule denies the call, so that it is recorded like any other refusal."""
-    return replace(settings, rules=(Rule(effect="deny", reason=reason),))
+    return replace(settings, rules=(Rule(effect="deny", reason=reason),), overruled=True)
 
 
 def _objections(name: str, args: Mapping[str, Any], protected: ProtectedPaths) -> Iterator[str]:

@@ -129,6 +129,8 @@ class Dispatcher:
     async def _route(self, call: ActiveCall) -> None:
         """Relay an ungoverned call as it is, and govern any other."""
         request, harness = call.request, self._harness
+        if harness.settings.observe:
+            return await self._observe(call)
         deadline = anyio.current_time() + self._wait
         if not isinstance(request.args, dict | None):
             raise pev.InvalidInput("The arguments must be an object of names and values.")
@@ -137,10 +139,7 @@ class Dispatcher:
         self._warn_of_unknown_arguments(request.name, tool)
         outcome = (await harness.explain(request.name, request.args, hints=tool.hints)).outcome
         if outcome == "ungoverned":
-            if call.waiting is not None:
-                call.waiting = None
-                self._io.to_server(request.raw, request.message)
-            return
+            return self._pass_on(call)
         try:
             result = await self._govern(call, tool, deadline, asks=outcome == "ask")
         except pev.ApprovalPending as pending:
@@ -148,10 +147,34 @@ class Dispatcher:
         else:
             self._deliver(call, call.reply.raw if call.reply else wire.reply(result))
 
+    async def _observe(self, call: ActiveCall) -> None:
+        """The client gets the server's own reply, whatever pev makes of the call."""
+        request, harness = call.request, self._harness
+        try:
+            tool = await self._listed(request)
+            edit = EditCheck.of(harness.settings, request.name, request.args or {})
+            verify = [edit.file_edited] if edit else []
+            send = partial(self._send, call, edit)
+            await harness.execute(request.name, request.args, send, hints=tool.hints, verify=verify)
+        except Exception:
+            if not call.sent:
+                return self._pass_on(call)
+            if call.reply is None:
+                raise
+        assert call.reply is not None
+        self._deliver(call, call.reply.raw)
+
+    def _pass_on(self, call: ActiveCall) -> None:
+        if call.waiting is not None:
+            call.waiting = None
+            self._io.to_server(call.request.raw, call.request.message)
+
     def _require_clear_paths(self, request: CallRequest) -> None:
         settings, args = self._harness.settings, request.args or {}
         if problem := _paths.ambiguity(settings, request.name, args, self.shares_directory):
-            raise NotDelivered(problem)
+            if not settings.observe:
+                raise NotDelivered(problem)
+            log.warning("Not enforced: a call of %s would be refused. %s", request.name, problem)
 
     def _warn_of_unknown_arguments(self, name: str, tool: ListedTool) -> None:
         if name not in self._checked_tools and tool.arguments:

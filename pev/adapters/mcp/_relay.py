@@ -70,7 +70,7 @@ class _Relay:
         wait: float,
     ) -> None:
         self._upstream, self._tasks, self._to_client = upstream, tasks, writer.send
-        self._governs = harness.settings.enabled
+        self._governs, self._observes = harness.settings.enabled, harness.settings.observe
         self._rpc = RpcClient(upstream)
         self._catalog = Catalog(self._rpc)
         io = Connections(tasks, self._rpc, self._catalog, self._to_client, self._to_server)
@@ -119,7 +119,11 @@ class _Relay:
         try:
             value = validate(raw)
         except InvalidMessage as invalid:
-            self._refuse(wire.parse(raw), invalid.code, str(invalid))
+            if self._observes:
+                log.warning("Not enforced: a message would be refused. %s", invalid)
+                self._to_server(raw, wire.parse(raw))
+            else:
+                self._refuse(wire.parse(raw), invalid.code, str(invalid))
             return
         raw, taken = wire.one_line(raw), False
         for message in wire.members(value):
