@@ -68,6 +68,8 @@ class BudgetStatus(Record, frozen=True, kw_only=True):
     """A budget, and the totals of those who used it last."""
 
     budget: BudgetTerms
+    summary: str
+    """What it allows, in words."""
     uses: list[BudgetUse]
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from pev._run.engine import Engine
+from pev._run.limits import has_run_out
 from pev._run.records import RunRecords
 from pev._run.steps import execution
 from pev._services import queries
@@ -102,9 +103,9 @@ async def revoke(engine: Engine, id: str, by: str | None, reason: str | None) ->
 
 
 async def _label_expired_grants(engine: Engine) -> None:
-    """Only a label: a grant past its time covers nothing, whatever its status."""
+    """Only a label: a grant past its time or its last use covers nothing, whatever its status."""
     for found in await engine.store.grants():
-        if found.expires_at_utc and found.expires_at_utc <= engine.store.now():
+        if await has_run_out(engine.store, found):
             with suppress(InvalidTransition):
                 await revise(engine, LedgerEntry, found.id, _expired, "expired", "timeout")
 
@@ -120,8 +121,14 @@ def _expired(entry: LedgerEntry) -> LedgerEntry:
 
 
 def grant_terms(
-    tool: str, args: Mapping[str, Any] | None, session_id: str | None, actor_id: str | None
+    tool: str,
+    args: Mapping[str, Any] | None,
+    session_id: str | None,
+    actor_id: str | None,
+    max_uses: int | None,
 ) -> Grant:
+    if max_uses is not None and not (type(max_uses) is int and 0 < max_uses <= limits.GRANT_USES):
+        raise InvalidInput(f"max_uses: Give a whole number from 1 to {limits.GRANT_USES:,}.")
     patterns = decode(args or {}, dict[str, str | Bounds], strict=True, path="args")
     globs = {name: glob for name, glob in patterns.items() if isinstance(glob, str) and glob != "*"}
     if record_value([tool, session_id, actor_id, globs, list(patterns)])[1] is not None:
@@ -134,4 +141,5 @@ def grant_terms(
         args=patterns,
         session_id=None if session_id is None else check_name(session_id, "session_id"),
         actor_id=None if actor_id is None else check_name(actor_id, "actor_id"),
+        max_uses=max_uses,
     )

@@ -26,7 +26,7 @@ async def _list(harness: Harness, ended: bool, as_json: bool) -> None:
     else:
         print_table(
             ["ID", "STATUS", "LEFT", "BY", "ALLOWS"],
-            [[e.id, e.status, _left(e), e.decided_by or "", _terms(e)] for e in found],
+            [[e.id, e.status, await _left(harness, e), e.decided_by or "", _terms(e)] for e in found],
         )
 
 
@@ -54,6 +54,7 @@ def grants(ctx: click.Context, ended: bool, as_json: bool) -> None:
 @click.option(
     "--for", "seconds", type=duration, default="1h", help="How long it lasts. Default: 1h."
 )
+@click.option("--max-uses", type=int, metavar="N", help="End it after so many calls.")
 @click.option("--reason", help="Kept on record.")
 @by_option
 @json_option
@@ -66,6 +67,7 @@ async def create(
     session: str | None,
     actor: str | None,
     seconds: timedelta,
+    max_uses: int | None,
     reason: str | None,
     by: str | None,
     as_json: bool,
@@ -81,6 +83,7 @@ async def create(
         session_id=session,
         actor_id=actor,
         seconds=seconds.total_seconds(),
+        max_uses=max_uses,
         by=by,
         reason=reason,
     )
@@ -105,10 +108,18 @@ async def revoke(
     print_change("entry", entry, f"Revoked the grant {entry.id}.", as_json)
 
 
-def _left(entry: LedgerEntry) -> str:
+async def _left(harness: Harness, entry: LedgerEntry) -> str:
     if entry.status != "active" or entry.expires_at_utc is None:
         return ""
-    return span((entry.expires_at_utc - datetime.now(UTC)).total_seconds())
+    time = span((entry.expires_at_utc - datetime.now(UTC)).total_seconds())
+    if entry.grant is None or entry.grant.max_uses is None:
+        return time
+    used = sum([1 async for _ in every(harness.ledger, grant_id=entry.id)])
+    return f"{time}, {_uses(entry.grant.max_uses - used)}"
+
+
+def _uses(count: int) -> str:
+    return f"{count} use{'s' * (count != 1)}"
 
 
 def _terms(entry: LedgerEntry) -> str:
@@ -117,7 +128,8 @@ def _terms(entry: LedgerEntry) -> str:
     args = ", ".join(f"{name} {_pattern(wanted)}" for name, wanted in grant.args.items())
     who = {"session": grant.session_id, "actor": grant.actor_id}
     scope = " and ".join(f"{role} {name}" for role, name in who.items() if name)
-    return f"{grant.tool} ({args or 'any arguments'}) for {scope or 'everyone'}"
+    most = "" if grant.max_uses is None else f", {_uses(grant.max_uses)} at most"
+    return f"{grant.tool} ({args or 'any arguments'}) for {scope or 'everyone'}{most}"
 
 
 def _pattern(wanted: Any) -> str:
