@@ -25,6 +25,9 @@ _REJECTIONS = {
     "stale_target": "The call to {tool} did not run, because its target changed after approval "
     "was requested. Look at the target again, and resubmit the call if it is still right.",
     "outside_plan": "The call to {tool} did not run, because it departs from the open plan.",
+    "over_budget": "The call to {tool} did not run, because it is over budget.",
+    "paused": "The call to {tool} did not run, because such calls are paused. "
+    "It can be made again once an operator has resumed them.",
     "gate_error": "The call to {tool} did not run, because the gate that guards it failed.",
 }
 
@@ -55,8 +58,9 @@ def objection(run: Run, result: Any = None, *, fresh: bool = True) -> RunError |
     summary = run.verification.summary if run.verification else ""
     match run.status:
         case "awaiting_approval":
+            over = f"{run.approval_reason} " if any(c.over for c in run.charges) else ""
             return ApprovalPending(
-                f"The call to {tool} is pending approval as run {run.id}, and has not run. "
+                f"The call to {tool} is pending approval as run {run.id}, and has not run. {over}"
                 "Make the same call again later to get its result.",
                 run,
             )
