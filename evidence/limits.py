@@ -49,6 +49,15 @@ PAGE_MAX = 500
 GRANT_SECONDS = 30 * 86400
 """The longest life of a grant."""
 
+GRANT_USES = 10_000
+"""The highest `max_uses` of a grant."""
+
+AMOUNT_DIGITS = 30
+"""Digits on each side of the point in an amount. With more, a call is over its budget."""
+
+BUDGETS = 100
+"""Entries of the setting `budgets`."""
+
 DURATION_DAYS = 36_500
 """The longest age that `--older-than` takes."""
 

@@ -21,11 +21,13 @@ from pev._run.lifecycle import Lifecycle
 from pev._scopes.plan import Plan, PlanStep
 from pev._services import (
     audit,
+    budgets,
     decisions,
     diagnosis,
     export,
     ledger,
     overview,
+    pauses,
     postgres,
     queries,
     records,
@@ -50,6 +52,7 @@ from pev.evidence.journal import JournalEntry
 from pev.evidence.limits import PAGE_DEFAULT, PAGE_MAX
 from pev.evidence.records.access import Role, Token
 from pev.evidence.records.base import Confidence, Page
+from pev.evidence.records.budgets import BudgetStatus
 from pev.evidence.records.bundles import Bundle, Check
 from pev.evidence.records.contracts import Contract
 from pev.evidence.records.ledger import LedgerEntry
@@ -490,15 +493,17 @@ class Harness:
         session_id: str | None = None,
         actor_id: str | None = None,
         seconds: float = 3600,
+        max_uses: int | None = None,
         by: str | None = None,
         reason: str | None = None,
     ) -> LedgerEntry:
         """Approve, until `seconds` have passed, every call that matches, waiting ones too.
 
         `tool` and `args` match as in an `allow` rule. A grant never covers a `critical` call, a
-        denied one, or the repeat of one whose outcome is unknown.
+        denied one, one that is over budget, or the repeat of one whose outcome is unknown. With
+        `max_uses`, it ends after so many calls.
         """
-        terms = ledger.grant_terms(tool, args, session_id, actor_id)
+        terms = ledger.grant_terms(tool, args, session_id, actor_id, max_uses)
         return await self._use(ledger.grant, terms, seconds, by, reason)
 
     async def grants(
@@ -512,6 +517,44 @@ class Harness:
     ) -> LedgerEntry:
         """Withdraw a decision. A grant ends at once, and an unused approval's run is cancelled."""
         return await self._use(ledger.revoke, id, by, reason)
+
+    # Pauses and budgets
+
+    async def pause(
+        self,
+        *,
+        tool: str | None = None,
+        session_id: str | None = None,
+        actor_id: str | None = None,
+        by: str | None = None,
+        reason: str | None = None,
+    ) -> LedgerEntry:
+        """Refuse the governed calls that match all that is given, until `resume`.
+
+        Once this returns, none starts in any process, even if approved. Running tools go on.
+        """
+        return await self._use(pauses.pause, pauses.terms(tool, session_id, actor_id), by, reason)
+
+    async def resume(
+        self, id: str, *, by: str | None = None, reason: str | None = None
+    ) -> LedgerEntry:
+        """End a pause. The calls that it refused can then be made again."""
+        return await self._use(pauses.resume, id, by, reason)
+
+    async def pauses(
+        self, *, live: bool = True, limit: int = PAGE_DEFAULT, cursor: str | None = None
+    ) -> Page[LedgerEntry]:
+        """The pauses in force, newest first; without `live`, ended ones too."""
+        return await self._use(pauses.pauses, live, limit, cursor)
+
+    async def budgets(
+        self, *, holder: str | None = None, limit: int = PAGE_DEFAULT
+    ) -> list[BudgetStatus]:
+        """Each budget in the settings, with the totals of the `limit` holders who used it last.
+
+        `holder` names one session, actor, sender or channel instead.
+        """
+        return await self._use(budgets.statuses, holder, limit)
 
     # Contracts and bundles
 

@@ -69,4 +69,5 @@ class GrantRequest(Exact, frozen=True, kw_only=True):
     session_id: str | None = None
     actor_id: str | None = None
     seconds: float = 3600
+    max_uses: int | None = None
     reason: str | None = None

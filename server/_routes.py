@@ -17,8 +17,10 @@ from pev.evidence import (
     UntestedArea,
 )
 from pev.evidence.proofs.receipts import Receipt
+from pev.evidence.records.budgets import BudgetStatus
 from pev.evidence.records.overview import Overview
 from pev.server import _auth as auth
+from pev.server import _budgets as budgets
 from pev.server import _contracts as contracts
 from pev.server import _evidence as evidence
 from pev.server import _filters as filters
@@ -65,7 +67,7 @@ _SESSIONS, _SESSION = f"{_PEV}/sessions", f"{_PEV}/sessions/{{id}}"
 _BUNDLES, _BUNDLE = "/admin/harness/evidence", "/admin/harness/evidence/{id}"
 _CONTRACTS, _CONTRACT = "/admin/harness/contracts", "/admin/harness/contracts/{id}"
 _LEDGER, _ENTRY = "/admin/governance/ledger", "/admin/governance/ledger/{id}"
-_GRANTS = "/admin/governance/grants"
+_GRANTS, _PAUSES = "/admin/governance/grants", "/admin/governance/pauses"
 
 
 async def read_openapi(ask: Ask[None]) -> dict[str, Any]:
@@ -157,6 +159,14 @@ ROUTES: tuple[Route, ...] = (
           filters=filters.GrantFilters),
     Route("POST", _GRANTS, "operator", ledger.create_grant, EntryChanged,
           body=GrantRequest, status=201),
+    Route("GET", _PAUSES, "viewer", budgets.list_pauses, Listing[LedgerEntry],
+          filters=budgets.PauseFilters),
+    Route("POST", _PAUSES, "operator", budgets.create_pause, EntryChanged,
+          body=budgets.PauseRequest, status=201),
+    Route("POST", f"{_PAUSES}/{{id}}/resume", "operator", budgets.resume, EntryChanged,
+          body=Reason),
+    Route("GET", "/admin/governance/budgets", "viewer", budgets.list_budgets,
+          Listing[BudgetStatus], filters=budgets.BudgetFilters),
 
     Route("GET", "/admin/trajectory/export", "viewer", streams.export_trajectory, TrajectoryLine,
           filters=filters.ExportFilters, media_type=streams.LINES),

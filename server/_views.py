@@ -6,6 +6,7 @@ import msgspec
 
 from pev.evidence import Action, Bundle, Contract, Fidelity, JournalEntry, LedgerEntry, Run
 from pev.evidence.records.base import Record
+from pev.evidence.records.budgets import ChargeStatus
 from pev.evidence.records.overview import Overview
 from pev.evidence.subjects import subject_of
 from pev.server._inbox import CallerState
@@ -43,6 +44,8 @@ class RunDetail(Record, frozen=True, kw_only=True):
     steps: list[PlanStep]
     caller_state: CallerState
     actions: list[str]
+    budgets: list[ChargeStatus]
+    pause: LedgerEntry | None
 
 
 class Transition(Record, frozen=True, kw_only=True):
@@ -76,6 +79,8 @@ async def read_run_detail(ask: Ask[None]) -> RunDetail:
         steps=_steps(run, found.contract, found.members) if run.kind == "plan" else [],
         caller_state=found.caller_state,
         actions=found.actions,
+        budgets=found.budgets,
+        pause=found.pause,
     )
 
 

@@ -4,11 +4,10 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Literal
 
+from pev.evidence.limits import AMOUNT_DIGITS
 from pev.evidence.records.base import Record
 
 Per = Literal["session", "actor", "sender", "channel", "all"]
-
-AMOUNT_DIGITS = 30
 
 
 def exact_amount(value: object) -> Decimal | None:
@@ -74,12 +73,11 @@ class BudgetStatus(Record, frozen=True, kw_only=True):
 
 
 class ChargeStatus(Record, frozen=True, kw_only=True):
-    """A run's charge, against its budget as that stands now."""
+    """The charge of a call that has not started, against its budget as that stands now."""
 
     charge: Charge
     used: Decimal
     fits: bool
-    """Whether there is room for it. One that already counts fits unless the total is over."""
     fits_at_utc: datetime | None = None
     """If not: by when the window will have made room, if it can."""
     summary: str

@@ -12,7 +12,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from pev.evidence.records.budgets import AMOUNT_DIGITS
+from pev.evidence.limits import AMOUNT_DIGITS
 
 EXACT = Context(prec=4 * AMOUNT_DIGITS, traps=[Inexact])
 """For all arithmetic on amounts. The thread's own context is the host's, and may round."""

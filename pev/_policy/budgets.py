@@ -130,18 +130,18 @@ def highest_total(charge: Charge) -> Decimal:
 
 
 def status_of(charge: Charge, total: Total) -> ChargeStatus:
-    terms, used, started = charge.budget, plain(total.used), charge.counted_at_utc is not None
-    highest = terms.max if started else highest_total(charge)
+    """For a call that has not started."""
+    terms, used, highest = charge.budget, plain(total.used), highest_total(charge)
     fits = used <= highest
     fits_at = None if fits else _time_of_room(terms, total, highest)
     words = [f"{terms.setting} allows {describe(terms)}, and {used:f} {_verb(terms, used)} used."]
     if charge.amount is None:
         words.append(f"This call's {terms.sum} is missing, negative or not a number.")
     elif terms.sum is not None:
-        words.append(f"This call {'took' if started else 'needs'} {charge.amount:f}.")
+        words.append(f"This call needs {charge.amount:f}.")
     if fits_at is not None:
         words.append(f"There is room again by {_next_second(fits_at):%Y-%m-%d %H:%M:%S} UTC.")
-    elif not (fits or started or charge.amount is None):
+    elif not fits and charge.amount is not None:
         words.append("Waiting will not make room.")
     if terms.reason and not fits:
         words.append(terms.reason)

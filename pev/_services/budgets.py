@@ -27,7 +27,9 @@ async def statuses(engine: Engine, holder: str | None, limit: int) -> list[Budge
     ]
 
 
-async def _uses(store: Store, budget: BudgetPolicy, holder: str | None, most: int) -> list[BudgetUse]:
+async def _uses(
+    store: Store, budget: BudgetPolicy, holder: str | None, most: int
+) -> list[BudgetUse]:
     listed = budget.terms.per != "all" and holder is None
     if listed:
         totals = await store.holders(budget_of(budget.key), most)

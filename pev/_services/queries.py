@@ -10,11 +10,13 @@ import anyio
 
 from pev._run import machine
 from pev._run.engine import Engine
+from pev._run.limits import statuses
 from pev.evidence import limits
 from pev.evidence.decoding import decode, parse_time
 from pev.evidence.errors import InvalidInput, NotFound
 from pev.evidence.journal import JournalEntry
 from pev.evidence.records.base import Page, Record, Stored
+from pev.evidence.records.budgets import ChargeStatus
 from pev.evidence.records.bundles import Bundle
 from pev.evidence.records.contracts import Contract
 from pev.evidence.records.ledger import LedgerEntry
@@ -42,6 +44,10 @@ class RunDetail(Record, frozen=True, kw_only=True):
     """The runs that it holds, such as each attempt at a plan's steps, in order."""
     caller_state: CallerState
     actions: list[str]
+    budgets: list[ChargeStatus]
+    """For a request: how it stands against each of its budgets now."""
+    pause: LedgerEntry | None
+    """For a request: a pause that would keep it from starting."""
 
 
 async def get(engine: Engine, kind: type[S], id: str) -> S:
@@ -67,7 +73,12 @@ async def detail(engine: Engine, id: str) -> RunDetail:
     events: list[JournalEntry] = []
     while more := await journal(engine, id, events[-1].seq if events else 0, limits.PAGE_MAX):
         events += more
+    store, found = engine.store, records.run
+    waits = found.status == "awaiting_approval"
+    caller = (found.tool_name, found.source_session_id, found.actor_id)
     return RunDetail(
+        budgets=await statuses(store, found.charges) if waits else [],
+        pause=await store.pause_of(*caller) if waits else None,
         run=records.run,
         contract=records.contract,
         bundle=records.bundle,

@@ -26,7 +26,10 @@ async def _list(harness: Harness, ended: bool, as_json: bool) -> None:
     else:
         print_table(
             ["ID", "STATUS", "LEFT", "BY", "ALLOWS"],
-            [[e.id, e.status, await _left(harness, e), e.decided_by or "", _terms(e)] for e in found],
+            [
+                [e.id, e.status, await _left(harness, e), e.decided_by or "", _terms(e)]
+                for e in found
+            ],
         )
 
 

@@ -52,12 +52,15 @@ async def show(harness: Harness, id: str, as_json: bool) -> None:
     run, contract, steps = found.run, found.contract, found.members
     if as_json:
         records = {"contract": contract, "bundle": found.bundle, "ledger": found.ledger}
-        print_json({"run": run, **records, "steps": steps, "actions": found.actions})
+        limits = {"budgets": found.budgets, "pause": found.pause}
+        print_json({"run": run, **records, **limits, "steps": steps, "actions": found.actions})
         return
     room = width()
     say(
         f"Run {run.id}",
         *fields(_summary(run), room),
+        *fields([("Budget now", status.summary) for status in found.budgets], room),
+        *fields([("Paused by", found.pause and found.pause.id)], room),
         *fields(_terms(run, contract), room),
         *arguments(run, room),
         *file_changes("Would change", run.preview if run.tool_ran == "no" else [], room),

@@ -251,7 +251,7 @@ async def test_failures_stop_further_calls_until_they_lapse(open_shop):
 
 
 async def test_a_failed_check_is_a_failure(open_shop):
-    tools = {"refund": {"verify": [{"type": "file_exists", "path": "receipt"}]}}
+    tools = {"refund": {"verify": [{"check": "file_exists", "path": "receipt"}]}}
     shop = await open_shop({"count": "failures", "max": 1, "seconds": 60}, tools=tools)
     assert await shop.endings(1, 2) == ["check_failed", "over_budget"]
 
@@ -278,7 +278,9 @@ async def test_a_budget_that_is_added_holds_a_call_that_was_approved_before(open
 async def test_totals_are_stored_under_a_key_that_does_not_change(open_shop):
     shop = await open_shop({**SUM, "args": {"amount": {"above": 1}}, "seconds": 60, "per": "actor"})
     await shop.call(2, actor_id="ann")
-    assert (await last_run(shop.harness)).charges[0].key == "KEY"
+    assert (await last_run(shop.harness)).charges[0].key == (
+        "f8d6f515f4b9d37e4e99/60000000/49915e0d7d4b402e3017d010"
+    )
 
 
 @pytest.mark.parametrize(

@@ -11,19 +11,21 @@ from pev.shell import Segment
 _READING_COMMANDS = (
     *("", "runs", "show", "pending", "explain", "export", "doctor", "grants", "token list"),
     *("report", "sessions", "bundle list"),
-    *("audit key", "audit receipt", "audit verify", "audit check"),
+    *("audit key", "audit receipt", "audit verify", "audit check", "budgets", "pauses"),
 )
 _GROUPS = ("grants", "token", "audit", "bundle")
 _ACTING_OPTIONS = ("--watch", "--rotate", "--app")
 _ACTING_COMMANDS = (
     *("approve", "reject", "cancel", "resolve", "verify", "rollback", "grants", "token"),
-    *("prune", "backup", "serve", "hook", "mcp", "audit", "pending"),
+    *("prune", "backup", "serve", "hook", "mcp", "audit", "pending", "pause", "resume"),
 )
 _NAME = re.compile(r"(?:.*[/\\])?(?:pev(?:\.exe|/__main__\.py)?|pev-harness\S*)", re.I)
 _MODULE = re.compile(r"(?:-[A-Za-z]*m)?pev(?:\.__main__|\.cli)?")
 _PYTHON = re.compile(r"(?:python|pypy|py)[\d.]*(?:\.exe)?", re.I)
 _IMPORT = re.compile(r"\b(?:import|from) pev\b")
-_METHOD = re.compile(r"\b(?:approve|reject|resolve|grant|create_token|prune|rollback|main)\(")
+_METHOD = re.compile(
+    r"\b(?:approve|reject|resolve|grant|resume|create_token|prune|rollback|main)\("
+)
 
 
 def arguments(segment: Segment) -> Sequence[str] | None:
