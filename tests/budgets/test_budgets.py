@@ -220,7 +220,7 @@ async def test_an_outcome_that_comes_after_the_call_was_freed_counts_again(open_
     shop.wait(1000)
     await shop.harness.resolve((await run_in(shop.harness, "escalated")).id, "failed")
     assert await shop.call(50) == "ran"
-    await shop.harness.finish(ticket, "Refunded.")
+    await shop.harness.finish(ticket, result="Refunded.")
     assert await shop.used() == {None: "250"}
 
 

@@ -65,7 +65,7 @@ async def test_a_pause_stops_neither_a_running_tool_nor_a_replay(open_shop):
     ticket = await shop.harness.begin("refund", {"amount": 2})
     await shop.harness.pause()
     assert await shop.call(1, call_id="c") == "ran" and shop.paid == [1]
-    assert (await shop.harness.finish(ticket, "Refunded.")).status == "verified"
+    assert (await shop.harness.finish(ticket, result="Refunded.")).status == "verified"
 
 
 async def test_pauses_are_in_the_ledger_and_cannot_be_posted(open_shop):
