@@ -22,6 +22,7 @@ _SETTINGS = {
     "harness": {
         "executionMode": "plan-execute-verify",
         "store": {"leaseSeconds": 3},
+        "workspace": {"folder": "."},
         "rules": [
             {
                 "tool": "write_file",

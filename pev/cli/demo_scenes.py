@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import sys
 import textwrap
 from collections.abc import Awaitable, Callable
@@ -163,6 +164,24 @@ async def undo_refused(stage: Stage) -> bool:
     return _look("plan.md") == edited and refused
 
 
+async def command_undone(stage: Stage) -> bool:
+    pages = {"site/index.html": "Welcome", "site/prices.html": "From 5 a month"}
+    Path("site").mkdir()
+    for name, text in pages.items():
+        Path(name).write_text(text)
+    call = stage.call(stage.tools.shell, "rm -rf site/ cache")
+    if request := await stage.request(call):
+        tell("operator", "approves, and overlooks the space in site/ cache")
+        await stage.harness.approve(request.id, by="operator")
+    run = await stage.ending(await call)
+    seen = [f"{change.change} {os.path.relpath(change.path)}" for change in run.changes]
+    tell("pev", f"saw what it did: {', '.join(seen)}")
+    was_gone = _look("site/index.html") is None
+    tell("operator", "undoes the command")
+    await stage.harness.rollback(run.id, by="operator")
+    return {name: _look(name) for name in pages} == pages and was_gone and len(seen) == 3
+
+
 SCENES: dict[str, Callable[[Stage], Awaitable[bool]]] = {
     "A write is checked on disk, not taken on trust": verified_write,
     "A risky call waits for approval": approval,
@@ -171,4 +190,5 @@ SCENES: dict[str, Callable[[Stage], Awaitable[bool]]] = {
     "A process is killed in mid-tool, and its call does not run twice": crash,
     "A tool damages a file, fails its check, and is undone": failure_undone,
     "An undo that would destroy a newer edit is refused": undo_refused,
+    "A shell command deletes the wrong folder, is seen, and is undone": command_undone,
 }

@@ -63,6 +63,12 @@ class Tools:
             await self.await_receipt()
             return f"Ordered {item}"
 
+        @harness.tool(goal="Run {command}", command="command")
+        async def shell(command: str) -> dict[str, int]:
+            process = await asyncio.create_subprocess_shell(command)
+            return {"exit_code": await process.wait()}
+
+        self.shell = shell
         self.write_file = write_file
         self.delete_file = delete_file
         self.save_report = save_report

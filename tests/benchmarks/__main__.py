@@ -13,6 +13,7 @@ ALL = (
     "sandbox",
     "sealing",
     "large_file",
+    "workspace",
     "postgres",
     "growth",
 )

@@ -18,7 +18,9 @@ async def test_the_demo_leaves_records_that_bear_it_out():
         runs = (await harness.runs())[::-1]
     codes = ["checks_passed", "checks_passed", "rejected_by_person", "check_failed", "owner_died"]
     assert [run.reason_code for run in runs[:5]] == codes
-    assert [run.status for run in runs[5:]] == ["rolled_back", "verified"]
+    assert [run.status for run in runs[5:]] == ["rolled_back", "verified", "rolled_back"]
+    assert "deleted site/prices.html" in " ".join(ended.stdout.split())
+    assert Path("kept/site/prices.html").read_text() == "From 5 a month"
     assert Path("kept/server.conf").read_text() == "host = web, port = 80"
     assert Path("kept/plan.md").read_text().endswith("my own work")
     assert "(status -9)" in ended.stdout

@@ -109,10 +109,13 @@ def main():
     parser.add_argument("--seed", type=int, default=1, help="fixes the choices, not the timing")
     parser.add_argument("--sabotage", choices=SABOTAGES, help="break a promise on purpose")
     parser.add_argument("--store", choices=["sqlite", "postgres"], default="sqlite")
+    parser.add_argument("--job", choices=KINDS, help="do only this kind of job")
     options = parser.parse_args()
     if on_postgres := options.store == "postgres":
         del KINDS["copying the store"]
         import_module("pev.evidence.store.postgres.store")  # once, not in each child
+    for other in KINDS.keys() - {options.job} if options.job else ():
+        del KINDS[other]
     chance, folder = random.Random(options.seed), tempfile.mkdtemp(prefix="pev-crash-")
     warm_up()
     with chdir(folder), running() if on_postgres else nullcontext() as cluster:

@@ -5,19 +5,22 @@ import os
 import re
 import signal
 import sqlite3
+import sys
 import threading
 from collections import Counter
 from typing import NamedTuple
 
 EFFECT = "effect"
+FILE = "file"
 BACKGROUND = ("leases", "tree", "checkpoints")
 """Commits that a timer makes, and no call."""
 
+_FILE_EVENTS = ("os.rename", "os.remove", "os.mkdir", "os.rmdir", "os.chmod")
 _WRITE = re.compile(r"^ *(?:(CREATE) |(?:INSERT|DELETE)[A-Z ]* (?:INTO|FROM) (\w+))", re.MULTILINE)
 
 
 class Boundary(NamedTuple):
-    """The moment just before or after a process's `nth` effect, or commit of one kind.
+    """The moment just before or after a process's `nth` effect, file change or kind of commit.
 
     A commit is named by its journal event or else by its table. `*` is any commit.
     """
@@ -37,13 +40,26 @@ class Fuse:
 
     def passing(self, side, names):
         with self._lock:
-            for name in [*names, *["*"] * (names != [EFFECT])]:
+            for name in [*names, *["*"] * (names not in ([EFFECT], [FILE]))]:
                 self._passed[side, name] += 1
                 here = Boundary(side, name, self._passed[side, name])
                 if here == self._fatal:
                     os.kill(os.getpid(), signal.SIGKILL)
                 if name != "*":
                     self._book.note("passed", who=self._who, life=self._life, boundary=here)
+
+    def watch_files(self, folders):
+        """Pass a boundary before each change in these folders, or among the snapshots."""
+        places = tuple(os.path.abspath(folder) + os.sep for folder in folders)
+
+        def watch(event, args):
+            if event in _FILE_EVENTS or (event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR)):
+                path = os.path.abspath(args[0]) if not isinstance(args[0], int) else ""
+                if str(path).startswith(places) or "snapshots/" in str(path):
+                    self.passing("before", [FILE])
+
+        if places:
+            sys.addaudithook(watch)
 
     def watch_postgres(self):
         """Wrap each statement that this process sends to PostgreSQL."""

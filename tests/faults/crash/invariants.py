@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
 
 import pev
 from pev.evidence import LedgerEntry
@@ -96,7 +97,8 @@ def stuck(case):
             yield f"its run is still {run.status}, or held"
     # An undo may give up only where a kill has left it unable to know what happened.
     blind = any(
-        (run.snapshot and not run.snapshot.after) or (run.undo and run.undo.function == "started")
+        (run.snapshot and not (run.snapshot.after or run.snapshot.workspace))
+        or (run.undo and run.undo.function == "started")
         for run in case.runs
     )
     undone = {run.id for run in case.runs if run.status == "rolled_back"}
@@ -116,6 +118,13 @@ def untrue(case):
                 yield f"{run.tool_name} is verified, but its files are {case.job.files()}"
         if run.status == "rolled_back" and run.snapshot and case.job.files() != {"changed": OLD}:
             yield f"{run.tool_name} is undone, but its files are {case.job.files()}"
+        if run.status == "rolled_back" and run.snapshot and run.snapshot.workspace:
+            kept = {path.name for path in Path(run.undo.kept_in or "none").glob("*")}
+            written = {
+                Path(change.path).name for change in run.changes if change.change != "deleted"
+            }
+            if written - kept:
+                yield f"{run.tool_name} is undone, but no copy of {written - kept} was kept"
     was_verified = any(
         run.plan_id is None and run.verification and run.verification.status == "passed"
         for run in case.runs

@@ -23,7 +23,7 @@ import pev
 import pev.server
 from tests.faults.crash import actors
 from tests.faults.crash.book import Book
-from tests.faults.crash.fuses import EFFECT, Boundary, Fuse
+from tests.faults.crash.fuses import EFFECT, FILE, Boundary, Fuse
 from tests.faults.crash.invariants import AUDIT, INVARIANTS, STUCK, Case
 from tests.faults.crash.workload import SETTINGS, Job, declare_tools
 
@@ -162,6 +162,7 @@ class Stage:
                 await _ACTS[who](actors.Part(who, life, jobs, book, self._listener, harness, tools))
 
         (fuse.watch_postgres if self._cluster else fuse.watch_sqlite)()
+        fuse.watch_files([job.name for job in jobs if job.kind.tool == "command"])
         asyncio.run(act())
 
     async def _inspect(self):
@@ -186,7 +187,8 @@ class Stage:
 def _moment(death):
     if not isinstance(death, Boundary):
         return "at a random time"
-    return f"{death.side} {'an effect' if death.name == EFFECT else 'a commit'}"
+    what = {EFFECT: "an effect", FILE: "a write"}.get(death.name, "a commit")
+    return f"{death.side} {what}"
 
 
 def warm_up():

@@ -8,7 +8,10 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 import pev
+from pev.settings.types import WorkspaceSettings
 from pev.verifiers import file_contains
 from tests.faults.crash.fuses import EFFECT
 
@@ -57,6 +60,7 @@ KINDS = {
     "undone": Kind("write", undo=True),
     "undone, HTTP": Kind("write", undo=True, http=True),
     "undone at once": Kind("miswrite", "VerificationFailed", undo=True),
+    "command, undone": Kind("command", undo=True),
     "plan": Kind("plan", decision="approve"),
     "plan, undone": Kind("plan", decision="approve", parks=True, undo=True),
     "slow": Kind("dawdle"),
@@ -74,7 +78,7 @@ class Job:
     """Several agents race to make the same call."""
 
     def lay_out(self):
-        if self.kind.tool in ("write", "miswrite", "plan"):
+        if self.kind.tool in ("write", "miswrite", "command", "plan"):
             Path(self.name).mkdir()
             Path(self.name, "changed").write_text(OLD)
 
@@ -141,13 +145,26 @@ def declare_tools(harness, book, fuse):
         Path(job, "changed").write_text(NEW)
         await effect(job, "miswrite")
 
+    async def command(job):
+        """Does not say what it writes. The job's folder is its workspace."""
+
+        async def bash(job):
+            Path(job, "changed").rename(Path(job, "made"))
+            await effect(job, "command")
+            for name in ("made", "changed"):
+                Path(job, name).write_text(NEW)
+
+        settings = replace(harness.settings, workspace=WorkspaceSettings(folder=job))
+        async with pev.Harness(settings) as own:
+            await own.execute("command", {"job": job}, bash, workspace=True)
+
     async def plan(job):
         steps = (charge, write, pay)
         async with harness.plan("Ship it", [pev.step(tool, job) for tool in steps]):
             for tool in steps:
                 await tool(job)
 
-    tools = (charge, pay, lie, fail, dawdle, archive, write, miswrite, plan)
+    tools = (charge, pay, lie, fail, dawdle, archive, write, miswrite, command, plan)
     return {tool.__name__: tool for tool in tools}
 
 
