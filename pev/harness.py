@@ -18,7 +18,9 @@ from pev._run.approver import Approver
 from pev._run.engine import Engine
 from pev._run.execute import ToolResult
 from pev._run.lifecycle import Lifecycle
+from pev._scopes.hosted_task import HostedTask
 from pev._scopes.plan import Plan, PlanStep
+from pev._scopes.task import Task
 from pev._services import (
     audit,
     budgets,
@@ -224,6 +226,35 @@ class Harness:
         has failed. Entering the plan again after a crash replays its finished steps and goes on.
         """
         return self._pipeline.plan(goal, steps) if self._enabled else nullcontext(Plan())
+
+    def task(
+        self,
+        goal: str,
+        *,
+        may_change: Iterable[str] | str | None = None,
+        verify: Iterable[CheckFunction] = (),
+    ) -> AbstractAsyncContextManager[Task]:
+        """Hold the calls of the block to a goal, to the paths that may change, and to checks.
+
+        `may_change` has `.gitignore` patterns; None sets no limit. Leaving the block runs `verify`,
+        and raises `VerificationFailed` if the task is not done, or `Escalated` if that cannot be
+        told. Entering it again with the same terms, after a crash or a pause, goes on with it.
+        """
+        if not self._enabled:
+            return nullcontext(Task())
+        return self._pipeline.task(goal, may_change, verify)
+
+    def hosted_task(
+        self,
+        goal: str,
+        *,
+        may_change: Iterable[str] | str | None = None,
+        verify: Iterable[CheckFunction] = (),
+    ) -> HostedTask:
+        """The present session's `task`, for a host that has no process to stay in a block."""
+        if not self._enabled:
+            raise InvalidInput("PEV is off, so there is no task to host.")
+        return self._pipeline.hosted_task(goal, may_change, verify)
 
     async def begin(
         self,

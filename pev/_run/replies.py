@@ -28,6 +28,7 @@ _REJECTIONS = {
     "over_budget": "The call to {tool} did not run, because it is over budget.",
     "paused": "The call to {tool} did not run, because such calls are paused. "
     "It can be made again once an operator has resumed them.",
+    "outside_task": "The call to {tool} did not run, because it is outside the task.",
     "gate_error": "The call to {tool} did not run, because the gate that guards it failed.",
 }
 
@@ -53,6 +54,8 @@ def objection(run: Run, result: Any = None, *, fresh: bool = True) -> RunError |
 
     It is `fresh` for the caller that has just run the tool.
     """
+    if run.kind == "task" and run.status != "rejected":
+        return _task_objection(run, fresh)
     tool = _subject(run)
     reason = f" Reason: {run.reason}" if run.reason else ""
     summary = run.verification.summary if run.verification else ""
@@ -101,6 +104,28 @@ def objection(run: Run, result: Any = None, *, fresh: bool = True) -> RunError |
         run,
         result,
     )
+
+
+def _task_objection(run: Run, fresh: bool) -> RunError | None:
+    task, found = f'The task "{run.goal}"', run.verification.summary if run.verification else ""
+    if run.reason_code in ("resolved", "cancelled_by_operator"):
+        found = f"{run.resolved_by or run.decided_by} decided so. {run.reason or ''}".rstrip()
+    match run.status:
+        case "verified":
+            return None
+        case "escalated" if run.reason_code == "verification_off":
+            return None
+        case "cancelled":
+            return Cancelled(f"{task} was cancelled. {found}", run)
+        case "rolled_back" if fresh:
+            return VerificationFailed(f"{task} failed, and was undone. {found}", run)
+        case "rolled_back":
+            return AlreadyRan(f"{task} already ran, and was then undone.", run)
+        case "failed":
+            kept = f" Undoing it was refused: {run.undo_refusal}" if run.undo_refusal else ""
+            return VerificationFailed(f"{task} is not done.{kept} {found}", run)
+    why = INTERRUPTIONS.get(run.reason_code or "check_unknown", found)
+    return Escalated(f"{task} (run {run.id}) is not verified. {why}", run)
 
 
 def _replay(run: Run) -> Any:
