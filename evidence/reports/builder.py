@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from pev.evidence import limits
 from pev.evidence.records.bundles import Bundle, Check
 from pev.evidence.records.caveats import is_unchecked
-from pev.evidence.records.contracts import Contract
 from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.records.reports import Report, ReportedCheck, ReportedDecision, ReportedRun
 from pev.evidence.records.runs import Run
@@ -82,24 +81,31 @@ class ReportBuilder:
 
     def add_run(self, run: Run, ledger: Sequence[LedgerEntry]) -> None:
         self._note_time(run.started_at_utc, run.updated_at_utc)
+        self._texts["asked"].add(run.intent)
         self._texts["actors"].add(run.actor_id)
         self._folder = self._folder or run.directory
         self._workspace = self._workspace or (run.snapshot and run.snapshot.workspace) or None
         self._counts["pruned"] += run.pruned_at_utc is not None
-        for entry in ledger:
-            self._add_decision(run, entry)
+        for action, by, reason, at in wording.decisions(run, ledger):
+            decision = ReportedDecision(
+                run_id=run.id,
+                tool_name=_name(run),
+                subject=_subject(run),
+                action=action,
+                by=by,
+                reason=reason and shorten(reason, limits.SUMMARY_CHARS),
+                at_utc=at,
+            )
+            self._decisions.add(decision)
+        if run.would is not None:
+            self._runs["unenforced"].add(_line(run, wording.would(run)))
         if run is not self._whole and (why := wording.why_open(run)):
             self._runs["open"].add(_line(run, why))
-            self._facts.open += 1
+            self._facts.open += run.kind != "task"  # the verdict speaks of each task anyway
         if run.holds_runs:
             self._add_scope(run)
         else:
             self._add_call(run)
-
-    def add_contract(self, contract: Contract) -> None:
-        self._texts["asked"].add(contract.user_request_summary)
-        for assumption in contract.assumptions:
-            self._texts["assumptions"].add(assumption.text)
 
     def add_bundle(self, bundle: Bundle) -> None:
         self._note_time(bundle.created_at_utc, bundle.updated_at_utc)
@@ -118,19 +124,6 @@ class ReportBuilder:
     def _note_time(self, *times: datetime) -> None:
         self._times = [min(*self._times, *times), max(*self._times, *times)]
 
-    def _add_decision(self, run: Run, entry: LedgerEntry) -> None:
-        for action, by, reason, at in wording.decisions(run, entry):
-            decision = ReportedDecision(
-                run_id=run.id,
-                tool_name=run.tool_name,
-                subject=_subject(run),
-                action=action,
-                by=by,
-                reason=reason and shorten(reason, limits.SUMMARY_CHARS),
-                at_utc=at,
-            )
-            self._decisions.add(decision)
-
     def _add_scope(self, run: Run) -> None:
         self._texts["asked"].add(None if run.pruned_at_utc else run.goal)
         self._facts.add_scope(run)
@@ -140,12 +133,13 @@ class ReportBuilder:
             )
         if (found := run.verification) is not None and run.kind == "task":
             for check in found.checks:
-                if check.kind != "builtin":
+                if check.kind != "builtin" or check.status != "passed":
                     self._checks.add(_check(run.id, check, found.started_at_utc))
 
     def _add_call(self, run: Run) -> None:
         self._statuses[run.status] += 1
         self._facts.add_call(run)
+        self._counts["observed"] += run.observed
         in_effect = run.tool_ran != "no" and run.status != "rolled_back"
         if in_effect and is_unchecked(run):
             room = run.tool_name in self._unchecked or len(self._unchecked) < limits.REPORT_ENTRIES
@@ -243,6 +237,10 @@ def _end_of(run: Run) -> datetime:
     return run.completed_at_utc or run.tool_started_at_utc or run.started_at_utc
 
 
+def _name(run: Run) -> str:
+    return run.kind if run.holds_runs else run.tool_name
+
+
 def _subject(run: Run) -> str:
     return run.goal if run.holds_runs else command_of(run) or subject_of(run)
 
@@ -250,7 +248,7 @@ def _subject(run: Run) -> str:
 def _line(run: Run, note: str | None) -> ReportedRun:
     return ReportedRun(
         run_id=run.id,
-        tool_name=run.kind if run.holds_runs else run.tool_name,
+        tool_name=_name(run),
         subject=_subject(run),
         status=run.status,
         at_utc=_end_of(run),

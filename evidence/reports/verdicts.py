@@ -1,5 +1,6 @@
 """A report's verdict. Only checks of the whole, made after the last change, give `verified`."""
 
+from collections import Counter, deque
 from datetime import datetime
 
 from pev.evidence import limits
@@ -19,8 +20,9 @@ class Facts:
 
     def __init__(self, whole: Run | None) -> None:
         self._whole = whole
-        self._tasks: dict[str, tuple[Verdict, datetime | None]] = {}
+        self._tasks: dict[str, tuple[_Finding, datetime | None]] = {}
         """By goal, since a later attempt replaces an earlier one: how it went, and when."""
+        self._task_ids: deque[str] = deque(maxlen=limits.REPORT_ENTRIES)
         self._failed_plans: set[str] = set()
         self._failed_by_hand: set[tuple[str, str]] = set()
         self._last_effect: datetime | None = None
@@ -29,19 +31,20 @@ class Facts:
         self.open = 0
 
     def add_scope(self, run: Run) -> None:
-        verdict, found = _of_scope(run)[0], run.verification
+        finding, found = _of_scope(run), run.verification
         if run.kind == "task":
-            self._tasks[run.goal] = (verdict, found.started_at_utc if found else None)
-        elif verdict == "failed":
+            self._task_ids.append(run.id)
+            self._tasks[run.goal] = (finding, found.started_at_utc if found else None)
+        elif finding[0] == "failed":
             self._failed_plans.add(run.goal)
         else:
             self._failed_plans.discard(run.goal)
 
     def add_call(self, run: Run) -> None:
-        if run.tool_ran == "no" or (run.read_only and run.status != "failed"):
-            return
+        if run.tool_ran == "no" or run.parent_run_id in self._task_ids:
+            return  # a task's checks may make calls of their own
         ended = run.outcome.completed_at_utc if run.outcome else run.updated_at_utc
-        if run.status == "failed" and run.reason_code != "tool_failed":
+        if run.status == "failed" and run.reason_code == "check_failed":
             self._failed_checks += 1
             self._last_failure = max(ended, self._last_failure or ended)
         if run.read_only:
@@ -64,7 +67,7 @@ class Facts:
         """The worst of its findings, and the sentence of each."""
         findings = self._of_whole(self._whole) if self._whole else self._of_session()
         if self.open:
-            findings.append(("open", f"{count(self.open, 'run')} still to finish or be decided."))
+            findings.append(("open", f"Still open: {count(self.open, 'run')}."))
         if failed := len(self._failed_by_hand):
             findings.append(("failed", f"{count(failed, 'check')} added by hand failed."))
         findings.sort(key=lambda finding: _WORST_FIRST.index(finding[0]))
@@ -77,13 +80,18 @@ class Facts:
         return findings
 
     def _of_session(self) -> list[_Finding]:
-        findings: list[_Finding] = []
-        verdicts = [verdict for verdict, _ in self._tasks.values()]
-        for verdict in _WORST_FIRST:
-            if number := verdicts.count(verdict):
-                findings.append((verdict, f"{count(number, 'task')} {_TASKS[verdict]}."))
+        ends = Counter(finding for finding, _ in self._tasks.values())
+        findings = [
+            (
+                verdict,
+                sentence
+                if ends.total() == 1
+                else f"{sentence[:-1]} ({number:,} of {ends.total():,}).",
+            )
+            for (verdict, sentence), number in ends.items()
+        ]
         checked = max(
-            (at for verdict, at in self._tasks.values() if at and verdict == "verified"),
+            (at for (verdict, _), at in self._tasks.values() if at and verdict == "verified"),
             default=None,
         )
         if checked is not None:
@@ -104,22 +112,12 @@ class Facts:
         return []
 
 
-_TASKS: dict[Verdict, str] = {
-    "failed": "failed",
-    "open": "still open",
-    "stopped": "stopped before the end",
-    "undone": "undone",
-    "unchecked": "ended with no check of the result",
-    "verified": "passed the checks",
-}
-
-
 def _of_scope(run: Run) -> _Finding:
     name, found = f"The {run.kind}", run.verification
     if run.status == "rolled_back":
         failed = found is not None and found.status == "failed"
         return "undone", f"{name} failed, and was undone." if failed else f"{name} was undone."
-    if run.status == "failed":
+    if run.status == "failed" or run.reason_code == "too_many_revisions":
         return "failed", f"{name} failed."
     if run.status in ("rejected", "cancelled"):
         return "stopped", f"{name} was {run.status}."

@@ -12,8 +12,12 @@ from pev.evidence.text import count
 OWN_CHECK_KINDS = ("builtin", "tool_check", "result_check", "host_verifier", "plan_step", "undo")
 """The kinds of check that pev itself puts in a run's bundle."""
 
+Decision = tuple[str, str | None, str | None, datetime]
+"""What was decided, by whom, why and when."""
+
+_APPROVED = "Approved"
 _ACTIONS = {
-    ("approved", "tool_approval"): "Approved",
+    ("approved", "tool_approval"): _APPROVED,
     ("approved", "approval_grant_consumed"): "Approved under a grant",
     ("approved", "harness_contract"): "Allowed",
     ("approved", "evidence_review"): "Found to have succeeded",
@@ -25,19 +29,30 @@ _ACTIONS = {
 }
 
 
-def decisions(
-    run: Run, entry: LedgerEntry
-) -> Iterator[tuple[str, str | None, str | None, datetime]]:
-    """What was decided, by whom, why and when."""
-    action = _ACTIONS.get((entry.decision, entry.source), f"Marked {entry.decision}")
-    by = None if entry.decision == "expired" else entry.decided_by
-    # The ledger has one word for a cancellation and for an undo.
+def decisions(run: Run, ledger: Sequence[LedgerEntry]) -> Iterator[Decision]:
+    if run.edit is not None:
+        yield "Edited", run.edit.by, str(run.edit), run.started_at_utc
+    for entry in ledger:
+        by = None if entry.decision == "expired" else entry.decided_by
+        yield _action(run, entry), by, entry.decision_reason, entry.created_at_utc
+        if entry.revoked_at_utc is not None:
+            yield "Revoked", entry.revoked_by, entry.revocation_reason, entry.revoked_at_utc
+
+
+def _action(run: Run, entry: LedgerEntry) -> str:
+    # The ledger has one word for a cancellation and for an undo, and one for any vote.
     undone_at = run.undo.completed_at_utc if run.undo else None
     if (entry.decision, entry.created_at_utc) == ("revoked", undone_at):
-        action = "Undone"
-    yield action, by, entry.decision_reason, entry.created_at_utc
-    if entry.revoked_at_utc is not None:
-        yield "Revoked", entry.revoked_by, entry.revocation_reason, entry.revoked_at_utc
+        return "Undone"
+    action = _ACTIONS.get((entry.decision, entry.source), f"Marked {entry.decision}")
+    if action == _APPROVED and run.votes and (len(run.votes) > 1 or not run.approved):
+        return "Voted for"
+    return "Replaced" if run.replaced_by and entry.decision == "revoked" else action
+
+
+def would(run: Run) -> str:
+    verb = "been refused" if run.would == "deny" else "needed approval"
+    return f"It would have {verb}. {run.would_reason or ''}".rstrip()
 
 
 def why_open(run: Run) -> str | None:

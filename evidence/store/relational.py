@@ -125,7 +125,7 @@ class RelationalStore(ABC):
         )
         return SessionSummary(
             id=id,
-            title=first.goal if first.holds_runs else None,
+            title=first.intent or (first.goal if first.holds_runs else None),
             actor_id=last.actor_id,
             channel_id=last.channel_id,
             started_at_utc=first.started_at_utc,

@@ -8,7 +8,6 @@ from pev.evidence import limits
 from pev.evidence.errors import InvalidInput, NotFound
 from pev.evidence.records.base import Page
 from pev.evidence.records.bundles import Bundle
-from pev.evidence.records.contracts import Contract
 from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.records.reports import Report, SessionSummary
 from pev.evidence.records.runs import Run
@@ -52,8 +51,6 @@ async def sessions(engine: Engine, limit: int, cursor: str | None) -> Page[Sessi
 
 async def _of_session(store: Store, id: str) -> Report:
     builder, id = ReportBuilder(id, None), encodable(id)
-    async for contract in _where(store, Contract, "source_session_id", id):
-        builder.add_contract(contract)
     await _add_runs(builder, store, "source_session_id", id)
     async for bundle in _where(store, Bundle, "source_session_id", id):
         builder.add_bundle(bundle)
@@ -63,7 +60,6 @@ async def _of_session(store: Store, id: str) -> Report:
 async def _of_scope(engine: Engine, id: str) -> Report:
     records = await engine.repository.load(id)
     builder = ReportBuilder(id, whole := records.run)
-    builder.add_contract(records.contract)
     builder.add_run(whole, records.ledger)
     await _add_runs(builder, engine.store, f"{whole.kind}_id", id, with_bundles=True)
     if records.bundle is not None:

@@ -68,6 +68,24 @@ def verify(data, public_key):
             own = [w for w in writes if (w["table"], w["id"]) == (table, record["id"])]
             assert [write["revision"] for write in own] == list(range(1, len(own) + 1))
             assert own[-1]["sha256"] == digest(record)
+    runs = {run["id"]: run for run in receipt["records"]["runs"]}
+    scope = receipt.get("scope")
+    assert receipt["version"] == (2 if scope else 1)
+    if scope:
+        check_scope(scope, runs, [entry["event"] for entry in receipt["events"]])
     text = signed_text(receipt.pop("signature"), public_key)
-    assert text == f"pev-receipt/v1\nrun {receipt['runId']}\nsha256 {digest(receipt)}\n"
-    return next(run for run in receipt["records"]["runs"] if run["id"] == receipt["runId"])
+    what = scope["kind"] if scope else f"run {receipt['runId']}"
+    assert text == f"pev-receipt/v{receipt['version']}\n{what}\nsha256 {digest(receipt)}\n"
+    return runs[receipt["runId"]] if receipt["runId"] else scope
+
+
+def check_scope(scope, runs, events):
+    assert scope["runs"] == list(runs)
+    field = {"session": "sourceSessionId", "task": "taskId", "plan": "planId"}.get(scope["kind"])
+    members = {id for id, run in runs.items() if field and run.get(field) == scope["id"]}
+    whole = {scope["id"]} if scope["kind"] in ("task", "plan") else set()
+    assert set(runs) == members | whole | {runs[id]["planId"] for id in members} - {None}
+    if whole:
+        own = [n for n, e in enumerate(events) if e["subject"] in whole and e["kind"] != "pruned"]
+        earlier = members & {event["subject"] for event in events[: own[-1]]}
+        assert len(earlier) >= runs[scope["id"]].get("memberCount", 0)

@@ -9,6 +9,7 @@ from openapi_spec_validator import OpenAPIV31SpecValidator
 import pev
 from pev.server import create_app
 from pev.server._routes import ROUTES
+from tests.reports.support import SESSIONS
 from tests.server.support import (
     BUNDLES,
     CONTRACTS,
@@ -67,7 +68,8 @@ async def examples(harness, deploy):
     with pytest.raises(pev.Escalated):
         await hang()
     escalated = await last_run(harness)
-    await note(b"bytes", "hidden")
+    with pev.context(session_id="s"):
+        await note(b"bytes", "hidden")
     done = await last_run(harness)
     waiting = [(await park(deploy, f"t{n}")).id for n in range(4)]
     bundle, contract = await harness.create_bundle({}), await harness.create_contract({})
@@ -78,6 +80,10 @@ async def examples(harness, deploy):
         f"{run}/detail": (plan.run.id, None),
         f"{run}/rollback": (plan.run.id, {"dryRun": False}),
         f"{run}/receipt": (done.id, None),
+        f"{run}/report": (plan.run.id, None),
+        f"{run}/markdown": (plan.run.id, None),
+        **{f"{SESSIONS}/{{id}}{part}": ("s", None) for part in ("", "/markdown", "/receipt")},
+        f"{SESSIONS}/{{id}}/rollback": ("s", {"dryRun": True}),
         f"{run}/approve": (waiting[0], {"reason": "fine"}),
         f"{run}/reject": (waiting[1], None),
         f"{run}/cancel": (waiting[2], None),
@@ -89,6 +95,11 @@ async def examples(harness, deploy):
         f"{BUNDLES}/{{id}}/items": (bundle.id, {"source": {}}),
         f"{BUNDLES}/{{id}}/checks": (bundle.id, {}),
         f"{BUNDLES}/{{id}}/reviews": (bundle.id, {}),
+        f"{BUNDLES}/{{id}}/risks": (bundle.id, {"description": "Slow"}),
+        f"{BUNDLES}/{{id}}/assumptions": (bundle.id, {"text": "Small"}),
+        f"{BUNDLES}/{{id}}/untested-areas": (bundle.id, {"description": "Large"}),
+        f"{BUNDLES}/{{id}}/confidence": (bundle.id, {"confidence": "low"}),
+        f"{BUNDLES}/{{id}}/receipt": (bundle.id, None),
         CONTRACTS: (None, {"constraints": [{}], "writeSet": [{}]}),
         f"{CONTRACTS}/{{id}}": (done.harness_contract_id, None),
         f"{CONTRACTS}/{{id}}/status": (contract.id, {"status": "approved"}),
@@ -105,7 +116,7 @@ async def values_in(response):
         return [json.loads((await next_frame(response))["data"])]
     if response.content_type == "application/json":
         return [await response.json()]
-    if response.content_type == "text/plain":
+    if response.content_type in ("text/plain", "text/markdown"):
         return [await response.text()]
     return [json.loads(line) for line in (await response.read()).splitlines()]
 
