@@ -1,7 +1,10 @@
 import json
+import os
 import subprocess
 import sys
+import sysconfig
 import textwrap
+from collections import Counter
 from contextlib import AsyncExitStack
 
 import pytest
@@ -25,6 +28,19 @@ settings.load_profile("seeded")
 # Hypothesis also draws from the literals in whichever modules are loaded, so that a seeded test's
 # examples would depend on the tests that ran before it. It has no setting for that.
 providers._get_local_constants = lambda: providers._local_constants
+
+# `make test` does not activate the environment into which it has installed programs.
+os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+
+
+def pytest_terminal_summary(terminalreporter):
+    """A line for each of the commonest reasons for skipping."""
+    skipped = terminalreporter.stats.get("skipped", [])
+    reasons = Counter(report.longrepr[2].removeprefix("Skipped: ") for report in skipped)
+    for reason, count in reasons.most_common(5):
+        terminalreporter.write_line(f"{count} skipped: {reason}")
+    if len(reasons) > 5:
+        terminalreporter.write_line("`pytest -rs` lists the other reasons.")
 
 
 @pytest.fixture(autouse=True)
