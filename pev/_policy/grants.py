@@ -4,11 +4,13 @@ from msgspec.structs import replace
 
 from pev._policy.judgement import Judgement
 from pev._policy.selectors import Subject, surely_selects
+from pev.evidence.records.approvals import is_met
 from pev.evidence.records.ledger import Grant
 from pev.settings.types import Condition, Selector
 
 
-def covers(grant: Grant, judgement: Judgement) -> bool:
+def covers(grant: Grant, maker: str, judgement: Judgement) -> bool:
+    """A grant counts as its maker's approval, so that alone must be enough."""
     call = judgement.call
     args = {
         name: test if isinstance(test, str) else Condition(above=test.above, below=test.below)
@@ -18,6 +20,7 @@ def covers(grant: Grant, judgement: Judgement) -> bool:
     return (
         judgement.risk != "critical"
         and not judgement.needs_person
+        and is_met(judgement.quorum, [maker])
         and grant.session_id in (None, call.context.session_id)
         and grant.actor_id in (None, call.context.actor_id)
         and surely_selects(Selector(tool=grant.tool, args=args), subject)

@@ -18,10 +18,12 @@ from pev._policy.values import holds_nan
 from pev._tools.arguments import Arguments
 from pev._tools.context import Context, current
 from pev._tools.declaration import Tool, declare
+from pev.evidence.records.approvals import Approvers
 from pev.evidence.records.base import RISKS
 from pev.evidence.redaction import Redactor
 from pev.evidence.values import secrets_in
 from pev.settings import Settings
+from pev.settings.types import globs_of
 
 if TYPE_CHECKING:
     from pev.shell import Classification
@@ -86,6 +88,11 @@ def judge(
         waiver,
         refusal,
         charges,
+        approvers=tuple(
+            Approvers(count=rule.approvals, names=globs_of(rule.approvers))
+            for _, rule in found
+            if rule.effect == "ask"
+        ),
     )
 
 
@@ -130,7 +137,7 @@ def judge_plan(
 
 
 def under_new_rules(judgement: Judgement, settings: Settings) -> Judgement:
-    """For a call that is already waiting. New rules can deny it, but not let it through."""
+    """For a call that is already waiting. New rules can only be stricter with it."""
     if settings is judgement.policy.settings:
         return judgement
     policy = judgement.policy.under(settings)
@@ -138,6 +145,7 @@ def under_new_rules(judgement: Judgement, settings: Settings) -> Judgement:
         steps = tuple(under_new_rules(step, settings) for step in judgement.steps)
         return replace(judgement, policy=policy, steps=steps).refused(_refusal_of_a_step(steps))
     fresh = judge(judgement.call, policy)
+    judgement = replace(judgement, approvers=judgement.approvers + fresh.approvers)
     return replace(judgement, policy=policy, line=fresh.line, charges=fresh.charges).refused(
         fresh.refusal
     )

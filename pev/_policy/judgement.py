@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from pev._policy.area import Area
 from pev._policy.proposal import ProposedCall, Refusal
 from pev._policy.tool_policy import ToolPolicy
+from pev.evidence.records.approvals import Approvers, Quorum, quorum_of
 from pev.evidence.records.base import Record, Risk
 from pev.evidence.records.budgets import Charge
 from pev.evidence.records.runs import Run
@@ -77,6 +78,8 @@ class Judgement(Struct, frozen=True):
     """What that task may change or, for a task, what it may change itself."""
     written_earlier: tuple[str, ...] = ()
     """For a step: the paths that earlier steps write. A change there does not void the approval."""
+    approvers: tuple[Approvers, ...] = ()
+    """Whose approval the matching `ask` rules demand."""
 
     @property
     def governed(self) -> bool:
@@ -90,6 +93,14 @@ class Judgement(Struct, frozen=True):
     def calls(self) -> tuple["Judgement", ...]:
         """The steps of a plan, or else this one call."""
         return self.steps or (self,)
+
+    @property
+    def quorum(self) -> Quorum | None:
+        """Who must agree, if the call needs approval."""
+        groups = [group for step in self.calls for group in step.approvers]
+        if self.policy.settings.approvals.self_approval:
+            return quorum_of(groups, ())
+        return quorum_of(groups, (self.call.context.actor_id, self.call.context.sender_id))
 
     @property
     def approval_reason(self) -> str:

@@ -22,6 +22,7 @@ from pev._run.repository import Step
 from pev._run.steps import approval, execution
 from pev._run.steps.opening import Preview, draft, record_all_arguments
 from pev.evidence.errors import Conflict, StoreError
+from pev.evidence.records.approvals import is_met
 from pev.evidence.records.files import Snapshot
 from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.records.runs import RUNNING, Lease, Run
@@ -35,7 +36,7 @@ async def covering_grant(store: Store, judgement: Judgement) -> LedgerEntry | No
     if not judgement.asks or judgement.refusal is not None:
         return None
     for entry in await store.grants():
-        covers = entry.grant is not None and grants.covers(entry.grant, judgement)
+        covers = entry.grant and grants.covers(entry.grant, entry.decided_by or "", judgement)
         if covers and not await has_run_out(store, entry):
             return entry
     return None
@@ -200,6 +201,8 @@ class Admission:
         recorded, unshowable = record_all_arguments(judgement, engine.store.salt)
         judgement = judgement.refused(self._judgement.refusal or unshowable)
         prompt = self._hosting.prompt if self._hosting and judgement.asks and not grant else None
+        if prompt is not None and not is_met(judgement.quorum, [prompt]):
+            prompt = None  # it cannot say who answered, so the operators decide
         waits, preview = bool(judgement.asks) and grant is None and prompt is None, Preview()
         if waits and judgement.refusal is None:
             try:
@@ -277,6 +280,7 @@ class Admission:
         def start(snapshot: Snapshot | None, records: RunRecords) -> None:
             if records.run.expires_at_utc and records.run.expires_at_utc <= records.now:
                 raise Conflict("The request has expired meanwhile.")
+            staleness.require_enough_approvers(self._judgement, records.run)
             authorize(records)
             if records.run.approved and approval_of(records.run, records.ledger) is None:
                 raise Refusal("gate_error", "The ledger holds no approval of this call.")
@@ -385,7 +389,9 @@ class Admission:
         if run.approved or run.needs_person:
             return None
         grant = await covering_grant(self._engine.store, self._judgement)
-        return None if grant is None or await self._has_new_doubt() else grant
+        if grant is None or not is_met(run.quorum, [grant.decided_by or ""]):
+            return None
+        return None if await self._has_new_doubt() else grant
 
     async def _await_decision(self, run: Run, *, ask_host: bool) -> None:
         """The host's approver is asked once, by the caller that holds the lease."""

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from pev._policy.proposal import ProposedCall, Refusal
 from pev._run.engine import Engine
+from pev._run.machine import NotAnApprover
 from pev._run.records import RunRecords
 from pev._run.repository import Step
 from pev._run.steps import approval
@@ -59,11 +60,19 @@ async def consult(engine: Engine, approver: Approver, call: ProposedCall, run: R
         step = partial(approval.decline, by=by, reason=reason)
         if decision.approved:
             seconds = engine.settings.approvals.timeout_seconds
-            step = partial(approval.approve, by=by, reason=reason, seconds=seconds)
+            step = partial(_vote, by, reason, seconds)
     except Exception as error:
         step = partial(_fail, f"The host's approver failed: {record_error(error, call.redactor)}")
     with suppress(InvalidTransition):
         await engine.repository.amend(run.id, step)
+
+
+def _vote(by: str, reason: str | None, seconds: float, records: RunRecords) -> None:
+    try:
+        approval.approve(records, by, reason, seconds)
+    except NotAnApprover as error:  # the request stays open for those who may
+        records.warn(f"The host's approver said yes, which did not count. {error}")
+        records.journal("annotated")
 
 
 def _fail(problem: str, records: RunRecords) -> None:

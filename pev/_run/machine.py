@@ -6,7 +6,7 @@ clock. The store then commits the result only if nobody else has changed the run
 """
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from operator import or_
 from typing import Any, Literal
@@ -16,14 +16,16 @@ from statemachine import State, StateMachine
 from statemachine.exceptions import TransitionNotAllowed
 
 from pev.errors import InvalidTransition, RollbackRefused
+from pev.evidence.records.approvals import Quorum, in_words, is_met, person
 from pev.evidence.records.runs import RUNNING, Run, RunStatus
+from pev.evidence.store.errors import Forbidden
 
 RunEvent = Literal[
-    "ask", "approve", "decline", "reject", "acknowledge",
+    "ask", "vote", "approve", "edit", "decline", "reject", "acknowledge",
     "start", "report", "cancel", "withdraw", "stop",
     "interrupt", "leave_running", "release", "lose_outcome", "resume",
     "accept", "fail", "fail_in_doubt", "escalate", "skip_checks", "recheck",
-    "resolve_verified", "resolve_failed",
+    "resolve_verified", "resolve_failed", "find_done", "find_not_done", "resume_checks",
     "begin_undo", "continue_undo", "undo", "break_off_undo", "call_off_undo",
 ]  # fmt: skip
 
@@ -31,18 +33,20 @@ STATE_FIELDS = frozenset(
     [
         "status",
         "approved",
+        "votes",
         "unheard",
         "tool_ran",
         "still_running",
         "unresolved",
         "resolution",
+        "reconciled",
         "undo",
     ]
 )
 """`Run` says what each means."""
 
 _ACTIONS: dict[str, tuple[RunEvent, ...]] = {
-    "approve": ("approve",),
+    "approve": ("vote",),
     "reject": ("decline",),
     "cancel": ("cancel", "stop"),
     "verify": ("recheck",),
@@ -52,11 +56,17 @@ _ACTIONS: dict[str, tuple[RunEvent, ...]] = {
 """The methods of `Harness` that operators call, and the events that they send."""
 
 
+class NotAnApprover(Forbidden):
+    """That person's approval would not count, and was not recorded."""
+
+
 class Model:
     """The machine's view of its run. The library reads and sets `state`."""
 
-    __slots__ = ("run", "state")
+    __slots__ = ("fields", "run", "state")
     run: Run
+    fields: dict[str, Any]
+    """What the event would set."""
 
     def __init__(self) -> None:
         self.state: RunStatus = "planned"
@@ -70,6 +80,40 @@ def _require(holds: Any, run: Run, otherwise: str) -> None:
 def _undecided(model: Model) -> None:
     said = f"was already approved by {model.run.decided_by}. To stop it, cancel it."
     _require(not model.run.approved, model.run, said)
+
+
+def require_approver(run: Run, name: str, earlier: Sequence[str] = ()) -> None:
+    """Raise unless this person's approval, after those of `earlier`, brings the run nearer."""
+    quorum = run.quorum or Quorum()
+    missing = quorum.missing(earlier)
+    if quorum.excludes(name):
+        why = "it is their own request, and approvals.selfApproval is false"
+    elif person(name) in map(person, earlier):
+        why = "they have done so already"
+    elif not any(group.includes(name) for group in missing):
+        why = "they are not among those whom its rule names"
+    else:
+        return
+    raise NotAnApprover(
+        f"{name} cannot approve run {run.id}: {why}. It still needs {in_words(missing)}."
+    )
+
+
+def _vote_counts(model: Model) -> None:
+    if votes := model.fields.get("votes"):
+        require_approver(model.run, votes[-1].by, model.run.approvers)
+
+
+def _has_quorum(model: Model) -> None:
+    run = replace(model.run, **model.fields, approved=True)
+    _require(run.quorum is None or is_met(run.quorum, run.approvers), run, "lacks its quorum.")
+
+
+def _editable(model: Model) -> None:
+    run = model.run
+    _require(run.is_editable, run, "is a plan or a step of one. Approve or reject it as it is.")
+    if by := model.fields.get("decided_by"):
+        require_approver(run, by)
 
 
 def _cleared(model: Model) -> None:
@@ -94,12 +138,14 @@ def _checkable(model: Model) -> None:
     partly = "is partly undone. Roll it back again, or resolve it."
     _require(run.reason_code != "undo_broke_off", run, partly)
     _require(not run.still_running, run, "has a tool that is still running. Wait for it to end.")
+    _require(run.reconciled != "not_done", run, "had no effect, so there is nothing to verify.")
 
 
 def _undoable(model: Model) -> None:
     run = model.run
     obstacles = {
         "its tool never started.": run.tool_ran == "no",
+        "it was found to have had no effect.": run.reconciled == "not_done",
         "it is being undone right now. Wait for that to end.": run.is_being_undone,
         "its tool may still be running. Wait for it to end.": run.still_running,
         "it has been pruned.": run.pruned_at_utc,
@@ -119,6 +165,22 @@ def _has_prompt(model: Model) -> bool:
 
 def _is_unresolved(model: Model) -> bool:
     return model.run.unresolved
+
+
+def _is_reconcilable(model: Model) -> bool:
+    """Nobody is at work on it, and nothing says that its tool succeeded."""
+    run = model.run
+    unknown = run.outcome is None or run.status == "failed"
+    return unknown and _is_abandoned(model)
+
+
+def _lacks_verdict(model: Model) -> bool:
+    return model.run.outcome is not None and _is_abandoned(model)
+
+
+def _is_abandoned(model: Model) -> bool:
+    run = model.run
+    return run.unresolved and not (run.lease or run.still_running or run.holds_runs or run.undo)
 
 
 def _is_being_undone(model: Model) -> bool:
@@ -171,12 +233,16 @@ class RunMachine(StateMachine):
 
     # Approval. A person may `decline`; policy may `reject` whatever a person has said.
     ask = planned.to(awaiting_approval)
-    approve = _within(planned, awaiting_approval, validators=_undecided) | _within(
+    vote = _within(awaiting_approval, validators=[_undecided, _vote_counts])
+    edit = awaiting_approval.to(cancelled, validators=[_undecided, _editable])
+    approve = _within(planned, awaiting_approval, validators=[_undecided, _has_quorum]) | _within(
         verifying, *_ended, rolled_back, cond=_has_prompt, unless=lambda model: model.run.approved
     )
     decline = awaiting_approval.to(rejected, validators=_undecided)
     reject = rejected.from_(planned, awaiting_approval)
-    acknowledge = _within(rejected, cancelled)
+    acknowledge = _within(rejected, cancelled) | _within(
+        *_judged, rolled_back, cond=lambda model: model.run.awaits_retry
+    )
 
     # A run that is cut short: by an operator, by its caller, or by the loss of its caller.
     cancel = cancelled.from_(planned, awaiting_approval, executing, verifying)
@@ -204,6 +270,15 @@ class RunMachine(StateMachine):
         failed, cancelled, cond=_is_unresolved, validators=_no_undo_running
     )
 
+    # Reconciling: the tool's own function says what became of a call that is in doubt.
+    find_done = verifying.from_(escalated, failed, cond=_is_reconcilable) | _within(
+        cancelled, cond=_is_reconcilable
+    )
+    find_not_done = escalated.to(failed, cond=_is_reconcilable) | _within(
+        failed, cancelled, cond=_is_reconcilable
+    )
+    resume_checks = escalated.to(verifying, cond=_lacks_verdict)
+
     # Undo. The run keeps its status until the undo has ended.
     begin_undo = _within(*_ended, rejected, validators=_undoable)
     continue_undo = _within(*_ended, cond=_is_being_undone)
@@ -222,12 +297,15 @@ def _undo_is(status: str, **flags: Any) -> Callable[[Run], dict[str, Any]]:
 _EFFECTS: dict[RunEvent, dict[str, Any] | Callable[[Run], dict[str, Any]]] = {
     "ask": {"unheard": True},
     "approve": {"approved": True},
+    "edit": {"unheard": False},
     "acknowledge": {"unheard": False},
     "start": {"tool_ran": "unknown", "unheard": False},
     "report": lambda run: {
         "tool_ran": "yes",
         "still_running": False,
         "resolution": None if run.status in _JUDGED else run.resolution,
+        "reconciled": None,
+        "unheard": False,
     },
     # The tool counts as running until its owner says that it has stopped.
     "cancel": lambda run: {"still_running": run.status == "executing"},
@@ -250,6 +328,14 @@ _EFFECTS: dict[RunEvent, dict[str, Any] | Callable[[Run], dict[str, Any]]] = {
     "skip_checks": {"unresolved": False},
     "resolve_verified": {"resolution": "verified", "unresolved": False},
     "resolve_failed": {"resolution": "failed", "unresolved": False},
+    "find_done": lambda run: {
+        "reconciled": "found",
+        "tool_ran": "yes",
+        "unheard": True,
+        "unresolved": run.status != "cancelled",  # until its checks have spoken
+    },
+    "find_not_done": {"reconciled": "not_done", "unheard": True, "unresolved": False},
+    "resume_checks": {"unheard": True},
     "begin_undo": _undo_is("running"),
     "continue_undo": _undo_is("running"),
     "undo": _undo_is("completed", unresolved=False),
@@ -259,9 +345,9 @@ _EFFECTS: dict[RunEvent, dict[str, Any] | Callable[[Run], dict[str, Any]]] = {
 FUNCTION_SPENT = "The rollback function has been called once, and is never called again."
 
 _OPEN = ("planned", "awaiting_approval", *RUNNING)
+_DECISIONS = ("vote", "approve", "edit", "decline")
 _REFUSED = {
-    "approve": "be decided: it no longer awaits a decision",
-    "decline": "be decided: it no longer awaits a decision",
+    **dict.fromkeys(_DECISIONS, "be decided: it no longer awaits a decision"),
     "cancel": "be cancelled",
     "report": "take an outcome: it never started",
     "recheck": "be verified again",
@@ -289,7 +375,7 @@ class Machine:
     def send(self, run: Run, event: RunEvent, **fields: Any) -> Run:
         """The run after `event`, with `fields` set too. Raises `InvalidTransition`."""
         chart, model = self._chart, self._chart.model
-        model.run = run
+        model.run, model.fields = run, fields
         if model.state != run.status:
             chart.current_state_value = run.status
         try:
@@ -297,7 +383,7 @@ class Machine:
         except TransitionNotAllowed:
             raise _not_allowed(run, event) from None
         finally:
-            del model.run
+            del model.run, model.fields
         effect = _EFFECTS.get(event, {})
         if callable(effect):
             effect = effect(replace(run, **fields))
@@ -341,7 +427,9 @@ def not_undone(run: Run, why: str) -> RollbackRefused:
 
 
 def _not_allowed(run: Run, event: RunEvent) -> InvalidTransition:
-    if run.reason_code == "expired" and event in ("approve", "decline"):
+    if run.replaced_by is not None:
+        return InvalidTransition(f"Run {run.id} was changed, and is now run {run.replaced_by}.")
+    if run.reason_code == "expired" and event in _DECISIONS:
         return InvalidTransition(f"Run {run.id} has expired. The agent must make the call again.")
     refused = _REFUSED.get(event, f"take the event {event}")
     return InvalidTransition(f"Run {run.id} is {run.status}, so it cannot {refused}.")

@@ -6,7 +6,9 @@ from pev._run.engine import Engine
 from pev._run.records import RunRecords
 from pev._run.steps.opening import resources, version_of
 from pev.evidence.files.diffs import shown_path
+from pev.evidence.records.approvals import in_words
 from pev.evidence.records.base import RISKS
+from pev.evidence.records.runs import Run
 
 
 def _stale(why: str) -> Refusal:
@@ -17,6 +19,12 @@ def require_same_directory(judgement: Judgement) -> None:
     call = judgement.call
     if (call.has_relative_paths or judgement.line) and directory_of(call.tool) != call.directory:
         raise _stale("The working directory changed while it waited.")
+
+
+def require_enough_approvers(judgement: Judgement, run: Run) -> None:
+    """The rules may have changed since the request was made, and so may the caller."""
+    if run.approved and (quorum := judgement.quorum) and (missing := quorum.missing(run.approvers)):
+        raise _stale(f"Its approval is not enough now: it lacks {in_words(missing)}.")
 
 
 async def require_as_approved(engine: Engine, judgement: Judgement, records: RunRecords) -> None:

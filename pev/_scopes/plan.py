@@ -21,6 +21,7 @@ from pev._scopes.scope import Scope
 from pev.errors import AlreadyRan
 from pev.evidence.errors import InvalidInput, StoreError
 from pev.evidence.files.manifests import roots_of
+from pev.evidence.records.approvals import is_met
 from pev.evidence.records.base import RISKS
 from pev.evidence.records.runs import Run
 
@@ -153,6 +154,7 @@ class PlanScope(Scope):
     def _as_step(self, judgement: Judgement, position: int) -> Judgement:
         run, plan = self.run, self._judgement.call
         shared = run.approved and RISKS.index(judgement.risk) <= RISKS.index(run.risk_level)
+        shared = shared and is_met(judgement.quorum, run.approvers)
         shared = shared and not self._approval_lapsed  # or else the step asks for itself
         context = replace(
             judgement.call.context,

@@ -11,6 +11,7 @@ import pev
 from pev._run.machine import STATE_FIELDS, Machine, RunEvent, RunMachine
 from pev._run.records import RunRecords
 from pev.evidence import Contract
+from pev.evidence.records.approvals import Approvers, Quorum
 from pev.evidence.records.base import utc_now
 from pev.evidence.records.files import Undo
 from pev.evidence.records.runs import Run, RunStatus
@@ -30,6 +31,8 @@ def moves(event, sources, target=None):
 PLAIN = {
     **moves("ask", ["planned"], "awaiting_approval"),
     **moves("approve", UNSTARTED),
+    **moves("vote", ["awaiting_approval"]),
+    **moves("edit", ["awaiting_approval"], "cancelled"),
     **moves("decline", ["awaiting_approval"], "rejected"),
     **moves("reject", UNSTARTED, "rejected"),
     **moves("acknowledge", ["rejected", "cancelled"]),
@@ -97,7 +100,10 @@ def test_a_machine_keeps_nothing_of_the_run_that_had_it_before():
 @pytest.mark.parametrize(
     ("fields", "gained", "lost"),
     [
-        ({"approved": True}, {}, {"approve", "decline"}),
+        ({"approved": True}, {}, {"vote", "approve", "edit", "decline"}),
+        ({"quorum": Quorum(groups=(Approvers(count=2),))}, {}, {"approve"}),
+        ({"reconciled": "not_done"}, {}, {"recheck", "begin_undo"}),
+        ({"unheard": True}, moves("acknowledge", [*JUDGED, "rolled_back"]), set()),
         ({"approval_required": True}, {}, {"start"}),
         ({"undoable": False}, {}, {"begin_undo"}),
         ({"still_running": True}, {}, {"recheck", "begin_undo"}),
@@ -108,7 +114,11 @@ def test_a_machine_keeps_nothing_of_the_run_that_had_it_before():
             {"unresolved": True},
             moves("resolve_verified", ["failed"], "verified")
             | moves("resolve_verified", ["cancelled"])
-            | moves("resolve_failed", ["failed", "cancelled"]),
+            | moves("resolve_failed", ["failed", "cancelled"])
+            | moves("find_done", ["escalated", "failed"], "verifying")
+            | moves("find_done", ["cancelled"])
+            | moves("find_not_done", ["escalated", "failed"], "failed")
+            | moves("find_not_done", ["cancelled"]),
             set(),
         ),
         (
@@ -123,7 +133,7 @@ def test_a_machine_keeps_nothing_of_the_run_that_had_it_before():
         (
             {"kind": "plan", "still_running": True},
             moves("stop", ["escalated"], "failed"),
-            {"recheck", "begin_undo"},
+            {"edit", "recheck", "begin_undo"},
         ),
     ],
 )

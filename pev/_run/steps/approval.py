@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from pev._policy.proposal import Refusal
 from pev._run.records import RunRecords
+from pev.evidence.records.approvals import Vote, is_met
 from pev.evidence.records.bundles import Review
 from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.records.runs import Lease, Run
@@ -25,12 +26,19 @@ def attach(records: RunRecords, lease: Lease) -> None:
 
 
 def approve(records: RunRecords, by: str, reason: str | None, seconds: float) -> None:
-    expires = records.now + timedelta(seconds=seconds)
-    records.send(
-        "approve", decision="proceed", decided_by=by, reason=reason, expires_at_utc=expires
-    )
-    records.add_decision("approved", "tool_approval", by, reason, expires_at_utc=expires)
+    """One vote. The one that completes the quorum approves the run, for `seconds`."""
+    vote = Vote(by=by, at_utc=records.now, reason=reason)
+    records.send("vote", votes=[*records.run.votes, vote])
+    if is_met(records.run.quorum, records.run.approvers):
+        expires = records.now + timedelta(seconds=seconds)
+        records.send(
+            "approve", decision="proceed", decided_by=by, reason=reason, expires_at_utc=expires
+        )
+    run = records.run
+    records.add_decision("approved", "tool_approval", by, reason, expires_at_utc=run.expires_at_utc)
     _add_review(records, "approved", by, reason)
+    if not run.approved:
+        records.journal("voted", by)
 
 
 def approve_by_grant(records: RunRecords, grant: LedgerEntry) -> None:
@@ -43,8 +51,8 @@ def approve_by_grant(records: RunRecords, grant: LedgerEntry) -> None:
 
 
 def approve_by_plan(records: RunRecords, plan: Run) -> None:
-    records.send("approve", approval_required=True, decided_by=plan.decided_by)
-    title = f"Approved by {plan.decided_by}"
+    records.send("approve", approval_required=True, decided_by=plan.decided_by, votes=plan.votes)
+    title = f"Approved by {', '.join(plan.approvers)}"
     records.add_item("approval", title, f"With plan {plan.id}.", status="approved")
 
 

@@ -108,6 +108,9 @@ def draft(
     }
     trace_id, span_id = current_parent() or (None, None)
     repeats = previous is not None and identity is not None and previous.call_key == identity.key
+    shares_approval = member is not None and member.shares_approval
+    quorum = judgement.quorum if asks or shares_approval else None
+    takes_several = quorum is not None and any(group.count > 1 for group in quorum.groups)
     run = Run(
         id=run_id,
         kind=judgement.kind,
@@ -121,7 +124,9 @@ def draft(
         risk_level=judgement.risk,
         approval_required=asks,
         approval_reason=record_text(judgement.approval_reason) if asks else None,
-        needs_person=asks and (judgement.needs_person or judgement.risk == "critical"),
+        needs_person=asks
+        and (judgement.needs_person or judgement.risk == "critical" or takes_several),
+        quorum=quorum,
         charges=list(judgement.charges),
         started_at_utc=now,
         updated_at_utc=now,
@@ -137,6 +142,7 @@ def draft(
         call_key=identity.key if identity else None,
         attempt=previous.attempt + 1 if previous and repeats else 1,
         previous_run_id=previous.id if previous else None,
+        idempotency_key=previous.idempotency_key or previous.id if previous else run_id,
         preview=preview.changes,
         undoable=judgement.has_way_back,
         warnings=preview.warnings + _idle_keywords(judgement),
