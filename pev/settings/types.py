@@ -12,8 +12,9 @@ from msgspec import Meta, Struct
 
 from pev.errors import SettingsError
 from pev.evidence.decoding import nearest
+from pev.evidence.limits import AMOUNT_DIGITS, BUDGETS
 from pev.evidence.records.base import Kind, Risk
-from pev.evidence.records.budgets import AMOUNT_DIGITS, Per, exact_amount
+from pev.evidence.records.budgets import Per, exact_amount
 from pev.evidence.records.ledger import Bounds
 from pev.evidence.redaction import redact
 from pev.settings.patterns import checked_patterns
@@ -285,7 +286,7 @@ class Rule(Selector, frozen=True, kw_only=True):
 
 
 class Budget(Selector, frozen=True, kw_only=True):
-    max: Annotated[int | float, _about("The most that the selected calls may come to.")]
+    max: Annotated[float, _about("The most that the selected calls may come to.")]
     sum: Annotated[
         Text | None, _about("The argument to add up. Without it, calls are counted.")
     ] = None
@@ -375,7 +376,7 @@ class HarnessSettings(Section, frozen=True, kw_only=True):
     ] = {}
     rules: Annotated[tuple[Rule, ...], _about("What to allow, ask about or deny.")] = ()
     budgets: Annotated[
-        tuple[Budget, ...], Meta(max_length=100), _about("Limits on counts, sums and failures.")
+        tuple[Budget, ...], Meta(max_length=BUDGETS), _about("Limits on counts, sums and failures.")
     ] = ()
     webhooks: Annotated[tuple[Webhook, ...], _about("Whom to tell when a run needs someone.")] = ()
 
