@@ -37,7 +37,7 @@ class Area:
 
     def holds(self, path: str, *, is_folder: bool = False) -> bool:
         if path == self.root or not is_within(path, self.root):
-            return False
+            return path == self.root and not {"*", "**"}.isdisjoint(self.patterns)
         return self._spec.match_file(self.relative(path) + "/" * is_folder)
 
     def writes_outside(self, writes: Iterable[str]) -> list[str]:

@@ -106,7 +106,9 @@ async def fingerprint(engine: Engine, runs: Sequence[Run]) -> str:
 
     def digest() -> str:
         if folder := settings.workspace_folder():
-            seen = files.surveyor.measure((), Workspace(str(folder), settings.workspace.ignore))
+            seen = files.surveyor.survey(
+                (), workspace=Workspace(str(folder), settings.workspace.ignore)
+            )
             state.append(seen.fingerprint(files.blobs))
         return files.blobs.digest([json.dumps(state).encode()])
 

@@ -28,7 +28,7 @@ class Task:
     @property
     def run(self) -> Run | None:
         """As of its last check. After the block it says how the task ended. None if PEV is off."""
-        return self._scope and self._scope.run
+        return self._scope.run if self._scope else None
 
     async def check(self) -> Verification:
         """Look at whether the task is done, and put that on record. The task goes on.
@@ -77,8 +77,9 @@ class TaskScope(Scope):
         """Check the task once more. Unless its block raised, this raises if it is not verified."""
         if not self._is_held:
             return
+        redactor = self._judgement.call.redactor
         if not isinstance(error, StoreError):  # nothing is known of the work then
-            await self._conclude(error and record_error(error, self._judgement.call.redactor))
+            await self._conclude(record_error(error, redactor) if error else None)
         if self.run.lease is not None or isinstance(error, StoreError):
             self.run = await self._claim.settle() or self.run
         else:

@@ -1,5 +1,6 @@
 """Checks the patterns of `may_change`, so that none of them silently matches nothing."""
 
+import re
 from collections.abc import Iterable
 
 from pev.settings._limits import PATTERN_CHARS, TASK_PATTERNS
@@ -23,6 +24,18 @@ def _checked(pattern: str) -> str:
     parts = path.split("/")
     if {".", ".."} & set(parts) or parts[0] == "~":
         raise ValueError(f'"{pattern}" can match nothing. Write it from the workspace down')
-    if not path or path.startswith("#") or path.endswith("\\") or "//" in path:
+    if not path or path.startswith("#") or "//" in path or not _compiles(path):
         raise ValueError(f'"{pattern}" is no .gitignore pattern')
     return sign + path
+
+
+def _compiles(pattern: str) -> bool:
+    if "\\" not in pattern and "[" not in pattern:  # this spares the hook a slow import
+        return True
+    from pathspec import PathSpec
+
+    try:
+        PathSpec.from_lines("gitignore", [pattern], backend="simple")
+    except (ValueError, re.error):
+        return False
+    return True

@@ -73,7 +73,7 @@ async def test_the_story(agent, harness, hook):
     assert (task.id, task.status, task.member_count) == (failed.id, "verified", 4)
     assert (task.source_session_id, task.verification.effect_checked) == ("s1", True)
 
-    await cli("rollback", task.id, "--yes")
+    await cli("rollback", task.id)
     assert project.git("status", "--porcelain") == ""
     await agent.write("w/demo/more.py", "")
     assert (await agent.task()).id != task.id
