@@ -87,6 +87,7 @@ def run_lines(run: Run, turn: int) -> Iterator[Line]:
             "runStatus": run.status,
             "decidedBy": run.decided_by,
             "effectChecked": bool(verification and verification.effect_checked),
+            "exitCode": outcome.exit_code if outcome else None,
         }
     )
 

@@ -18,6 +18,7 @@ from pev._run.execute import ToolResult, note_result
 from pev._run.identity import identify
 from pev._run.records import RunRecords
 from pev._run.replies import objection, reply
+from pev._run.workspace import IN_BACKGROUND
 from pev._runtime.tracing import tool_span
 from pev._tools.context import Context, current, using
 from pev._tools.declaration import Tool
@@ -141,6 +142,11 @@ async def _record(
         result = note_result(engine.store, claim, tool, result, began)
         if claim.outcome is None and lease is not None:
             claim.id = lease.claim  # the host cannot tell what happened, so its lease is given up
+
+        if result.in_background:
+            await claim.capture_effects()
+            if effects := claim.effects:
+                claim.effects = replace(effects, notes=[*effects.notes, IN_BACKGROUND])
 
         def make_call() -> Call:
             made = (

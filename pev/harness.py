@@ -289,6 +289,7 @@ class Harness:
         error: BaseException | str | None = None,
         args: ToolArguments | None = None,
         exit_code: int | None = None,
+        in_background: bool = False,
     ) -> Run | None:
         """The second half: record the tool's `result` or `error`, and verify.
 
@@ -296,11 +297,12 @@ class Harness:
         them, checks see only what is on record, and the outcome of a call with secrets is
         withheld. Returns the run, or None for an ungoverned call. A `result` that must not be
         trusted raises `VerificationFailed`, `Escalated` or `Cancelled`. Give a command's
-        `exit_code` if neither `result` nor `error` holds it.
+        `exit_code` if neither `result` nor `error` holds it, and `in_background` if it was left
+        running, so that the run says that its later changes are not captured.
         """
         ticket = Ticket(ticket, None) if isinstance(ticket, str) else ticket
         return await _hosted.finish(
-            self._pipeline, ticket, ToolResult(result, error, exit_code), args
+            self._pipeline, ticket, ToolResult(result, error, exit_code, in_background), args
         )
 
     async def find(self, tool: NameOrFunction, args: ToolArguments, /) -> Run | None:

@@ -53,6 +53,11 @@ class UndoRequest(Optional, Exact, frozen=True, kw_only=True):
     dry_run: bool = False
 
 
+class RunUndoRequest(UndoRequest, frozen=True, kw_only=True):
+    together: bool = False
+    """Also undo the runs that share its changes."""
+
+
 class StatusChange(Record, frozen=True, kw_only=True):
     status: ContractStatus
 

@@ -124,5 +124,6 @@ class TrajectoryLine(Record, frozen=True, kw_only=True):
     run_status: str | None = None
     decided_by: str | None = None
     effect_checked: bool | None = None
+    exit_code: int | None = None
     evidence_bundle: Bundle | None = None
     governance_ledger_entry: LedgerEntry | None = None

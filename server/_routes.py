@@ -38,6 +38,7 @@ from pev.server._bodies import (
     Reason,
     Rejections,
     Resolution,
+    RunUndoRequest,
     SignIn,
     StatusChange,
     UndoRequest,
@@ -100,7 +101,7 @@ ROUTES: tuple[Route, ...] = (
     Route("POST", f"{_RUN}/cancel", "operator", runs.cancel, RunChanged, body=Decision),
     Route("POST", f"{_RUN}/verify", "operator", runs.verify, RunChanged),
     Route("POST", f"{_RUN}/resolve", "operator", runs.resolve, RunChanged, body=Resolution),
-    Route("POST", f"{_RUN}/rollback", "operator", runs.rollback, RunChanged, body=UndoRequest),
+    Route("POST", f"{_RUN}/rollback", "operator", runs.rollback, RunChanged, body=RunUndoRequest),
 
     Route("GET", _SESSIONS, "viewer", sessions.list_sessions, Listing[SessionSummary],
           filters=filters.Paged),

@@ -2,9 +2,11 @@
 
 from aiohttp import web
 
+from pev.evidence.records.caveats import with_caveat
+from pev.evidence.records.files import undo_notes
 from pev.evidence.records.runs import has_empty_undo
 from pev.evidence.subjects import subject_of
-from pev.server._bodies import Decision, Resolution, UndoRequest
+from pev.server._bodies import Decision, Resolution, RunUndoRequest
 from pev.server._replies import OneRun, RunChanged, RunListing
 from pev.server._route import Ask
 
@@ -47,7 +49,7 @@ async def cancel(ask: Ask[Decision]) -> RunChanged:
 async def verify(ask: Ask[None]) -> RunChanged:
     """Run an ended run's checks again."""
     run = await ask.harness.verify(ask.id, by=ask.by)
-    return RunChanged(run=run, message=f"Checked again: the run is {run.status}.")
+    return RunChanged(run=run, message=with_caveat(f"Checked again: the run is {run.status}.", run))
 
 
 async def resolve(ask: Ask[Resolution]) -> RunChanged:
@@ -56,13 +58,16 @@ async def resolve(ask: Ask[Resolution]) -> RunChanged:
     return RunChanged(run=run, message=f"Resolved as {run.status}.")
 
 
-async def rollback(ask: Ask[UndoRequest]) -> RunChanged:
+async def rollback(ask: Ask[RunUndoRequest]) -> RunChanged:
     """Undo a run, or a plan's steps in reverse."""
     dry = ask.body.dry_run
-    run = await ask.harness.rollback(ask.id, by=ask.by, reason=ask.body.reason, dry_run=dry)
+    run = await ask.harness.rollback(
+        ask.id, by=ask.by, reason=ask.body.reason, dry_run=dry, together=ask.body.together
+    )
     message = "It can be undone. Nothing was changed." if dry else "Undone."
     if has_empty_undo(run):
         message += " There is nothing to put back."
+    message = " ".join([message, *(undo_notes(run.undo) if run.undo else ())])
     return RunChanged(run=run, message=message)
 
 

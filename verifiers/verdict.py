@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from pev.evidence.records.bundles import COMPLETENESS, UNCHECKED_EFFECT, Check, CheckStatus
+from pev.evidence.records.caveats import word_caveat
 from pev.evidence.records.runs import Verification
 
-UNCHECKED = "The tool reported success; its effect was not checked."
-
+_OF_THE_TOOL = ("tool_outcome", "step_")
+"""The checks whose exit code is that of the run's own command, or of a step's."""
 _ANSWERED = ("passed", "failed", "warning")
 
 
@@ -27,10 +28,9 @@ def judge(checks: list[Check], started: datetime, now: datetime) -> Verification
         summary = " ".join([*_said(failed, "failed"), *_said(unknown, "could not tell"), *standing])
     else:
         status = "passed"
-        summary = "All required checks passed." if effect_checked else UNCHECKED
-        if code := next((check.exit_code for check in checks if check.id == "tool_outcome"), None):
-            rest = summary if effect_checked else "Its effect was not checked."
-            summary = f"The command exited with {code}. {rest}"
+        codes = (check.exit_code for check in checks if check.id.startswith(_OF_THE_TOOL))
+        summary = word_caveat(next(filter(None, codes), None), unchecked=not effect_checked)
+        summary = (summary + " All required checks passed." * effect_checked).lstrip()
     if not effect_checked:
         untested.append(UNCHECKED_EFFECT)
     return Verification(

@@ -62,3 +62,12 @@ class Undo(Record, frozen=True, kw_only=True):
     """What it does not take back."""
     started_at_utc: datetime
     completed_at_utc: datetime | None = None
+
+
+def undo_notes(undo: Undo) -> list[str]:
+    """Where the undo keeps its copies, and what it does not take back."""
+    verbs = (
+        "overwrote or removed is" if undo.status != "planned" else "overwrites or removes will be"
+    )
+    kept = [f"What it {verbs} kept in {undo.kept_in}."] if undo.kept_in else []
+    return [*kept, *undo.notes]

@@ -43,6 +43,7 @@ class ToolResult(Struct, frozen=True):
     error: BaseException | str | None = None
     exit_code: int | None = None
     """As a host gives it. Otherwise the value or the error may hold one."""
+    in_background: bool = False
 
 
 class NeverStarted(OutcomeUnknown):

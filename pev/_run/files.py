@@ -60,6 +60,7 @@ class FileTracker:
                 manifest = self.surveyor.measure(call.writes, self._workspace(step))
                 if manifest.problem:
                     preview.undo_problems.append(diffs.shown_path(manifest.problem, call.redactor))
+                preview.warnings += _shown(workspace.reach_of(step, manifest), call.redactor)
                 if content is None:
                     continue
                 path = os.path.realpath(alias := call.writes[0])

@@ -28,6 +28,7 @@ CAPTURED_LATE = (
     "Its changes were captured only when it was given up. Whatever else changed in the workspace "
     "until then is among them, and whatever it did later is not."
 )
+IN_BACKGROUND = "It was left running in the background, so only its first changes are captured."
 _NAMED = 5
 
 
@@ -71,7 +72,7 @@ def reach_of(judgement: Judgement, before: Manifest) -> Iterator[str]:
     if before.workspace is None or before.problem is not None:
         return
     if not is_within(os.path.realpath(call.directory), before.workspace.folder):
-        yield f"It ran in {call.directory}, which is outside the workspace."
+        yield f"It is called from {call.directory}, which is outside the workspace."
     if line is None:
         return
     segments = [segment for segment in line.segments if not segment.read_only]
@@ -86,8 +87,8 @@ def reach_of(judgement: Judgement, before: Manifest) -> Iterator[str]:
         yield f"It names what is outside the workspace, or is ignored in it: {_listed(unseen)}."
     programs = [segment.program for segment in segments if not _only_edits(segment)]
     if programs or not line.parsed:
-        ran = f" It ran {_listed(programs)}." if any(programs) else ""
-        yield f"It may have acted outside the workspace, where an undo takes nothing back.{ran}"
+        names = f" It runs {_listed(programs)}." if any(programs) else ""
+        yield f"It may act outside the workspace, where an undo takes nothing back.{names}"
 
 
 def beyond_undo(before: Manifest, after: Manifest) -> Iterator[str]:

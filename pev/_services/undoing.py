@@ -23,7 +23,7 @@ async def rollback(
     runs = [run, *(other for other in others if other.status != "rolled_back")]
     runs = await newest_first(engine, runs) if others else runs
     undone = await undo_all(engine, runs, request, dry_run=dry_run)
-    return next(found for found in undone if found.id == run.id)
+    return sharing.as_one(run.id, undone)
 
 
 async def rollback_session(

@@ -1,5 +1,6 @@
 """Undoes calls: several in a given order, or one whose checks have just failed."""
 
+from collections import deque
 from collections.abc import Mapping, Sequence
 from functools import partial
 
@@ -14,7 +15,7 @@ from pev._run.records import RunRecords
 from pev._run.steps import undo
 from pev._undo import sharing
 from pev._undo.job import UndoJob, UndoRequest
-from pev.errors import Escalated, RollbackRefused
+from pev.errors import Escalated, RollbackConflict, RollbackRefused
 from pev.evidence import limits
 from pev.evidence.errors import Conflict, StoreError
 from pev.evidence.files.attribution import Span
@@ -26,21 +27,47 @@ async def undo_all(
     engine: Engine, runs: Sequence[Run], request: UndoRequest, *, dry_run: bool
 ) -> list[Run]:
     """Undo runs in the order given, but only if each could be undone when its turn comes."""
-    planned: dict[str, Run] = {}
-    assumed: dict[str, Entry] = {}
     spans = await sharing.spans(engine, runs)
     if dry_run or len(runs) > 1:
-        for run in runs:
-            records = await _load_undoable(engine, run.id)
-            job = UndoJob(engine, records, request, spans.get(run.id, {}))
-            await job.paths()
-            planned[run.id] = replace(records.run, undo=await job.examine(assumed, planned))
+        runs = await _plan(engine, runs, request, spans)
     if dry_run:
-        return list(planned.values())
+        return list(runs)
     done = [await _undo_one(engine, run.id, request, spans.get(run.id, {})) for run in runs]
     for job, _ in done[:-1]:
         await job.remove_emptied_folders()
     return [run for _, run in done]
+
+
+async def _plan(
+    engine: Engine,
+    runs: Sequence[Run],
+    request: UndoRequest,
+    spans: Mapping[str, Mapping[str, Span]],
+) -> list[Run]:
+    """Each run with the undo that it would get, in an order that works."""
+    planned: dict[str, Run] = {}
+    assumed: dict[str, Entry] = {}
+    pending = deque(runs)
+    while pending:
+        records = await _load_undoable(engine, (run := pending.popleft()).id)
+        job = UndoJob(engine, records, request, spans.get(run.id, {}))
+        await job.paths()
+        # A call that ran during a command may have put a file in a folder that the command made.
+        can_wait = bool(pending) and _began_during(pending[0], run)
+        trial = dict(assumed) if can_wait else assumed
+        try:
+            planned[run.id] = replace(records.run, undo=await job.examine(trial, planned))
+            assumed = trial
+        except RollbackConflict:
+            if not can_wait:
+                raise
+            pending.insert(1, run)
+    return list(planned.values())
+
+
+def _began_during(run: Run, command: Run) -> bool:
+    own, other = command.snapshot, run.snapshot
+    return bool(own and own.workspace and other and other.taken_at_utc > own.taken_at_utc)
 
 
 async def finish_automatic_undo(

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from pev._run.engine import Engine
 from pev._run.machine import not_undone
 from pev.evidence.files import attribution
 from pev.evidence.files.attribution import Span
 from pev.evidence.files.blobs import MissingBlob
 from pev.evidence.files.manifests import Manifest
+from pev.evidence.records.files import undo_notes
 from pev.evidence.records.runs import Run
 
 
@@ -63,6 +66,20 @@ async def spans(engine: Engine, runs: Sequence[Run]) -> dict[str, dict[str, Span
         return await engine.files.run(work)
     except MissingBlob as error:
         raise not_undone(sharing[0], f"{error}.") from None
+
+
+def as_one(run_id: str, undone: Sequence[Run]) -> Run:
+    """The run, with the steps and notes of all that were undone together with it."""
+    run = next(found for found in undone if found.id == run_id)
+    if run.undo is None or len(undone) == 1:
+        return run
+    undos = {found.id: found.undo for found in undone if found.undo}
+    steps = {step.path: step for undo in undos.values() for step in undo.steps}
+    others = [id for id in undos if id != run_id]
+    notes = [f"It is undone together with run {', '.join(others)}.", *run.undo.notes]
+    notes += [note for id in others for note in undo_notes(undos[id])]
+    whole = replace(run.undo, steps=list(steps.values()), notes=list(dict.fromkeys(notes)))
+    return replace(run, undo=whole)
 
 
 def _has_changes_on_record(run: Run) -> bool:

@@ -10,7 +10,6 @@ from pev import Harness, InvalidTransition, Run
 from pev.cli.exits import REFUSED
 from pev.cli.options import app_option, by_option, duration, json_option, run_filters, stacked
 from pev.cli.output import (
-    UNCHECKED,
     print_change,
     print_json,
     say,
@@ -20,7 +19,7 @@ from pev.cli.output import (
 from pev.cli.running import changes, every, is_undecided
 from pev.cli.runs import print_runs
 from pev.cli.show import describe_checks
-from pev.evidence.records.caveats import is_unchecked
+from pev.evidence.records.caveats import caveat
 from pev.evidence.text import count
 
 _OPEN = ("awaiting_approval", "executing", "verifying")
@@ -202,7 +201,7 @@ def _named(run: Run) -> str:
 
 
 def _caveat(run: Run) -> str:
-    return f" {UNCHECKED}" if is_unchecked(run) else ""
+    return f" {caveat(run)}".rstrip()
 
 
 def _runs_on(ended: Sequence[Run]) -> str:

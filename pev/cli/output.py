@@ -12,8 +12,6 @@ import msgspec
 from pev import Run
 from pev.evidence.text import visible
 
-UNCHECKED = "The tool reported success; its effect was not checked."
-
 
 def say(*lines: str) -> None:
     """Print each argument as exactly one line, at once."""

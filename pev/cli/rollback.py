@@ -16,6 +16,7 @@ from pev.evidence.reports.wording import is_undone, session_undone
 @click.command()
 @click.argument("id", required=False)
 @click.option("--session", metavar="ID", help="Undo this session's runs, newest first.")
+@click.option("--together", is_flag=True, help="Also undo the runs that share its changes.")
 @click.option("--dry-run", is_flag=True, help="Say what would be done, and change nothing.")
 @click.option("--reason", help="Kept on record.")
 @app_option
@@ -26,6 +27,7 @@ async def rollback(
     harness: Harness,
     id: str | None,
     session: str | None,
+    together: bool,
     dry_run: bool,
     reason: str | None,
     by: str | None,
@@ -39,7 +41,9 @@ async def rollback(
     try:
         if id is not None and session is None:
             id = await harness.expand_id(id)
-            run = await harness.rollback(id, by=by, reason=reason, dry_run=dry_run)
+            run = await harness.rollback(
+                id, by=by, reason=reason, dry_run=dry_run, together=together
+            )
             if not as_json:
                 say(*_report(run))
             message = f"{done} {run.id}.{unchanged}"
@@ -50,6 +54,8 @@ async def rollback(
             return
         if id is not None or session is None:
             raise click.UsageError("Say what to undo: either an ID, or --session.")
+        if together:
+            raise click.UsageError("--together goes with an ID, and not with --session.")
         if not await harness.runs(source_session_id=session, limit=1):
             raise NotFound(f"No run has the session {session}. `pev show ID` names a run's.")
         runs = await harness.rollback_session(session, by=by, reason=reason, dry_run=dry_run)

@@ -9,11 +9,11 @@ import click
 
 from pev import Harness, Run
 from pev.cli.options import json_option, run_filters
-from pev.cli.output import UNCHECKED, print_items, say, state
+from pev.cli.output import print_items, say, state
 from pev.cli.running import with_harness
 from pev.cli.tables import print_table
 from pev.evidence import limits
-from pev.evidence.records.caveats import is_unchecked
+from pev.evidence.records.caveats import UNCHECKED, exit_code, is_unchecked
 from pev.evidence.text import shorten
 from pev.terminal import span
 
@@ -52,7 +52,7 @@ def print_runs(found: Sequence[Run]) -> None:
         [
             [
                 run.id,
-                state(run) + "*" * is_unchecked(run),
+                _status(run),
                 run.risk_level,
                 shorten(run.tool_name, 48),
                 span((now - run.started_at_utc).total_seconds()),
@@ -61,8 +61,13 @@ def print_runs(found: Sequence[Run]) -> None:
             for run in found
         ],
     )
-    if any(map(is_unchecked, found)):
+    if any(_status(run).endswith("*") for run in found):
         say(f"* {UNCHECKED}")
+
+
+def _status(run: Run) -> str:
+    code = exit_code(run)
+    return f"{state(run)}, exit {code}" if code else state(run) + "*" * is_unchecked(run)
 
 
 def _gist(run: Run) -> str:

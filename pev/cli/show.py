@@ -6,13 +6,13 @@ import click
 
 from pev import Harness, NotFound, Run
 from pev.cli.options import json_option
-from pev.cli.output import UNCHECKED, moment, print_json, say, state, width
+from pev.cli.output import moment, print_json, say, state, width
 from pev.cli.running import with_harness
 from pev.cli.show_bundle import check_lines, describe_bundle
 from pev.evidence import Action, Contract, JournalEntry, Verification
 from pev.evidence.records.bundles import COMPLETENESS
-from pev.evidence.records.caveats import is_unchecked
-from pev.evidence.records.files import Undo
+from pev.evidence.records.caveats import caveat, with_caveat
+from pev.evidence.records.files import Undo, undo_notes
 from pev.terminal import (
     Field,
     arguments,
@@ -90,7 +90,7 @@ def _summary(run: Run) -> list[Field]:
     waiting = run.status == "awaiting_approval"
     return [
         ("Status", state(run) + code),
-        ("Note", UNCHECKED if is_unchecked(run) and run.kind != "task" else None),
+        ("Note", caveat(run) if run.kind != "task" else None),
         subject(run),
         ("Part of", run.plan_id and f"the plan {run.plan_id}, as step {run.position}"),
         ("Part of", run.task_id and f"the task {run.task_id}"),
@@ -98,6 +98,7 @@ def _summary(run: Run) -> list[Field]:
         ("Risk", run.risk_level),
         ("Asked by", asker(run)),
         ("Runs in", place(run)),
+        ("Captured", run.snapshot and run.snapshot.workspace),
         ("Call id", run.call_id),
         ("Trace", run.trace_id),
         ("Follows", run.previous_run_id),
@@ -128,9 +129,8 @@ def _terms(run: Run, contract: Contract) -> list[Field]:
 
 def _progress(steps: Sequence[Run], room: int | None) -> Iterator[str]:
     for step in steps:
-        caveat = f" {UNCHECKED}" if is_unchecked(step) else ""
         name = f"Step {step.position}" if step.position else f"A call of {step.tool_name}"
-        told = f"{name} is {step.status}, as {step.id}.{caveat}"
+        told = with_caveat(f"{name} is {step.status}, as {step.id}.", step)
         yield from fields([("Progress", told)], room)
         yield from file_changes(None, step.changes, room)
 
@@ -152,6 +152,8 @@ def describe_undo(undo: Undo, room: int | None) -> Iterator[str]:
         yield f"    {undo.function:<10}call the tool's rollback function"
     elif not undo.steps:
         yield "    There is no file to put back."
+    for note in undo_notes(undo):
+        yield from hanging(f"    {'note':<10}", note, room)
 
 
 def _outcome(run: Run, room: int | None) -> Iterator[str]:

@@ -33,7 +33,7 @@ async def test_two_processes_capture_a_command_and_it_is_undone(harness, call, h
 
 async def test_a_failed_command_has_its_code_and_the_model_hears_what_it_changed(harness, call):
     build = call("Bash", command="make")
-    await build.before()
+    assert "It may act outside the workspace" in (await build.before())[1]
     bash("touch out{1..30}")
     told = (await build.failed("Exit code 2\nmake: error"))["hookSpecificOutput"]
     run = await last_run(harness)
@@ -48,7 +48,9 @@ async def test_a_code_that_the_event_does_not_give_is_not_made_up(harness, call,
     build = call("Bash", command="make")
     await build.before()
     await build.after(tool_response=DONE | response)
-    assert (await last_run(harness)).outcome.exit_code is None
+    run = await last_run(harness)
+    assert run.outcome.exit_code is None
+    assert ("background" in " ".join(run.snapshot.notes)) == ("backgroundTaskId" in response)
 
 
 @pytest.mark.parametrize("ending", ["interrupted", "never reported"])

@@ -155,7 +155,7 @@ async def test_without_bubblewrap_it_is_an_ordinary_shell_tool(
     run = await agent.run(f"sleep {mark} & touch new ../beside; bash -c 'exec ./x'; true")
     assert run.risk_level == "high" and why in run.approval_reason
     assert Path("beside").exists() and [Path(c.path).name for c in run.changes] == ["new"]
-    assert "may have acted outside the workspace" in " ".join(run.snapshot.notes)
+    assert "may act outside the workspace" in " ".join(run.snapshot.notes)
 
     with pytest.raises(pev.RunError):
         await agent.shell(f"touch new; sleep {mark} & sleep {mark}")

@@ -1,7 +1,9 @@
 """A command's changes are captured, told from those of other runs, and undone."""
 
 import asyncio
+import os
 import subprocess
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -148,3 +150,49 @@ async def test_the_commands_of_a_plan_are_captured_one_by_one(harness):
     assert plan.run.snapshot is None
     await harness.rollback(plan.run.id)
     assert tree("w") == first
+
+
+async def test_an_approver_is_told_what_an_undo_would_not_take_back(open_harness):
+    put("w/a.txt", "one")
+    shown = []
+    harness = await open_harness(lambda run: shown.append(run.warnings) or False, **SETTINGS)
+    with pytest.raises(pev.Rejected):
+        await harness.execute("bash", {"command": "git push"}, lambda command: None)
+    assert any("It may act outside the workspace" in warning for warning in shown[0])
+
+
+async def test_a_file_written_into_a_running_commands_new_folder_is_undone_first(harness):
+    first = tree("w")
+    with pev.context(session_id="s"):
+        finish = await start(harness, "rm a.txt; mkdir a.txt")
+        await write(harness, "w/a.txt/inner", "x")
+        await finish()
+    await harness.rollback_session("s")
+    assert tree("w") == first
+
+
+async def test_a_file_with_several_names_is_put_back_under_each(harness):
+    bash("ln a.txt b; ln a.txt c")
+    first = tree("w")
+    await harness.rollback((await sh(harness, "echo more >> a.txt; mv c d")).id)
+    assert tree("w") == first
+
+
+async def test_content_is_stored_once_and_pruning_frees_it(harness):
+    def stored():
+        folder = harness.settings.snapshot_folder()
+        return [path.read_bytes() for path in folder.rglob("*") if path.is_file()]
+
+    put("w/copy.txt", "one\n")
+    gone = await sh(harness, "rm -r src; echo made > c")
+    assert (stored().count(b"one\n"), stored().count(b"two\n")) == (1, 1)
+    await harness.rollback((await sh(harness, "echo brief > c")).id)
+    await sh(harness, "rm c")
+    for path in harness.settings.snapshot_folder().iterdir():
+        os.utime(path, (0, 0))
+    await harness.prune(timedelta(0))
+    assert not {b"two\n", b"made\n", b"brief\n"} & set(stored())
+    with pytest.raises(pev.RollbackRefused, match="pruned"):
+        await harness.rollback(gone.id)
+    await harness.rollback((await sh(harness, "rm a.txt")).id)
+    assert Path("w/a.txt").read_text() == "one\n"

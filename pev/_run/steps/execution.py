@@ -35,6 +35,8 @@ def start(records: RunRecords, lease: Lease, snapshot: Snapshot | None) -> None:
     )
     if snapshot is not None and snapshot.problem is not None:
         undo.rule_out(records, snapshot.problem)
+    for note in snapshot.notes if snapshot else ():
+        records.warn(note)
     run = records.run
     records.add_item(
         "tool_call",

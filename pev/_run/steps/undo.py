@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from pev._run.records import RunRecords
 from pev.evidence.records.bundles import Check, CheckStatus
-from pev.evidence.records.files import Undo
+from pev.evidence.records.files import Undo, undo_notes
 from pev.evidence.records.runs import Lease
 
 AUTOMATIC = "autoRollbackOnFailedVerification"
@@ -43,8 +43,9 @@ def complete(records: RunRecords, **fields: Any) -> None:
     done = [f"{len(undo.steps)} path(s) were put back and read again."] * bool(undo.steps)
     done += ["The tool's rollback function returned."] * (undo.function == "done")
     done = done or ["There was nothing to put back."]
-    done += [f"What it overwrote or removed is kept in {undo.kept_in}."] * bool(undo.kept_in)
-    _add_check(records, undo, "passed", " ".join([*done, *undo.notes]))
+    _add_check(
+        records, undo, "passed", " ".join([*done, *undo_notes(replace(undo, status="completed"))])
+    )
     records.add_decision("revoked", "manual", undo.by, undo.reason)
     records.journal("rolled_back", undo.by)
 

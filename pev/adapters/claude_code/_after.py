@@ -70,7 +70,10 @@ async def _report(
     code = tools.exit_code(event)
     if (failure := tools.failure(event)) is not None:
         return await harness.finish(run.id, error=failure, args=args, exit_code=code)
-    return await harness.finish(run.id, result=tools.result(event), args=args, exit_code=code)
+    result, goes_on = tools.result(event), tools.is_in_background(event)
+    return await harness.finish(
+        run.id, result=result, args=args, exit_code=code, in_background=goes_on
+    )
 
 
 async def _altered(
