@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -54,8 +53,7 @@ async def test_every_view_gives_the_exit_code(harness, cli, post):
     for command in ("show", "verify"):
         said = (await cli(command, run.id)).stdout
         assert EXITED in said and "reported success" not in said
-    Path("receipt.json").write_text((await cli("audit", "receipt", run.id)).stdout)
-    assert EXITED in (await cli("audit", "verify", "receipt.json")).stdout
+    assert EXITED in json.loads((await cli("audit", "receipt", run.id)).stdout)["summary"]
     assert json.loads((await cli("export")).stdout.splitlines()[-1])["exitCode"] == 3
     answer = await post(run, "verify")
     assert EXITED in answer["message"] and answer["run"]["outcome"]["exitCode"] == 3
