@@ -13,7 +13,7 @@ from pev.evidence.records.base import Page, Stored
 from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.records.reports import SessionSummary
 from pev.evidence.records.runs import Lease, Run
-from pev.evidence.store.totals import Total, TotalChange
+from pev.evidence.totals import Total, TotalChange
 
 S = TypeVar("S", bound=Stored)
 

@@ -14,7 +14,7 @@ from pev.evidence.records.runs import Run
 from pev.evidence.store import tables
 from pev.evidence.store.interface import Query, S, Tally
 from pev.evidence.store.tables import KINDS, TABLES, Row, from_doc, from_micros, to_micros
-from pev.evidence.store.totals import EXACT, Total, add_up, window_start
+from pev.evidence.totals import EXACT, Total, add_up, window_start
 
 _NEVER = 2**63 - 1
 

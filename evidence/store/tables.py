@@ -19,7 +19,7 @@ from pev.evidence.records.bundles import Bundle
 from pev.evidence.records.contracts import Contract
 from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.records.runs import RUNNING, Run
-from pev.evidence.store.totals import TotalChange, budget_of, window_start
+from pev.evidence.totals import TotalChange, budget_of, window_start
 
 T = TypeVar("T")
 Row = dict[str, Any]

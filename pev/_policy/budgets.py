@@ -16,7 +16,7 @@ from pev.evidence import limits
 from pev.evidence.models import fields_of
 from pev.evidence.records.budgets import BudgetTerms, Charge, ChargeStatus, exact_amount
 from pev.evidence.redaction import redact
-from pev.evidence.store.totals import EXACT, Total, add_up, plain, total_key
+from pev.evidence.totals import EXACT, Total, add_up, plain, total_key
 from pev.evidence.values import record_text
 from pev.settings.types import Budget, Selector, Settings
 

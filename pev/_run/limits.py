@@ -15,7 +15,7 @@ from pev._run.steps.opening import label
 from pev.evidence.records.budgets import Charge, ChargeStatus
 from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.store import Store
-from pev.evidence.store.totals import total_key
+from pev.evidence.totals import total_key
 
 
 async def under_limits(

@@ -10,7 +10,7 @@ from pev.evidence.decoding import decode
 from pev.evidence.records.budgets import BudgetStatus, BudgetUse
 from pev.evidence.records.runs import Run
 from pev.evidence.store import Store
-from pev.evidence.store.totals import budget_of, plain
+from pev.evidence.totals import budget_of, plain
 
 
 async def statuses(engine: Engine, holder: str | None, limit: int) -> list[BudgetStatus]:

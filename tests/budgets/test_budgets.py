@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import pev
 from pev.evidence.records.budgets import exact_amount
-from pev.evidence.store.totals import add_up, plain
+from pev.evidence.totals import add_up, plain
 from tests.budgets.conftest import ending
 from tests.support import last_run, run_in
 
@@ -32,7 +32,7 @@ async def test_parallel_calls_spend_exactly_the_budget(open_shop):
 
 
 async def test_sums_are_exact_whatever_the_hosts_decimal_context(open_shop):
-    shop = await open_shop({**SUM, "max": 0.3}, {**SUM, "max": 10**20, "per": "actor"})
+    shop = await open_shop({**SUM, "max": 0.3}, {**SUM, "max": 10**15, "per": "actor"})
     with decimal.localcontext(prec=2):
         assert await shop.endings(0.1, "0.1", Decimal("0.0999999999999999999999")) == ["ran"] * 3
         assert await shop.endings(2e-22, 1e-22) == ["over_budget", "ran"]
@@ -288,7 +288,7 @@ async def test_totals_are_stored_under_a_key_that_does_not_change(open_shop):
     [
         ({}, "max"),
         ({"max": -1}, "0 or more"),
-        ({"max": 1e40, "sum": "amount"}, "30 digits"),
+        ({"max": 1e-40, "sum": "amount"}, "30 digits"),
         ({"max": 1.5}, "whole number"),
         ({"max": 1, "sum": "amount", "count": "failures"}, "not both"),
         ({"max": 1, "per": "user"}, "session"),

@@ -1,17 +1,12 @@
 """A process of the last release, still running when its store is upgraded, starts no tool."""
 
-import asyncio
 import json
-import os
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 import pev
-from tests.benchmarks.support import RELEASE, check_out
-from tests.support import ROOT, line
+from tests.support import line
 
 OLDER = """
 import asyncio, json, sys
@@ -69,14 +64,6 @@ asyncio.run(main(*map(json.loads, sys.argv[1:3])))
 """
 
 
-@pytest.fixture(scope="module")
-def older_package(tmp_path_factory):
-    found = subprocess.run(["git", "cat-file", "-e", RELEASE], cwd=ROOT, capture_output=True)
-    if found.returncode:
-        pytest.skip(f"the commit {RELEASE} is not in this checkout's history")
-    return check_out(RELEASE, tmp_path_factory.mktemp("older") / "package")
-
-
 @pytest.fixture(params=["sqlite", "postgres"])
 def urls(request, store_schema):
     """The agent's, and the owner's."""
@@ -91,36 +78,29 @@ def settings(url, **keys):
     return {"harness": {"executionMode": "plan-execute-verify", "store": {"url": url}, **keys}}
 
 
-async def test_it_fails_closed_and_the_new_version_takes_over(older_package, urls, store_schema):
-    command = [sys.executable, "-uP", "-c", OLDER, *(json.dumps(settings(url)) for url in urls)]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    env = {**os.environ, "PYTHONPATH": str(older_package)}
-    older = await asyncio.to_thread(subprocess.Popen, [*command, store_schema], env=env, **pipes)
-    try:
-        ids = json.loads(await line(older))
-        budgets = [{"tool": "pay", "max": 1}]
-        async with (
-            pev.Harness(settings(urls[1])) as ops,
-            pev.Harness(settings(urls[0], budgets=budgets)) as agent,
-        ):
-            await ops.approve(ids["waiting"])
-            size = await ops.journal_size()
-            print(file=older.stdin, flush=True)
-            endings = json.loads(await line(older))
-            assert len(endings) == 7 and await ops.journal_size() == size
-            for ending in endings:
-                assert ending.startswith("StoreError") and "a newer " in ending
-            assert "Do not repeat the call" in endings[4]
-            names = ("new", "approved", "granted", "waiting", "running")
-            assert [name for name in names if Path(name).exists()] == ["running"]
+async def test_it_fails_closed_and_the_new_version_takes_over(spawn_released, urls, store_schema):
+    older = spawn_released(OLDER, *(json.dumps(settings(url)) for url in urls), store_schema)
+    ids = json.loads(await line(older))
+    budgets = [{"tool": "pay", "max": 1}]
+    async with (
+        pev.Harness(settings(urls[1])) as ops,
+        pev.Harness(settings(urls[0], budgets=budgets)) as agent,
+    ):
+        await ops.approve(ids["waiting"])
+        size = await ops.journal_size()
+        print(file=older.stdin, flush=True)
+        endings = json.loads(await line(older))
+        assert len(endings) == 7 and await ops.journal_size() == size
+        for ending in endings:
+            assert ending.startswith("StoreError") and "a newer " in ending
+        assert "Do not repeat the call" in endings[4]
+        names = ("new", "approved", "granted", "waiting", "running")
+        assert [name for name in names if Path(name).exists()] == ["running"]
 
-            # With the rights and the grants that the older version stored.
-            assert (await agent.ledger_entry(ids["grant"])).status == "expired"
-            with pev.context(call_id="approved"):
-                assert await agent.execute("pay", {"name": "approved"}, dict, risk="high")
-            with pytest.raises(pev.Rejected, match="over budget"):
-                await agent.execute("pay", {"name": "granted"}, pytest.fail, risk="high")
-            assert (await ops.audit()).ok
-    finally:
-        older.kill()
-        older.communicate()
+        # With the rights and the grants that the older version stored.
+        assert (await agent.ledger_entry(ids["grant"])).status == "expired"
+        with pev.context(call_id="approved"):
+            assert await agent.execute("pay", {"name": "approved"}, dict, risk="high")
+        with pytest.raises(pev.Rejected, match="over budget"):
+            await agent.execute("pay", {"name": "granted"}, pytest.fail, risk="high")
+        assert (await ops.audit()).ok

@@ -106,7 +106,9 @@ async def examples(harness, deploy):
         LEDGER: (None, {"policyHint": {}}),
         f"{LEDGER}/{{id}}": (grant.id, None),
         f"{LEDGER}/{{id}}/revoke": (grant.id, None),
-        GRANTS: (None, {"tool": "other"}),
+        GRANTS: (None, {"tool": "other", "maxUses": 2}),
+        "/admin/governance/pauses": (None, {"tool": "other"}),
+        "/admin/governance/pauses/{id}/resume": ((await harness.pause(tool="other")).id, None),
     }
 
 

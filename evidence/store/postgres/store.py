@@ -18,7 +18,7 @@ from pev.evidence.store.postgres.schema import QUERIES, prepare
 from pev.evidence.store.postgres.writer import Writer
 from pev.evidence.store.relational import RelationalStore
 from pev.evidence.store.tables import Row, from_doc, from_micros, to_micros
-from pev.evidence.store.totals import TotalChange
+from pev.evidence.totals import TotalChange
 
 _INDEXED_BY_START = {
     "tool_name",

@@ -18,7 +18,7 @@ from pev.evidence.store.postgres.link import Lane, Link, fetch
 from pev.evidence.store.postgres.schema import QUERIES
 from pev.evidence.store.postgres.text import escape
 from pev.evidence.store.tables import TABLES, pause_terms, to_micros, to_rows, total_row
-from pev.evidence.store.totals import TotalChange
+from pev.evidence.totals import TotalChange
 
 
 class _Change(NamedTuple):

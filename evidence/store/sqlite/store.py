@@ -26,7 +26,7 @@ from pev.evidence.store.sqlite.schema import QUERIES, connect_reader, connect_wr
 from pev.evidence.store.sqlite.totals import change_total
 from pev.evidence.store.sqlite.writer import Write, commit_together
 from pev.evidence.store.tables import TABLES, Row, from_doc, from_micros, to_micros
-from pev.evidence.store.totals import TotalChange
+from pev.evidence.totals import TotalChange
 
 _INSERT_START = QUERIES["insert_start"].format(pause_of=QUERIES["pause_of"])
 _FAILURES = (sqlite3.Error, OSError, ValueError)

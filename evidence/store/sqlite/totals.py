@@ -6,7 +6,7 @@ from pev.evidence.errors import Conflict
 from pev.evidence.store.sqlite.database import Database
 from pev.evidence.store.sqlite.schema import QUERIES
 from pev.evidence.store.tables import Row
-from pev.evidence.store.totals import EXACT, add_up
+from pev.evidence.totals import EXACT, add_up
 
 
 def change_total(change: Row, db: Database) -> None:

@@ -11,7 +11,7 @@ from pev._run.records import RunRecords
 from pev.evidence.records.budgets import Charge
 from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.records.runs import Run
-from pev.evidence.store.totals import TotalChange, total_key
+from pev.evidence.totals import TotalChange, total_key
 
 _NO_ANSWER = ("tool_timeout", "outcome_unknown", "owner_died")
 

@@ -186,6 +186,13 @@ BEGIN
     FOR item IN SELECT jsonb_array_elements(change->'totals') LOOP
         PERFORM require(item->'run_id' = run->'id', 'change what another run has used of a budget');
         PERFORM require(
+            item->>'action' <> 'remove' OR run->>'status' <> 'verified' OR doc->'charges' @>
+                jsonb_build_array(jsonb_build_object(
+                    'key', item->'key', 'budget', '{"count": "failures"}'::jsonb
+                )),
+            'free what a verified call has used'
+        );
+        PERFORM require(
             item->'since' = 'null'
             OR split_part(item->>'key', '/', 2)::bigint BETWEEN 1 AND
                 (extract(epoch FROM clock_timestamp()) + 5) * 1000000 - (item->>'since')::bigint,

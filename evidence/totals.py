@@ -1,4 +1,4 @@
-"""The running totals behind budgets, in any dialect.
+"""The running totals behind budgets, as every store keeps them.
 
 A total is the sum of its charges. It is kept in a row of its own, so that no call has to add them
 up. Charges that have left their window are taken off by the next commit that changes the total.
