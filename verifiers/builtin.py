@@ -103,18 +103,25 @@ def _approval(run: Run, ledger: Sequence[LedgerEntry]) -> _Finding:
     return "passed", f"Approved by {entry.decided_by}."
 
 
-def _completeness(contract: Contract) -> _Finding:
-    only_reads = all(action.action_type == "read" for action in contract.planned_actions)
+def contract_gaps(*, criteria: bool, checks: bool, way_back: bool) -> str | None:
+    """Advice for the author of a tool whose contract does not have all three."""
     parts = {
-        "success criteria (success_criteria=)": contract.success_criteria,
-        "a verification plan (verify=)": any(
-            step.kind == "tool_check" for step in contract.verification_plan
-        ),
-        "a rollback plan (writes= or rollback=)": contract.rollback_plan or only_reads,
+        "success criteria (success_criteria=)": criteria,
+        "a verification plan (verify=)": checks,
+        "a rollback plan (writes= or rollback=)": way_back,
     }
     missing = [name for name, given in parts.items() if not given]
-    if missing:
-        return "warning", f"The contract lacks {', '.join(missing)}."
+    return f"The contract lacks {', '.join(missing)}." if missing else None
+
+
+def _completeness(contract: Contract) -> _Finding:
+    only_reads = all(action.action_type == "read" for action in contract.planned_actions)
+    if lacking := contract_gaps(
+        criteria=bool(contract.success_criteria),
+        checks=any(step.kind == "tool_check" for step in contract.verification_plan),
+        way_back=bool(contract.rollback_plan) or only_reads,
+    ):
+        return "warning", lacking
     return "passed", "The contract has success criteria, checks and a way back."
 
 

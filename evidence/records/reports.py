@@ -41,6 +41,8 @@ class ReportedCheck(Record, frozen=True, kw_only=True):
     """Someone added it to a bundle. It is their word, and no part of any run's verdict."""
     changed_after: bool = False
     """Files have changed since it looked."""
+    superseded: bool = False
+    """The task has been checked again since."""
 
 
 class ReportedDecision(Record, frozen=True, kw_only=True):
@@ -88,7 +90,7 @@ class Report(Record, frozen=True, kw_only=True):
     """The tasks and plans within it."""
     commands: list[ReportedRun]
     checks: list[ReportedCheck]
-    """The latest checks of each task, and the checks that were added by hand."""
+    """The latest checks of each task, its earlier failures, and the checks that were added by hand."""
     failures: list[ReportedRun]
     decisions: list[ReportedDecision]
     unenforced: list[ReportedRun]

@@ -217,7 +217,7 @@ class Run(Attributed, frozen=True, kw_only=True):
     task_id: str | None = None
     """The task in which it was made. It has a contract of its own."""
     member_count: int = 0
-    """For a task: how many runs named it when it was last checked."""
+    """For a task or plan: how many runs named it when it was last checked."""
     parent_run_id: str | None = None
     """The run whose tool, check or rollback function made this call."""
 

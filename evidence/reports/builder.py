@@ -9,7 +9,7 @@ from typing import Generic, Literal, TypeVar
 from msgspec.structs import replace
 
 from pev.evidence import limits
-from pev.evidence.records.bundles import Bundle, Check
+from pev.evidence.records.bundles import UNCHECKED_EFFECT, Bundle, Check
 from pev.evidence.records.caveats import is_unchecked
 from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.records.reports import Report, ReportedCheck, ReportedDecision, ReportedRun
@@ -45,6 +45,9 @@ class _Texts:
         self.entries: dict[str, None] = {}
         self.omitted = 0
 
+    def __contains__(self, text: str) -> bool:
+        return shorten(text, limits.PREVIEW_CHARS) in self.entries
+
     def add(self, text: str | None) -> None:
         if text and (text := shorten(text, limits.PREVIEW_CHARS)) not in self.entries:
             if len(self.entries) < limits.REPORT_ENTRIES:
@@ -65,6 +68,7 @@ class ReportBuilder:
             name: _Latest[ReportedRun]()
             for name in ("scopes", "commands", "failures", "unenforced", "open")
         }
+        self._outdated = _Texts()
         self._checks = _Latest[ReportedCheck]()
         self._decisions = _Latest[ReportedDecision]()
         self._changes = NetChanges()
@@ -97,6 +101,7 @@ class ReportBuilder:
                 at_utc=at,
             )
             self._decisions.add(decision)
+        self._add_findings(run)
         if run.would is not None:
             self._runs["unenforced"].add(_line(run, wording.would(run)))
         if run is not self._whole and (why := wording.why_open(run)):
@@ -110,16 +115,29 @@ class ReportBuilder:
     def add_bundle(self, bundle: Bundle) -> None:
         self._note_time(bundle.created_at_utc, bundle.updated_at_utc)
         for risk in bundle.risks:
-            self._texts["risks"].add(wording.risk(risk))
+            if bundle.run_id is None or risk.description not in self._outdated:
+                self._texts["risks"].add(wording.risk(risk))
         for assumption in bundle.assumptions:
             self._texts["assumptions"].add(wording.assumption(assumption))
         for area in bundle.untested_areas:
-            self._texts["untestedAreas"].add(wording.untested(area))
+            if bundle.run_id is None or area.description not in self._outdated:
+                self._texts["untestedAreas"].add(wording.untested(area))
         for check in bundle.checks:
             if bundle.run_id is None or check.kind not in wording.OWN_CHECK_KINDS:
                 at = check.started_at_utc or check.completed_at_utc or bundle.created_at_utc
                 self._checks.add(replace(_check(bundle.id, check, at), by_hand=True))
                 self._facts.add_hand_check(bundle.id, check)
+
+    def _add_findings(self, run: Run) -> None:
+        """Its bundle has those of every round of checks, and only the latest still hold."""
+        for found in run.earlier_verifications:
+            for text in (*found.risks, *found.untested_areas):
+                self._outdated.add(text)
+        if (latest := run.verification) is not None:
+            for text in latest.risks:
+                self._texts["risks"].add(text)
+            for text in latest.untested_areas:
+                self._texts["untestedAreas"].add(None if text == UNCHECKED_EFFECT else text)
 
     def _note_time(self, *times: datetime) -> None:
         self._times = [min(*self._times, *times), max(*self._times, *times)]
@@ -131,10 +149,16 @@ class ReportBuilder:
             self._runs["scopes"].add(
                 _line(run, run.verification.summary if run.verification else None)
             )
-        if (found := run.verification) is not None and run.kind == "task":
+        if run.kind != "task" or (latest := run.verification) is None:
+            return
+        for found in run.earlier_verifications:
             for check in found.checks:
-                if check.kind != "builtin" or check.status != "passed":
-                    self._checks.add(_check(run.id, check, found.started_at_utc))
+                if check.status == "failed":
+                    earlier = _check(run.id, check, found.started_at_utc)
+                    self._checks.add(replace(earlier, superseded=True, details=None))
+        for check in latest.checks:
+            if check.kind != "builtin" or check.status not in ("passed", "warning"):
+                self._checks.add(_check(run.id, check, latest.started_at_utc))
 
     def _add_call(self, run: Run) -> None:
         self._statuses[run.status] += 1
@@ -148,7 +172,8 @@ class ReportBuilder:
         self._counts["uncaptured"] += in_effect and not (
             captured or run.read_only or run.pruned_at_utc
         )
-        if run.status == "failed":
+        failed_a_check = run.verification is not None and run.verification.status == "failed"
+        if run.status == "failed" or (run.status == "rolled_back" and failed_a_check):
             self._runs["failures"].add(_line(run, wording.why_failed(run)))
         if run.tool_ran == "no":
             return
@@ -262,7 +287,7 @@ def _check(source_id: str, check: Check, at: datetime) -> ReportedCheck:
     tail = output and "\n".join(output.rstrip().split("\n")[-_DETAIL_LINES:])
     return ReportedCheck(
         source_id=source_id,
-        name=shorten(check.name or check.command or check.id, limits.SUMMARY_CHARS),
+        name=shorten(wording.check_name(check), limits.SUMMARY_CHARS),
         status=check.status,
         summary=shorten(check.summary, limits.PREVIEW_CHARS),
         details=tail and tail[-limits.PREVIEW_CHARS :],

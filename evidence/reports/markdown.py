@@ -29,7 +29,9 @@ _SPAN_CHARS = 300
 def render(report: Report) -> str:
     blocks = [f"## {_TITLES[report.verdict]}", report.summary, *_notices(report)]
     files = sorted(report.changes, key=lambda change: change.change != "deleted")
-    failing_first = sorted(report.checks, key=lambda check: check.status != "passed")[::-1]
+    failing_first = sorted(report.checks, key=lambda c: (not c.superseded, c.status != "passed"))[
+        ::-1
+    ]
     for name, title, lines in (
         ("asked", "Asked", [_code(text) for text in report.asked]),
         ("open", "Still open", [_noted(run) for run in report.open]),
@@ -125,7 +127,9 @@ def _call(run: ReportedRun | ReportedDecision) -> str:
 
 
 def _noted(run: ReportedRun) -> str:
-    return f"{_call(run)}{f': {_code(run.note)}' if run.note else ''} ({_code(run.run_id)})"
+    note = f": {_code(run.note)}" if run.note else ""
+    undone = ", undone" if run.status == "rolled_back" else ""
+    return f"{_call(run)}{note} ({_code(run.run_id)}{undone})"
 
 
 def _scope(run: ReportedRun) -> str:
@@ -141,6 +145,8 @@ def _command(run: ReportedRun) -> str:
 
 
 def _check(check: ReportedCheck) -> str:
+    if check.superseded:
+        return f"failed earlier: {_code(check.name, 120)}, {_code(check.summary, 160)}"
     status = check.status.replace("_", " ")
     line = f"{status if check.status == 'passed' else f'**{status}**'}: {_code(check.name, 120)}"
     if check.exit_code is not None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from pev.evidence.records.bundles import UNCHECKED_EFFECT, RiskNote, UntestedArea
+from pev.evidence.records.bundles import UNCHECKED_EFFECT, Check, RiskNote, UntestedArea
 from pev.evidence.records.contracts import Assumption
 from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.records.runs import INTERRUPTIONS, RUNNING, Run, has_empty_undo
@@ -77,6 +77,12 @@ def why_failed(run: Run) -> str | None:
     if run.resolution == "failed":
         return run.reason
     return run.verification.summary if run.verification else None
+
+
+def check_name(check: Check) -> str:
+    """Its command says more than a name that is only its id."""
+    is_named = check.name and not check.id.startswith(check.name)
+    return check.name if is_named else check.command or check.name or check.id
 
 
 def risk(note: RiskNote) -> str:

@@ -9,6 +9,8 @@ from pev._policy.tool_policy import ToolPolicy
 from pev._tools.declaration import Tool
 from pev.evidence.records.base import Record, Risk
 from pev.evidence.records.ledger import LedgerEntry
+from pev.verifiers.builtin import contract_gaps
+from pev.verifiers.effect import EffectCheck
 
 PolicyOutcome = Literal["ungoverned", "run", "ask", "deny"]
 
@@ -24,6 +26,8 @@ class Explanation(Record, frozen=True, kw_only=True):
     reasons: list[Reason]
     shell: Any = None
     """For a shell tool, the `pev.shell.Classification` of its command line."""
+    advice: str | None = None
+    """For the tool's author: what its contract lacks."""
 
 
 def explain_while_off(policy: ToolPolicy) -> Explanation:
@@ -54,6 +58,16 @@ def explain(judgement: Judgement, declared: Tool, grant: LedgerEntry | None) -> 
         decided_by=reasons[-1].setting,
         reasons=reasons,
         shell=judgement.line,
+        advice=_advice(judgement) if judgement.governed else None,
+    )
+
+
+def _advice(judgement: Judgement) -> str | None:
+    tool = judgement.call.tool
+    return contract_gaps(
+        criteria=bool(tool.success_criteria),
+        checks=any(not isinstance(c, EffectCheck) or c.looks_at_world for c in tool.verify),
+        way_back=judgement.has_way_back or judgement.only_reads,
     )
 
 

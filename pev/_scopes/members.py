@@ -58,7 +58,7 @@ def follow(records: RunRecords, members: Sequence[Run]) -> None:
     ]
     if records.run.kind == "plan":
         records.contract = replace(records.contract, planned_actions=planned)
-    records.update(undoable=not irreversible(members))
+    records.update(undoable=not irreversible(members), member_count=len(members))
 
 
 async def undo_members(

@@ -6,7 +6,7 @@ from pathlib import Path
 from pev._run.engine import Engine
 from pev._run.lifecycle import Lifecycle
 from pev.evidence.errors import StoreError
-from pev.evidence.records.bundles import Check, CheckStatus
+from pev.evidence.records.bundles import COMPLETENESS, Check, CheckStatus
 from pev.evidence.records.runs import Run
 from pev.evidence.store import Query
 from pev.settings import Settings
@@ -72,7 +72,23 @@ async def _of_store(engine: Engine) -> list[Check]:
             "warning",
             "The outbox is empty.",
         ),
+        _of_contracts(await store.page(Run, Query())),
     ]
+
+
+def _of_contracts(latest: list[Run]) -> Check:
+    """Each tool is named once, by its latest call."""
+    found: dict[str, Check] = {}
+    for run in latest:
+        for check in run.verification.checks if run.verification and not run.holds_runs else ():
+            if check.id == COMPLETENESS:
+                found.setdefault(run.tool_name, check)
+    tools: dict[str, list[str]] = {}
+    for name, check in found.items():
+        if check.status == "warning":
+            tools.setdefault(check.summary, []).append(name)
+    problems = [f"{', '.join(names)}: {lack}" for lack, names in tools.items()]
+    return _check("Contracts", problems, "warning", "No tool of the latest runs lacks a part.")
 
 
 def _of_file_modes(settings: Settings) -> list[Check]:

@@ -11,7 +11,8 @@ import click
 
 import pev
 from pev.cli.demo_agent import keep_working
-from pev.cli.demo_scenes import SCENES, Stage, tell
+from pev.cli.demo_scenes import CALL_SCENES, Stage, tell
+from pev.cli.demo_task import task_and_report
 from pev.cli.exits import REFUSED
 from pev.cli.options import config_option
 from pev.cli.output import say
@@ -33,6 +34,7 @@ _SETTINGS = {
         ],
     }
 }
+SCENES = {**CALL_SCENES, "A task is done when its checks say so, not the agent": task_and_report}
 _SCENE_SECONDS = 60
 
 

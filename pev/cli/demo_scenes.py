@@ -182,7 +182,7 @@ async def command_undone(stage: Stage) -> bool:
     return {name: _look(name) for name in pages} == pages and was_gone and len(seen) == 3
 
 
-SCENES: dict[str, Callable[[Stage], Awaitable[bool]]] = {
+CALL_SCENES: dict[str, Callable[[Stage], Awaitable[bool]]] = {
     "A write is checked on disk, not taken on trust": verified_write,
     "A risky call waits for approval": approval,
     "A rejected call never runs, and the agent learns why": rejection,

@@ -75,6 +75,7 @@ async def explain(
         *fields([("Risk", found.risk), ("Decided by", found.decided_by)], room),
         *_reasons(found, room),
         *_segments(found, room),
+        *fields([("Advice", found.advice)], room),
     )
 
 

@@ -16,6 +16,7 @@ ALL = (
     "workspace",
     "postgres",
     "growth",
+    "reports",
 )
 
 for name in sys.argv[1:] or ALL:

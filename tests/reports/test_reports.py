@@ -211,3 +211,8 @@ async def test_the_completeness_warning_stays_out_of_each_runs_views(harness, cl
     assert {c.id: c.status for c in bundle.checks}["contract_completeness"] == "warning"
     assert (run.warnings, bundle.risks) == ([], [])
     assert "lacks" not in (await cli("show", run.id)).stdout
+    await write(harness, "a.txt", "y")
+    assert (await cli("doctor")).stdout.count("write: The contract lacks success criteria") == 1
+    assert "lacks success criteria" in (await cli("explain", "write")).stdout
+    whole = {"success_criteria": "Written", "writes": "path", "verify": file_equals("{path}", "")}
+    assert (await harness.explain("write", {"path": "a"}, **whole)).advice is None

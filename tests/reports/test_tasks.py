@@ -1,0 +1,75 @@
+"""Reports of tasks, and of what other features put on record."""
+
+import sys
+from contextlib import suppress
+
+import pytest
+
+import pev
+from pev.verifiers import command_succeeds, file_equals
+from tests.reports.support import net, write
+from tests.workspace.tools import sh
+
+DONE = [file_equals("w/a.txt", "done")]
+
+
+async def test_a_failed_task_names_its_failing_test_and_the_deleted_file(harness):
+    tests = command_succeeds([sys.executable, "-c", "exit('FAILED ' + 'test_dates')"])
+    with pytest.raises(pev.VerificationFailed):
+        async with harness.task("Fix it", may_change=["a.txt"], verify=[tests]) as task:
+            with suppress(pev.VerificationFailed):
+                await sh(harness, "rm src/b.txt")
+    for id in (task.run.id, "s1"):
+        report = await harness.report(id)
+        assert (report.verdict, report.calls) == ("failed", 1)
+        text = report.markdown().partition("<details>")[0]
+        assert "FAILED test_dates" in text and "**deleted** `src/b.txt`" in text
+
+
+async def test_a_revised_task_is_verified_until_something_changes(harness):
+    async with harness.task("Finish", verify=DONE) as task:
+        await write(harness, "a.txt", "half")
+        await task.check()
+        assert (await harness.report(task.run.id)).verdict == "open"
+        last = await write(harness, "a.txt", "done")
+    report = await harness.report("s1")
+    assert (report.verdict, report.asked) == ("verified", ["Finish"])
+    checks = [(c.status, c.superseded, c.changed_after) for c in report.checks]
+    assert checks == [("failed", True, True), ("passed", False, False)]
+    assert (await harness.sessions())[0].title == "Finish"
+    await write(harness, "later.txt", "x")
+    assert (await harness.report("s1")).verdict == "unchecked"
+    own = await harness.report(task.run.id)
+    assert (own.verdict, list(net(own))) == ("verified", ["a.txt"])
+    await harness.rollback(last.id)
+    assert (await harness.report(task.run.id)).verdict == "unchecked"
+
+
+async def test_a_task_with_no_checks_is_not_called_verified(harness):
+    async with harness.task("Anything") as task:
+        await write(harness, "a.txt", "x")
+    assert task.run.status == "verified"
+    assert {(await harness.report(id)).verdict for id in (task.run.id, "s1")} == {"unchecked"}
+
+
+async def test_one_good_task_does_not_hide_a_failed_one(harness):
+    with pytest.raises(pev.VerificationFailed):
+        async with harness.task("First", verify=DONE):
+            pass
+    async with harness.task("Second", verify=DONE):
+        await write(harness, "a.txt", "done")
+    assert (await harness.report("s1")).verdict == "failed"
+    async with harness.task("First", verify=DONE):
+        pass
+    assert (await harness.report("s1")).verdict == "verified"
+
+
+async def test_a_doubt_that_a_later_check_removed_is_not_reported(open_harness):
+    harness = await open_harness()
+    async with harness.task("Wait", verify=[lambda call: True]) as task:
+        with pev.context(wait=False):
+            request = await write(harness, "a.txt", "x", risk="high")
+        await task.check()
+        assert request.id in str((await harness.report(task.run.id)).untested_areas)
+        await harness.reject(request.id, reason="No.")
+    assert (await harness.report(task.run.id)).untested_areas == []
