@@ -18,7 +18,11 @@ async def test_the_demo_leaves_records_that_bear_it_out():
         runs = (await harness.runs())[::-1]
     codes = ["checks_passed", "checks_passed", "rejected_by_person", "check_failed", "owner_died"]
     assert [run.reason_code for run in runs[:5]] == codes
-    assert [run.status for run in runs[5:]] == ["rolled_back", "verified", "rolled_back"]
+    assert [run.status for run in runs[5:8]] == ["rolled_back", "verified", "rolled_back"]
+    assert (runs[8].kind, runs[8].status) == ("task", "verified")
+    report = process("--config", "kept/pev.json", "report", runs[8].id).stdout
+    assert report.startswith("## Verified") and report in ended.stdout
+    assert Path("kept/project/NOTES.md").exists()
     assert "deleted site/prices.html" in " ".join(ended.stdout.split())
     assert Path("kept/site/prices.html").read_text() == "From 5 a month"
     assert Path("kept/server.conf").read_text() == "host = web, port = 80"

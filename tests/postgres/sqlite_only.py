@@ -30,4 +30,5 @@ SQLITE_ONLY = {
     "records/test_store.py::test_commits_are_fsynced_to_a_private_wal_file": _FILE,
     "records/test_store.py::test_two_filters_page_*": "PostgreSQL plans by its own statistics",
     "records/test_store.py::test_every_filter_pages_on_an_index": _TWIN,
+    "reports/test_receipts.py::test_a_call_that_is_hidden_in_the_store_*": "it edits a SQLite file",
 }
