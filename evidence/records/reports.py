@@ -90,7 +90,7 @@ class Report(Record, frozen=True, kw_only=True):
     """The tasks and plans within it."""
     commands: list[ReportedRun]
     checks: list[ReportedCheck]
-    """The latest checks of each task, its earlier failures, and the checks that were added by hand."""
+    """The latest checks of each task, its earlier failures, and the checks added by hand."""
     failures: list[ReportedRun]
     decisions: list[ReportedDecision]
     unenforced: list[ReportedRun]
