@@ -16,7 +16,7 @@ from tests.generated import commands
 from tests.proofs.support import faults
 
 # These start programs or servers, connect to one, import code, or wait on a terminal.
-LEFT_OUT = ("pev demo", "pev serve", "pev mcp", "pev hook", "pev store")
+LEFT_OUT = ("pev bundle run", "pev demo", "pev serve", "pev mcp", "pev hook", "pev store")
 FLAGS_LEFT_OUT = ("--app", "--watch")
 
 # As an argument can be, and never a path that leaves the test's folder.
