@@ -13,7 +13,10 @@ from pev.settings import load
 from tests import generated
 from tests.support import ROOT
 
-PAGES = ["README.md", *(f"docs/{name}.md" for name in ("tools", "approvals", "checks", "undo"))]
+PAGES = [
+    "README.md",
+    *(f"docs/{name}.md" for name in ("tasks", "tools", "approvals", "checks", "undo")),
+]
 
 
 def blocks(page, language):
@@ -35,8 +38,9 @@ def test_a_pages_python_runs_from_top_to_bottom(page):
     Path("page.py").write_text("\n".join(blocks(page, "python")))
     output = run(sys.executable, "page.py")
     if page == "README.md":
-        saved, failure, content = output.splitlines()
-        assert (saved, content) == ("Saved.", "hello") and 'found "goodb"' in failure
+        finding, status, *report = output.splitlines()
+        assert "Version 1.1" in finding and status == "verified" and "Announce 1" in str(report)
+        assert not Path("notes.md").exists()
 
 
 @pytest.mark.parametrize("page", ["docs/approvals.md", "docs/checks.md", "docs/settings.md"])

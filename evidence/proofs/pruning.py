@@ -83,10 +83,17 @@ class Pruner:
     def _is_old(self, family: list[Run]) -> bool:
         return all(run.updated_at_utc <= self._cutoff for run in family)
 
+    async def _is_free(self, family: list[Run]) -> bool:
+        """A task that may go on still needs its calls' snapshots."""
+        task = await self._store.get(Run, family[0].task_id) if family[0].task_id else None
+        if task is not None and task.pruned_at_utc is None:
+            return self._is_old([task]) and all(map(_is_settled, [task, *family]))
+        return all(map(_is_settled, family))
+
     async def _prune_page(self, page: list[Run]) -> None:
         heads = [run for run in page if run.plan_id is None and run.pruned_at_utc is None]
         old = [family for run in heads if self._is_old(family := await self._family(run))]
-        settled = [family for family in old if all(map(_is_settled, family))]
+        settled = [family for family in old if await self._is_free(family)]
         self._held_back += sum(map(len, old)) - sum(map(len, settled))
         edited = await self._edited_among({run.id for family in settled for run in family})
         self._edited |= edited
@@ -127,7 +134,7 @@ class Pruner:
         head = await self._store.get(Run, run.plan_id) if run.plan_id else run
         family = await self._family(head or run)
         sound = self._edited.isdisjoint(member.id for member in family)
-        return sound and self._is_old(family) and all(map(_is_settled, family))
+        return sound and self._is_old(family) and await self._is_free(family)
 
     async def _collect(self) -> tuple[int, int, int]:
         with closing(Collector(self._blobs)) as collector:

@@ -1,6 +1,7 @@
 """How a task ends, and what it records on the way."""
 
 import asyncio
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -350,3 +351,11 @@ async def test_tasks_do_not_nest(harness):
         with pytest.raises(pev.InvalidInput, match="another task"):
             async with harness.task("Inner"):
                 pass
+
+
+async def test_the_calls_of_a_task_that_may_go_on_are_not_pruned(harness, write):
+    async with harness.task("Finish") as task:
+        await write("done")
+        assert (await harness.prune(timedelta(0))).runs == 0
+    assert (await harness.prune(timedelta(0))).runs == 2
+    assert (await harness.run(task.run.id)).member_count == 1 and (await harness.audit()).ok

@@ -111,11 +111,12 @@ class _Operator:
             if run.status in ("executing", "verifying"):
                 return False
             refused = {line.action for line in self._book.lines("refused", run=run.id)}
-            standing = run.plan_id is None and run.status != "rolled_back" and run.tool_ran != "no"
+            is_whole = run.plan_id is None and run.task_id is None
+            standing = is_whole and run.status != "rolled_back" and run.tool_ran != "no"
             if self._job.kind.undo and standing and "rollback" not in refused:
                 return await self._act("rollback", run)
             if run.status == "escalated":
-                if run.reason_code == "verification_interrupted":
+                if run.reason_code in ("verification_interrupted", "calls_open"):
                     return await self._act("verify", run)
                 worked = self._job.kind.ending == "returned" and self._had_effect(run)
                 return await self._act("resolve", run, outcome="verified" if worked else "failed")

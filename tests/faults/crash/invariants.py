@@ -116,6 +116,8 @@ def untrue(case):
                 yield f"{run.tool_name} is verified, but did not do its job"
             elif run.snapshot and case.job.files() != {"changed": NEW, "made": NEW}:
                 yield f"{run.tool_name} is verified, but its files are {case.job.files()}"
+        if run.kind == "task":
+            yield from _untrue_of_task(case, run)
         if run.status == "rolled_back" and run.snapshot and case.job.files() != {"changed": OLD}:
             yield f"{run.tool_name} is undone, but its files are {case.job.files()}"
         if run.status == "rolled_back" and run.snapshot and run.snapshot.workspace:
@@ -126,12 +128,27 @@ def untrue(case):
             if written - kept:
                 yield f"{run.tool_name} is undone, but no copy of {written - kept} was kept"
     was_verified = any(
-        run.plan_id is None and run.verification and run.verification.status == "passed"
+        not (run.plan_id or run.task_id)
+        and run.verification
+        and run.verification.status == "passed"
         for run in case.runs
     )
     for line in case.lines("heard", ending="returned"):
         if not was_verified:
             yield f"the {line.who} heard of a success that is not on record"
+
+
+def _untrue_of_task(case, task):
+    calls = [run for run in case.runs if run is not task]
+    if strangers := [run.tool_name for run in calls if run.task_id != task.id]:
+        yield f"the task was not gone on with: {strangers} ran outside it"
+    if task.reason_code == "checks_passed":
+        if case.job.kind.ending != "returned" or case.job.files().get("made") != NEW:
+            yield f"the task is verified, but its files are {case.job.files()}"
+        if any(run.is_in_doubt or run.completed_at_utc > task.completed_at_utc for run in calls):
+            yield "the task was verified while one of its calls was open"
+    if task.status == "rolled_back" and case.job.files() != {"changed": OLD}:
+        yield f"the task is undone, but its files are {case.job.files()}"
 
 
 INVARIANTS = {

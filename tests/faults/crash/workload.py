@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -63,6 +64,9 @@ KINDS = {
     "command, undone": Kind("command", undo=True),
     "plan": Kind("plan", decision="approve"),
     "plan, undone": Kind("plan", decision="approve", parks=True, undo=True),
+    "task, revised": Kind("task"),
+    "task, undone": Kind("task", undo=True, http=True),
+    "task, undone at once": Kind("failing_task", "VerificationFailed", undo=True),
     "slow": Kind("dawdle"),
     "copying the store": Kind("archive"),
 }
@@ -78,7 +82,7 @@ class Job:
     """Several agents race to make the same call."""
 
     def lay_out(self):
-        if self.kind.tool in ("write", "miswrite", "command", "plan"):
+        if self.kind.tool in ("write", "miswrite", "command", "plan", "task", "failing_task"):
             Path(self.name).mkdir()
             Path(self.name, "changed").write_text(OLD)
 
@@ -164,7 +168,35 @@ def declare_tools(harness, book, fuse):
             for tool in steps:
                 await tool(job)
 
-    tools = (charge, pay, lie, fail, dawdle, archive, write, miswrite, command, plan)
+    async def attempt(tool, job):
+        """As a model does, it carries on whatever it is told."""
+        with pev.context(call_id=tool.__name__), suppress(pev.RunError):
+            await tool(job)
+
+    async def task(job, done="made"):
+        checks = [file_contains(f"{job}/{done}", NEW)]
+        async with harness.task("Ship it", may_change=f"{job}/", verify=checks) as task:
+            await attempt(charge, job)
+            if (await task.check()).status != "passed":
+                await attempt(write, job)
+
+    async def failing_task(job):
+        await task(job, "never made")
+
+    tools = (
+        task,
+        failing_task,
+        charge,
+        pay,
+        lie,
+        fail,
+        dawdle,
+        archive,
+        write,
+        miswrite,
+        command,
+        plan,
+    )
     return {tool.__name__: tool for tool in tools}
 
 
