@@ -24,7 +24,8 @@ def test_the_recipe_verifies_a_write_and_undoes_it(tmp_path):
 
 
 def test_the_settings_load():
-    [block] = re.findall(r"```json\n(.*?)```", PAGE, re.DOTALL)
+    of_task, block = re.findall(r"```json\n(.*?)```", PAGE, re.DOTALL)
+    assert load(json.loads(of_task)).task.may_change == ("src/", "tests/")
     assert load(json.loads(block)).claude_code.approvals == "operators"
 
 
