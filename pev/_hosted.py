@@ -18,6 +18,7 @@ from pev._run.execute import ToolResult, note_result
 from pev._run.identity import identify
 from pev._run.records import RunRecords
 from pev._run.replies import objection, reply
+from pev._run.steps.execution import awaits_capture
 from pev._run.workspace import IN_BACKGROUND
 from pev._runtime.tracing import tool_span
 from pev._tools.context import Context, current, using
@@ -132,7 +133,8 @@ async def _record(
     if lease is not None and lease.process is not None:
         raise InvalidTransition(f"Run {run.id} is held by its caller; only `begin` needs `finish`.")
     async with engine.claims.on(run.id) as claim:
-        claim.snapshot, claim.redactor = run.snapshot if lease else None, redactor_on_record(run)
+        claim.snapshot = run.snapshot if lease or awaits_capture(run) else None
+        claim.redactor = redactor_on_record(run)
         if call is not None:
             masked = tuple(name for name, shown in run.arguments.items() if shown == MASK)
             claim.redactor = redactor_for(

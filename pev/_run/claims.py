@@ -139,7 +139,7 @@ class Claim(Watcher):
 
     def record_outcome(self, records: RunRecords) -> None:
         assert self.outcome is not None
-        execution.record_effects(records, self.effects)
+        execution.record_final_effects(records, self.effects)
         execution.record_outcome(records, self.outcome, self.lease())
 
     async def unlock(self) -> None:

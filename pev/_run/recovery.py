@@ -9,7 +9,6 @@ from pev._run.checks import redactor_on_record
 from pev._run.claims import Claims
 from pev._run.records import RunRecords
 from pev._run.steps import execution
-from pev._run.workspace import CAPTURED_LATE
 from pev._runtime.process import HeartbeatMonitor, is_surely_dead
 from pev.evidence.records.runs import RUNNING, Lease, Run
 from pev.evidence.store import Query
@@ -106,7 +105,7 @@ class Recovery:
             # Its undo keeps all that it overwrites, so a late capture is better than none.
             if snapshot.after is None and not files.is_elsewhere(snapshot.host):
                 effects = await files.after(run.id, snapshot, redactor_on_record(run))
-                effects = replace(effects, notes=[*effects.notes, CAPTURED_LATE])
+                effects = replace(effects, notes=[*effects.notes, execution.CAPTURED_LATE])
 
         def step(records: RunRecords) -> None:
             if records.run.lease != lease:

@@ -24,10 +24,6 @@ from pev.evidence.store import Store
 if TYPE_CHECKING:
     from pev.shell import Segment
 
-CAPTURED_LATE = (
-    "Its changes were captured only when it was given up. Whatever else changed in the workspace "
-    "until then is among them, and whatever it did later is not."
-)
 IN_BACKGROUND = "It was left running in the background, so only its first changes are captured."
 _NAMED = 5
 

@@ -3,13 +3,14 @@
 import asyncio
 import os
 import subprocess
+import threading
 from datetime import timedelta
 from pathlib import Path
 
 import pytest
 
 import pev
-from tests.support import last_run
+from tests.support import last_run, run_in
 from tests.undo.tools import git, put, tree, write
 from tests.workspace.tools import SETTINGS, approve, bash, changes, sh, start
 
@@ -196,3 +197,41 @@ async def test_content_is_stored_once_and_pruning_frees_it(harness):
         await harness.rollback(gone.id)
     await harness.rollback((await sh(harness, "rm a.txt")).id)
     assert Path("w/a.txt").read_text() == "one\n"
+
+
+async def test_a_command_that_reports_after_it_was_given_up_is_captured_anew(harness):
+    """As when a person comes back to the host's prompt after a long time, and says yes."""
+    first = tree("w")
+    ticket = await harness.begin("bash", {"command": "rm a.txt"}, tentative=True, timeout=0.01)
+    await run_in(harness, "escalated")
+    other = await sh(harness, "touch c")
+    bash("rm a.txt")
+    run = await harness.finish(ticket, result="")
+    assert changes(run) == {"a.txt": "deleted"} and "given up" not in " ".join(run.warnings)
+    await harness.rollback(run.id)
+    await harness.rollback(other.id)
+    assert tree("w") == first
+
+
+async def test_a_thread_that_outlives_its_timeout_is_captured_when_it_ends(harness):
+    go_on = threading.Event()
+
+    @harness.tool(command="command", timeout=0.05)
+    def slow(command):
+        go_on.wait()
+        return bash(command)
+
+    with pytest.raises(pev.Escalated):
+        await slow.aio("rm a.txt")
+    go_on.set()
+    assert changes(await run_in(harness, "verified")) == {"a.txt": "deleted"}
+
+
+async def test_in_a_home_folder_the_approver_is_told_that_there_is_no_undo(open_harness, monkeypatch):
+    put("w/a.txt", "one")
+    monkeypatch.setenv("HOME", str(Path("w").absolute()))
+    shown = []
+    harness = await open_harness(lambda run: shown.extend(run.warnings) or True, **SETTINGS)
+    run = await sh(harness, "rm a.txt")
+    assert (run.status, run.undoable) == ("verified", False)
+    assert any("cannot be undone" in said and "home folder" in said for said in shown)

@@ -8,9 +8,13 @@ from pev._run.steps import approval, undo
 from pev._runtime.process import host_name
 from pev.evidence.records.bundles import ItemSource
 from pev.evidence.records.files import FileChange, Snapshot
-from pev.evidence.records.runs import INTERRUPTIONS, RUNNING, Lease, Outcome, ReasonCode
+from pev.evidence.records.runs import INTERRUPTIONS, RUNNING, Lease, Outcome, ReasonCode, Run
 from pev.evidence.values import summarize
 
+CAPTURED_LATE = (
+    "Its changes were captured only when it was given up. Whatever else changed in the workspace "
+    "until then is among them, and whatever it did later is not."
+)
 _WITHDRAWN = "The caller withdrew it before the tool started."
 
 
@@ -54,7 +58,26 @@ def record_effects(records: RunRecords, effects: Effects | None, *, again: bool 
     run, snapshot = records.run, records.run.snapshot
     if effects is None or snapshot is None or run.lease is None or (snapshot.after and not again):
         return
-    problem = snapshot.problem or effects.problem
+    _record_effects(records, snapshot, effects)
+
+
+def awaits_capture(run: Run) -> bool:
+    """A command holds no paths, so one that was given up is captured anew if it reports after all."""
+    return bool(run.snapshot and run.snapshot.workspace and not (run.outcome or run.undo))
+
+
+def record_final_effects(records: RunRecords, effects: Effects | None) -> None:
+    """Those that come with the tool's outcome."""
+    run = records.run
+    if effects is None or run.snapshot is None or not awaits_capture(run):
+        return record_effects(records, effects)
+    notes = [note for note in run.snapshot.notes if note != CAPTURED_LATE]
+    records.update(warnings=[warning for warning in run.warnings if warning != CAPTURED_LATE])
+    _record_effects(records, replace(run.snapshot, notes=notes), effects)
+
+
+def _record_effects(records: RunRecords, snapshot: Snapshot, effects: Effects) -> None:
+    run, problem = records.run, snapshot.problem or effects.problem
     notes = list(dict.fromkeys([*snapshot.notes, *effects.notes]))
     snapshot = replace(
         snapshot, after=effects.after, problem=problem, notes=notes, shared_with=effects.shared_with
