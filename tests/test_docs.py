@@ -15,7 +15,7 @@ from tests.support import ROOT
 
 PAGES = [
     "README.md",
-    *(f"docs/{name}.md" for name in ("tasks", "tools", "approvals", "checks", "undo")),
+    *(f"docs/{name}.md" for name in ("tasks", "tools", "approvals", "checks", "undo", "workspace")),
 ]
 
 

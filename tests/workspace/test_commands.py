@@ -227,7 +227,9 @@ async def test_a_thread_that_outlives_its_timeout_is_captured_when_it_ends(harne
     assert changes(await run_in(harness, "verified")) == {"a.txt": "deleted"}
 
 
-async def test_in_a_home_folder_the_approver_is_told_that_there_is_no_undo(open_harness, monkeypatch):
+async def test_in_a_home_folder_the_approver_is_told_that_there_is_no_undo(
+    open_harness, monkeypatch
+):
     put("w/a.txt", "one")
     monkeypatch.setenv("HOME", str(Path("w").absolute()))
     shown = []

@@ -62,7 +62,7 @@ def record_effects(records: RunRecords, effects: Effects | None, *, again: bool 
 
 
 def awaits_capture(run: Run) -> bool:
-    """A command holds no paths, so one that was given up is captured anew if it reports after all."""
+    """A command locks no paths, so one that reports after it was given up is captured anew."""
     return bool(run.snapshot and run.snapshot.workspace and not (run.outcome or run.undo))
 
 
