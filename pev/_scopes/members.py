@@ -12,6 +12,7 @@ from pev._undo.job import UndoRequest
 from pev._undo.runs import may_have_effect, newest_first, undo_all
 from pev.errors import RollbackRefused
 from pev.evidence.records.bundles import Check, CheckStatus
+from pev.evidence.records.caveats import exit_code
 from pev.evidence.records.contracts import Action
 from pev.evidence.records.files import Undo, UndoStep
 from pev.evidence.records.runs import Run
@@ -44,6 +45,7 @@ def checks(planned: list[Action], members: Sequence[Run]) -> list[Check]:
             kind="tool_check" if checked and steps else "plan_step",
             status=status_of(step := steps.get(position)),
             summary=f"Run {step.id} is {step.status}." if step else "It did not run.",
+            exit_code=exit_code(step) if step else None,
         )
         for position, action in enumerate(planned, 1)
     ]
