@@ -19,6 +19,8 @@ _DECISIONS = {
     ("expired", "approval_timeout"): "The request expired",
     ("revoked", "manual"): "Cancelled by {by}",
 }
+_OBSERVED = "It was only observed, so nothing was enforced."
+_WOULD = {"ask": " It would have needed approval.", "deny": " It would have been refused."}
 _ERRORS = {
     "call": "The tool reported an error.",
     "plan": "A step failed.",
@@ -65,6 +67,8 @@ class RunFacts(_Fields, frozen=True):
     member_count: int = 0
     source_session_id: str | None = None
     approved: bool = False
+    observed: bool = False
+    would: str | None = None
     prompt: str | None = None
     outcome: _Outcome | None = None
     verification: _Verification | None = None
@@ -127,7 +131,8 @@ def _in_brief(run: RunFacts) -> str:
     checked = run.verification is not None and run.verification.effect_checked
     code = run.outcome.exit_code if run.outcome else None
     caveat = word_caveat(code, unchecked=run.status == "verified" and not checked)
-    return f"Run {run.id}, {what}, is {run.status}. {caveat}".rstrip()
+    parts = (f"Run {run.id}, {what}, is {run.status}.", caveat, _OBSERVED * run.observed)
+    return " ".join(filter(None, parts))
 
 
 def summarize(run_id: str, records: Records) -> list[str]:
@@ -149,7 +154,9 @@ def summarize(run_id: str, records: Records) -> list[str]:
     for entry in decisions:
         whose = "" if entry.run_id == run.id else "The plan: "
         lines.append(whose + _decision(entry, runs.get(entry.run_id or "")))
-    if run.prompt is not None:
+    if run.observed:
+        lines.append(_OBSERVED + _WOULD.get(run.would or "", ""))
+    elif run.prompt is not None:
         lines.append(f"Approval was left to the host ({run.prompt}), and who gave it is not known.")
     elif not run.approved and all(entry.run_id != run.id for entry in decisions):
         asked = any(

@@ -5,6 +5,7 @@ import json
 from contextlib import suppress
 
 import msgspec
+import pytest
 from hypothesis import given
 
 import pev
@@ -49,13 +50,17 @@ def test_a_signed_text_is_a_checkpoint_only_as_it_is_written(text):
         assert text.startswith(found.text)
 
 
-async def test_a_damaged_receipt_is_refused_even_if_it_is_signed_again(open_harness, monkeypatch):
+@pytest.mark.parametrize("session", [None, "s"])
+async def test_a_damaged_receipt_is_refused_even_if_it_is_signed_again(
+    open_harness, monkeypatch, session
+):
     monkeypatch.setenv("THE_KEY", KEY.reveal())
     harness = await open_harness(audit={"key": "env:THE_KEY"})
     await Story(harness).plain("earlier")
     saved = await harness.checkpoint()
     run = await Story(harness).approved({"amount": 1})
-    good = await harness.receipt(run.id, checkpoint=saved)
+    await harness.create_bundle({"sourceSessionId": "s"})
+    good = await harness.receipt(session or run.id, checkpoint=saved)
     proved, document = verify_receipt(good, [KEY.public], saved), json.loads(good)
 
     @examples(150)

@@ -71,5 +71,5 @@ def store_settings(request, store_schema, tmp_path, monkeypatch):
         return connect(path, *args, **options)
 
     monkeypatch.setattr(sqlite3, "connect", connect_to_store)
-    furnished = request.path.parent.name in ("console", "proofs", "server", "undo")
+    furnished = request.path.parent.name in ("console", "proofs", "reports", "server", "undo")
     return {"store": {"url": cluster.url(store_schema)}, **(furnish(tmp_path) if furnished else {})}

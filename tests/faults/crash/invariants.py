@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pev
-from pev.evidence import LedgerEntry
+from pev.evidence import LedgerEntry, Report
 from tests.faults.crash.book import Book
 from tests.faults.crash.workload import NEW, OLD, Job
 
@@ -28,6 +28,7 @@ class Case:
     book: Book
     runs: list[pev.Run]
     ledger: list[LedgerEntry]
+    report: Report | None
 
     def lines(self, what, **equal):
         return self.book.lines(what, job=self.job.name, **equal)
@@ -127,6 +128,7 @@ def untrue(case):
             }
             if written - kept:
                 yield f"{run.tool_name} is undone, but no copy of {written - kept} was kept"
+    yield from _misreported(case)
     was_verified = any(
         not (run.plan_id or run.task_id)
         and run.verification
@@ -149,6 +151,16 @@ def _untrue_of_task(case, task):
             yield "the task was verified while one of its calls was open"
     if task.status == "rolled_back" and case.job.files() != {"changed": OLD}:
         yield f"the task is undone, but its files are {case.job.files()}"
+
+
+def _misreported(case):
+    """Unless it owns up to a gap, the session's report has the changes that are on disk."""
+    report = case.report
+    if report and Path(case.job.name).is_dir() and not (report.uncaptured or report.open):
+        said = {Path(change.path).name for change in report.changes}
+        found = {name for name, _ in case.job.files().items() ^ {("changed", OLD)}}
+        if said != found:
+            yield f"its report has changes to {said}, but {found} changed"
 
 
 INVARIANTS = {

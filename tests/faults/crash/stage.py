@@ -173,7 +173,9 @@ class Stage:
             for jobs, book in self.plays:
                 for job in jobs:
                     runs = await harness.runs(source_session_id=job.name)
-                    case = Case(job, book, runs, await harness.ledger(session_id=job.name))
+                    ledger = await harness.ledger(session_id=job.name)
+                    report = await harness.report(job.name) if runs else None
+                    case = Case(job, book, runs, ledger, report)
                     for promise, check in INVARIANTS.items():
                         for how in check(case):
                             self._findings.note("broken", promise=promise, how=f"{job.name}: {how}")
