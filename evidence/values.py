@@ -43,6 +43,21 @@ def record_text(text: str, redactor: Redactor = redact, limit: int = limits.PREV
     return _shortened(encodable(shown[:limit]), f"{len(text):,} characters")
 
 
+def record_intent(text: str, redactor: Redactor) -> str:
+    """Of a long text the start and the end are kept, since the user's latest words come last."""
+    if len(text) <= limits.RECORDED_INTENT_CHARS:
+        return encodable(redactor(text))
+    start = limits.RECORDED_INTENT_CHARS // 4
+    end = limits.RECORDED_INTENT_CHARS - start
+    # As in `record_text`, reading past the cut finds a secret that straddles it.
+    tail = redactor.mask_values(text)
+    if len(tail) > end + _LOOKAHEAD:
+        tail = redactor.mask_shapes(tail[-end - _LOOKAHEAD :])[512:]
+    else:
+        tail = redactor.mask_shapes(tail)
+    return f"{record_text(text, redactor, start)} ...{encodable(tail[-end:])}"
+
+
 def record_error(error: BaseException | str, redactor: Redactor = redact) -> str:
     if isinstance(error, str):
         return record_text(error, redactor)

@@ -143,12 +143,12 @@ class Pipeline:
                 return records, None
             span.run = records.run
             context = tool_context(call, records.run, claim, declared)
-            finish = partial(self._finish, engine, judgement, records)
+            finish = partial(self.finish, engine, judgement, records)
             result = await Execution(engine, claim, call, invoke, context, finish).run(where)
             span.run = await finish(claim, result)
         return span.run, result
 
-    async def _finish(
+    async def finish(
         self,
         engine: Engine,
         judgement: Judgement,

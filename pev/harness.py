@@ -3,14 +3,23 @@
 import inspect
 import logging
 import os
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterable, Mapping
-from contextlib import AbstractAsyncContextManager, aclosing, nullcontext
+from collections.abc import (
+    AsyncGenerator,
+    Awaitable,
+    Callable,
+    Coroutine,
+    Iterable,
+    Iterator,
+    Mapping,
+)
+from contextlib import AbstractAsyncContextManager, aclosing, contextmanager, nullcontext
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Concatenate, Literal, Self, Unpack, overload
 
 from pev import _hosted
 from pev._call import Pipeline, only_given
 from pev._hosted import Ticket
+from pev._observe import Observer
 from pev._policy.explain import Explanation
 from pev._policy.registry import NameOrFunction, ToolRegistry
 from pev._run import machine, replies
@@ -33,13 +42,17 @@ from pev._services import (
     postgres,
     queries,
     records,
+    replay,
     reporting,
+    suggestions,
     tokens,
     undoing,
 )
 from pev._services.decisions import Signoff
 from pev._services.queries import CallerState, RunDetail, Time
 from pev._services.records import Evidence
+from pev._services.replay import Replay
+from pev._services.suggestions import Suggestion
 from pev._services.tokens import Session
 from pev._tools import decorator
 from pev._tools.arguments import BadArguments, as_mapping
@@ -116,9 +129,29 @@ class Harness:
         # A `Settings` may have been altered since it was read, so its file does not speak for it.
         follow = self._enabled and not isinstance(settings, Settings)
         self._tools = ToolRegistry(loaded, follow_file=follow)
-        self._lifecycle = Lifecycle(self._tools.live, approver, checks, clock)
-        self._pipeline = Pipeline(self._tools, self._lifecycle)
+        self._assemble(Lifecycle(self._tools.live, approver, checks, clock))
+
+    def _assemble(self, lifecycle: Lifecycle) -> None:
+        self._lifecycle = lifecycle
+        self._pipeline = Pipeline(self._tools, lifecycle)
+        observes = self._enabled and self.settings.observe
+        self._observer = Observer(self._pipeline) if observes else None
+        self._gate = self._observer or self._pipeline
         self._metrics: Metrics | None = None
+
+    @contextmanager
+    def _using(
+        self, settings: Settings, approver: Approver, clock: Callable[[], datetime] | None
+    ) -> Iterator[None]:
+        """For `pev.testing`: other settings and another store, under the same tools."""
+        own, live = self._lifecycle, self._tools.live
+        try:
+            with live.replaced_by(settings):
+                self._assemble(Lifecycle(live, approver, own.host_checks, clock))
+                yield
+        finally:
+            self._lifecycle.close()
+            self._assemble(own)
 
     @property
     def settings(self) -> Settings:
@@ -126,7 +159,9 @@ class Harness:
         return self._tools.live.current()
 
     async def __aenter__(self) -> Self:
-        if self._enabled:
+        if self._observer:
+            await self._observer.open()
+        elif self._enabled:
             async with self._lifecycle.engine():
                 pass
         self._lifecycle.enter()
@@ -182,14 +217,14 @@ class Harness:
             return lambda function: self.tool(function, name=name, **options)
         if not callable(function):
             raise TypeError('Give the name as a keyword: @harness.tool(name="...").')
-        declared, pipeline = self._tools.add(function, name, options), self._pipeline
+        declared = self._tools.add(function, name, options)
         if not self._enabled:
             return decorator.passthrough(function, declared.signature)
         return decorator.governed(
             function,
             declared,
-            lambda *call: pipeline.call(declared.policy(), *call),
-            lambda *call: pipeline.call_sync(declared.policy(), *call),
+            lambda *call: self._gate.call(declared.policy(), *call),
+            lambda *call: self._gate.call_sync(declared.policy(), *call),
         )
 
     async def execute(
@@ -209,6 +244,8 @@ class Harness:
         if not self._enabled:
             result = function(**_plain(args))
             return await result if inspect.isawaitable(result) else result
+        if self._observer:
+            return await self._observer.execute(tool, _plain(args), function, options)
         tools, given = self._tools, only_given(args)
         tool = function if tools.get(function) else tool
         return await self._pipeline.call(
@@ -225,7 +262,10 @@ class Harness:
         Any other governed call in the block raises `Rejected`, as does every call after a step
         has failed. Entering the plan again after a crash replays its finished steps and goes on.
         """
-        return self._pipeline.plan(goal, steps) if self._enabled else nullcontext(Plan())
+        if not self._enabled:
+            return nullcontext(Plan())
+        plan = self._pipeline.plan(goal, steps)
+        return self._observer.scope(plan, Plan()) if self._observer else plan
 
     def task(
         self,
@@ -242,7 +282,8 @@ class Harness:
         """
         if not self._enabled:
             return nullcontext(Task())
-        return self._pipeline.task(goal, may_change, verify)
+        task = self._pipeline.task(goal, may_change, verify)
+        return self._observer.scope(task, Task()) if self._observer else task
 
     def hosted_task(
         self,
@@ -278,6 +319,10 @@ class Harness:
         """
         if not self._enabled:
             return Ticket(None, _plain(args))
+        if self._observer:
+            return await self._observer.begin(
+                tool, _plain(args), options, tentative or bool(prompt)
+            )
         return await _hosted.begin(self._pipeline, tool, args, options, tentative, prompt)
 
     async def finish(
@@ -301,6 +346,10 @@ class Harness:
         running, so that the run says that its later changes are not captured.
         """
         ticket = Ticket(ticket, None) if isinstance(ticket, str) else ticket
+        if self._observer:
+            return await self._observer.finish(
+                ticket, ToolResult(result, error, exit_code, in_background), args
+            )
         return await _hosted.finish(
             self._pipeline, ticket, ToolResult(result, error, exit_code, in_background), args
         )
@@ -317,7 +366,7 @@ class Harness:
         For hosts that ask "must I pause?" before they make the call. None means "no": making the
         call would run it, replay it or refuse it.
         """
-        if not self._enabled or current.get().scope is not None:
+        if not self._enabled or self._observer or current.get().scope is not None:
             return None
         return await _hosted.request(self._pipeline, tool, args, options)
 
@@ -333,6 +382,17 @@ class Harness:
         A tool that this harness has decorated is taken as it was declared.
         """
         return await self._pipeline.explain(name, {} if args is None else args, options)
+
+    async def replay(self, settings: Source) -> Replay:
+        """Judge the calls on record under other settings. Nothing is run or changed.
+
+        Grants, pauses and people's answers play no part: it compares what the settings say.
+        """
+        return await self._use(replay.replay, load(settings))
+
+    async def suggest(self) -> list[Suggestion]:
+        """Allow rules for what people keep approving, with the prompts that each would save."""
+        return await self._use(suggestions.suggest)
 
     def name_of(self, function: Callable[..., Any]) -> str | None:
         """The tool's name, if this harness has decorated the function."""

@@ -95,6 +95,11 @@ def _tool_outcome(run: Run) -> _Finding:
 
 
 def _approval(run: Run, ledger: Sequence[LedgerEntry]) -> _Finding:
+    if run.would is not None:
+        return (
+            "warning",
+            f"Not enforced, as pev was observing. It would {run.would}: {run.would_reason}",
+        )
     if not run.approval_required:
         return "passed", "No approval was required."
     entry = approval_of(run, ledger)

@@ -144,7 +144,11 @@ class Basis(Record, frozen=True, kw_only=True, omit_defaults=True):
     """What it takes, beside a run's other fields, to judge its call again under other settings."""
 
     outcome: PolicyOutcome | None = None
-    """What the settings said. None if the call was refused before they could say anything."""
+    """What the settings said. None if the gate itself decided, whatever they said."""
+    by_rules: PolicyOutcome | None = None
+    """If it had budgets: what the settings said before those were looked at."""
+    budgets: list[str] = []
+    """The total, limit and effect of each."""
     declared: dict[str, Any] = {}
     """The keywords in the tool's code that policy reads. Null stands for a function."""
     stated_risk: Risk | None = None

@@ -20,6 +20,7 @@ from pev._tools.context import Context, current
 from pev._tools.declaration import Tool, declare
 from pev.evidence.records.approvals import Approvers
 from pev.evidence.records.base import RISKS
+from pev.evidence.records.runs import PolicyOutcome
 from pev.evidence.redaction import Redactor
 from pev.evidence.values import secrets_in
 from pev.settings import Settings
@@ -76,6 +77,10 @@ def judge(
 
     if refusal is None and (triggers or asks or in_scope):
         refusal = call.path_problem or _too_many_checks(len(tool.verify) + host_checks, policy)
+    ruling: PolicyOutcome = (
+        "deny" if refusal else "ask" if asks else "run" if triggers else "ungoverned"
+    )
+    by_gate = has_nan or policy.settings.overruled or (refusal and refusal is call.path_problem)
     return Judgement(
         call,
         policy,
@@ -88,6 +93,7 @@ def judge(
         waiver,
         refusal,
         charges,
+        ruling=None if by_gate else ruling,
         approvers=tuple(
             Approvers(count=rule.approvals, names=globs_of(rule.approvers))
             for _, rule in found

@@ -12,7 +12,7 @@ from pev._policy.tool_policy import ToolPolicy
 from pev.evidence.records.approvals import Approvers, Quorum, quorum_of
 from pev.evidence.records.base import Record, Risk
 from pev.evidence.records.budgets import Charge
-from pev.evidence.records.runs import Run
+from pev.evidence.records.runs import PolicyOutcome, Run
 
 if TYPE_CHECKING:
     from pev.shell import Classification
@@ -80,6 +80,8 @@ class Judgement(Struct, frozen=True):
     """For a step: the paths that earlier steps write. A change there does not void the approval."""
     approvers: tuple[Approvers, ...] = ()
     """Whose approval the matching `ask` rules demand."""
+    ruling: PolicyOutcome | None = None
+    """What the settings alone made of the call. Nothing that is learned later changes this."""
 
     @property
     def governed(self) -> bool:

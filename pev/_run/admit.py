@@ -17,9 +17,10 @@ from pev._run.claims import Claim
 from pev._run.engine import Engine
 from pev._run.identity import identify, is_interrupted_scope, may_be_repeated
 from pev._run.limits import has_run_out, under_limits
+from pev._run.observed import start_observed
 from pev._run.records import RunRecords
 from pev._run.repository import Step
-from pev._run.steps import approval, execution
+from pev._run.steps import approval, execution, observation
 from pev._run.steps.opening import Preview, draft, record_all_arguments
 from pev.evidence.errors import Conflict, StoreError
 from pev.evidence.records.approvals import is_met
@@ -69,6 +70,7 @@ class Admission:
         self._hosting = hosting
         self._identity = identify(call, engine.store.salt)
         self._has_id = claim.parks = call.context.call_id is not None
+        self._observes = claim.is_observed = engine.settings.observe
         self._attached = False
         """This caller has taken the lease of the run that it follows."""
         self._saw_it_open = False
@@ -90,7 +92,7 @@ class Admission:
             self._attached = self._saw_it_open = False
             if earlier is not None and is_interrupted_scope(earlier):
                 return earlier
-            if earlier is not None and not may_be_repeated(earlier, self._call):
+            if earlier is not None and not (self._observes or may_be_repeated(earlier, self._call)):
                 run_id = earlier.id
             else:
                 try:
@@ -138,7 +140,8 @@ class Admission:
         related = await self._related()
         process, key = self._engine.claims.process, self._identity.key
         elsewhere = [run for run in related if run.lease and run.lease.process != process]
-        if elsewhere and not (self._has_id and any(run.call_key == key for run in related)):
+        joins_one = self._has_id and any(run.call_key == key for run in related)
+        if elsewhere and not (joins_one or self._observes):
             await self._engine.recovery.await_heartbeats(elsewhere)
             related = await self._related()
         same = [run for run in related if run.call_key == key]
@@ -197,7 +200,7 @@ class Admission:
         engine, plan, task = self._engine, await self._load_plan(), await self._join_task()
         judgement, grant = limited, None
         if judgement is None:
-            judgement, grant = await self._limited(read=self._was_held_up)
+            judgement, grant = await self._limited(read=self._was_held_up or self._observes)
         recorded, unshowable = record_all_arguments(judgement, engine.store.salt)
         judgement = judgement.refused(self._judgement.refusal or unshowable)
         prompt = self._hosting.prompt if self._hosting and judgement.asks and not grant else None
@@ -214,8 +217,9 @@ class Admission:
         outside = judgement.refusal is not None and judgement.refusal.code == "outside_task"
         identity = None if anonymous or outside else self._identity
         previous, now = earlier or next(iter(in_doubt), None), engine.store.now()
+        applied = observation.unenforced(judgement) if self._observes else judgement
         records = draft(
-            judgement, recorded, preview, engine.host_checks, identity, previous, plan, now
+            applied, recorded, preview, engine.host_checks, identity, previous, plan, now
         )
         self._claim.watch(records.run.id)
         records.preconditions = [plan.run] if plan else []
@@ -236,7 +240,12 @@ class Admission:
             elif judgement.waiver is not None:
                 approval.waive(records, judgement.waiver.text)
 
-        if judgement.refusal is not None:
+        if self._observes:
+            ran = earlier and earlier.tool_ran != "no" and not may_be_repeated(earlier, self._call)
+            repeats = earlier if ran else None
+            observation.mark(records, judgement, granted=grant is not None, repeats=repeats)
+            await start_observed(engine, self._claim, judgement, records, self._running_lease())
+        elif judgement.refusal is not None:
             step = partial(approval.refuse, refusal=judgement.refusal)
             await self._repository.commit(records, step)
         elif waits:

@@ -49,6 +49,11 @@ class Lifecycle:
             self._entered += 1
             self._home = self._home or asyncio.get_running_loop()
 
+    def close(self) -> None:
+        """From blocking code, however often it was entered."""
+        if self._background is not None:
+            self._finalizer()
+
     async def leave(self) -> None:
         with self._lock:
             self._entered -= 1

@@ -39,7 +39,8 @@ async def record(
             return
         verdict.conclude(records, checks, engine.concerns, findings.started or records.now)
         wanted = records.run.decision == "rollback" and records.run.undo is None
-        if wanted and settings.auto_rollback_on_failed_verification and not by_operator:
+        automatic = settings.auto_rollback_on_failed_verification and not by_operator
+        if wanted and automatic and not (records.run.observed or engine.settings.observe):
             undo.begin_automatic(records, claim.lease())
 
     return await engine.repository.amend(findings.records, step)

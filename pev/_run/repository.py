@@ -62,7 +62,7 @@ class Repository:
             unchanged=records.preconditions,
             messages=self._outbox.for_run(event, run),
             ends_turn=run.snapshot is not None and run.lease is None,
-            starts=run if starts else None,
+            starts=run if starts and not run.observed else None,
             totals=totals,
         )
         records.preconditions = []

@@ -153,8 +153,11 @@ class PlanScope(Scope):
 
     def _as_step(self, judgement: Judgement, position: int) -> Judgement:
         run, plan = self.run, self._judgement.call
-        shared = run.approved and RISKS.index(judgement.risk) <= RISKS.index(run.risk_level)
-        shared = shared and is_met(judgement.quorum, run.approvers)
+        if run.would == "deny":
+            judgement = judgement.refused(Refusal("outside_plan", run.would_reason or ""))
+        is_approved = run.approved and is_met(judgement.quorum, run.approvers)
+        shared = is_approved or run.would == "ask"
+        shared = shared and RISKS.index(judgement.risk) <= RISKS.index(run.risk_level)
         shared = shared and not self._approval_lapsed  # or else the step asks for itself
         context = replace(
             judgement.call.context,

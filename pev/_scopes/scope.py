@@ -89,7 +89,8 @@ class Scope(ABC):
         """Undo a run that has failed, if the settings say so."""
         engine = self._engine
         automatic = engine.settings.plan_execute_verify.auto_rollback_on_failed_verification
-        if not automatic or self.run.status != "failed" or all(r.tool_ran == "no" for r in runs):
+        has_failed = self.run.status == "failed" and any(run.tool_ran != "no" for run in runs)
+        if not (automatic and has_failed) or engine.settings.observe:
             return
         request = UndoRequest(undo.AUTOMATIC, None, self._tool_named, self.known_calls)
         try:

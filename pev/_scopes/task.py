@@ -13,7 +13,7 @@ from pev._scopes.review import review
 from pev._scopes.scope import Scope
 from pev._scopes.terms import refusal_by_area
 from pev.errors import InvalidTransition
-from pev.evidence.errors import StoreError
+from pev.evidence.errors import PevError, StoreError
 from pev.evidence.records.base import utc_now
 from pev.evidence.records.runs import Run, Verification
 from pev.evidence.values import record_error
@@ -37,11 +37,18 @@ class Task:
         off, nothing is checked, and the status is `skipped`.
         """
         if self._scope is not None:
-            return await self._scope.check()
-        now, summary = utc_now(), "PEV is off, so the task was not checked."
-        return Verification(
-            status="skipped", summary=summary, started_at_utc=now, completed_at_utc=now
-        )
+            try:
+                return await self._scope.check()
+            except PevError as error:
+                if not self._scope.run.observed:
+                    raise
+                return _skipped(f"The task was not checked. {error}")
+        return _skipped("PEV is off, so the task was not checked.")
+
+
+def _skipped(summary: str) -> Verification:
+    now = utc_now()
+    return Verification(status="skipped", summary=summary, started_at_utc=now, completed_at_utc=now)
 
 
 class TaskScope(Scope):

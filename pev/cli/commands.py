@@ -32,6 +32,8 @@ COMMANDS = {
     "resume": "pev.cli.pauses:resume",
     "pauses": "pev.cli.pauses:pauses",
     "explain": "pev.cli.explain:explain",
+    "replay": "pev.cli.replay:replay",
+    "suggest": "pev.cli.replay:suggest",
     "export": "pev.cli.export:export",
     "doctor": "pev.cli.doctor:doctor",
     "audit": "pev.cli.audit:audit",

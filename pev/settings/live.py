@@ -2,7 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from time import monotonic
 
 from msgspec.structs import replace
@@ -42,6 +43,16 @@ class LiveSettings:
                 self._reload(self._file)
             self._next_look = monotonic() + _SECONDS
             return self._settings
+
+    @contextmanager
+    def replaced_by(self, settings: Settings) -> Iterator[None]:
+        """The file is not followed meanwhile."""
+        own = self._settings, self._file
+        self._settings, self._file = settings, None
+        try:
+            yield
+        finally:
+            self._settings, self._file = own
 
     def _reload(self, file: str) -> None:
         try:

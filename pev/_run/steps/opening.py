@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pev._policy.basis import basis_of
 from pev._policy.judgement import Judgement
 from pev._policy.proposal import ProposedCall, Refusal
 from pev._run.checks import planned_checks
@@ -32,7 +33,13 @@ from pev.evidence.records.contracts import (
 from pev.evidence.records.files import FileChange
 from pev.evidence.records.runs import Fidelity, Run
 from pev.evidence.redaction import MASK, Redactor, redact
-from pev.evidence.values import record_arguments, record_text, record_value, summarize
+from pev.evidence.values import (
+    record_arguments,
+    record_intent,
+    record_text,
+    record_value,
+    summarize,
+)
 from pev.verifiers.runner import CheckFunction
 from pev.verifiers.waiting import as_data
 
@@ -111,6 +118,8 @@ def draft(
     shares_approval = member is not None and member.shares_approval
     quorum = judgement.quorum if asks or shares_approval else None
     takes_several = quorum is not None and any(group.count > 1 for group in quorum.groups)
+    intent = record_intent(context.intent, call.redactor) if context.intent else None
+    whole = intent == (context.intent or None)
     run = Run(
         id=run_id,
         kind=judgement.kind,
@@ -128,6 +137,9 @@ def draft(
         and (judgement.needs_person or judgement.risk == "critical" or takes_several),
         quorum=quorum,
         charges=list(judgement.charges),
+        intent=intent,
+        basis=basis_of(judgement, len(host_checks), whole) if judgement.kind == "call" else None,
+        observed=judgement.policy.settings.observe,
         started_at_utc=now,
         updated_at_utc=now,
         host=host_name(),
@@ -259,6 +271,7 @@ def _contract(
     return Contract(
         id=run.harness_contract_id,
         goal=run.goal,
+        user_request_summary=run.intent,
         run_id=run.id,
         created_at_utc=run.started_at_utc,
         updated_at_utc=run.started_at_utc,

@@ -1,6 +1,7 @@
 """Answers one event. The harness is imported only for an event that concerns a run."""
 
 from collections.abc import Callable, Coroutine, Iterable
+from fnmatch import fnmatchcase
 from typing import Any
 
 import pev
@@ -20,6 +21,14 @@ def handle(
     """
     if not settings.enabled:
         return None
+    answer = _answer(settings, event, protect, seconds)
+    # Even `allow` would change something: it skips Claude Code's own prompt.
+    return None if settings.observe else answer
+
+
+def _answer(
+    settings: pev.Settings, event: ToolEvent | EndEvent, protect: Iterable[str], seconds: float
+) -> Answer | None:
     has_folder = folder.enter(event.cwd, settings)
     with pev.context(event.session_id, event.actor, channel_id=HOST, wait=False):
         if isinstance(event, EndEvent):
@@ -30,10 +39,15 @@ def handle(
                 f"The working directory {event.cwd} cannot be entered, and this call depends on "
                 "it. Use absolute paths, or start with `cd` to a folder that exists."
             )
+        by_intent = _tools_judged_by_intent(settings)
+        if by_intent and isinstance(event.transcript_path, str):
+            protect = [*protect, event.transcript_path]  # or the agent could add words to it
+        reads_intent = any(fnmatchcase(name.casefold(), glob.casefold()) for glob in by_intent)
         if event.is_before and (reason := guard.objection(name, args, settings, protect)):
             settings = guard.denying(settings, reason)
         in_task = settings.task is not None and (name in tools.WRITERS or name in tools.SHELLS)
-        if not (in_task or is_governed(settings, name, args, tools.declaration(name, args))):
+        declared = tools.declaration(name, args)
+        if not (in_task or reads_intent or is_governed(settings, name, args, declared)):
             return None
         from pev.adapters.claude_code import _after as after
 
@@ -42,14 +56,25 @@ def handle(
         return _with_harness(settings, after.answer, event, args)
 
 
+def _tools_judged_by_intent(settings: pev.Settings) -> list[str]:
+    return [
+        selector.tool
+        for selector in (*settings.rules, *settings.budgets)
+        if any(getattr(test, "in_intent", None) is not None for test in selector.args.values())
+    ]
+
+
 async def _begin(
     harness: "pev.Harness", event: ToolEvent, args: dict[str, Any], seconds: float
 ) -> Answer | None:
+    from pev.adapters._intent import intent_from
     from pev.adapters.claude_code import _before as before
     from pev.adapters.claude_code import _task as task
+    from pev.adapters.claude_code._transcript import user_texts
 
-    async with task.holding(harness, event.tool_name, args):
-        return await before.answer(harness, event, args, seconds)
+    with pev.context(intent=intent_from(user_texts(event.transcript_path))):
+        async with task.holding(harness, event.tool_name, args):
+            return await before.answer(harness, event, args, seconds)
 
 
 async def _end(harness: "pev.Harness", event: EndEvent) -> Answer | None:

@@ -29,6 +29,7 @@ class _Event(msgspec.Struct, frozen=True, kw_only=True):
     session_id: _Text
     cwd: _Text
     agent_type: str | None = None
+    transcript_path: Any = None
 
     @property
     def actor(self) -> str:
