@@ -25,6 +25,9 @@ _ENV_LINE = re.compile(
 )
 _KEY_FILE = re.compile(r"^(id_(rsa|dsa|ecdsa|ed25519)|\.?(netrc|pgpass|htpasswd)|token)$|\.key$")
 
+MORE_PATHS = "..."
+"""The path of the entry that ends a shortened list of changes."""
+
 Content = Callable[[], Iterable[bytes]]
 
 
@@ -66,8 +69,21 @@ def describe_changes(
         changes.append(change)
     if more := len(paths) - len(changes):
         summary = f"The list is shortened: {more:,} more paths changed."
-        changes.append(FileChange(path="...", change="modified", summary=summary))
+        changes.append(FileChange(path=MORE_PATHS, change="modified", summary=summary))
     return changes
+
+
+def unlisted_changes(before: Manifest, after: Manifest, blobs: Blobs) -> list[FileChange]:
+    """Those that `describe_changes` had no room for, without diffs."""
+    redactor = Redactor()
+    return [
+        structs.replace(
+            describe(path, (old, list), (new, list), redactor, 0, None),
+            before=_state(old, blobs),
+            after=_state(new, blobs),
+        )
+        for path, (old, new) in islice(before.changes(after).items(), limits.LISTED_FILES, None)
+    ]
 
 
 def _state(entry: Entry, blobs: Blobs) -> str | None:

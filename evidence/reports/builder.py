@@ -9,6 +9,7 @@ from typing import Generic, Literal, TypeVar
 from msgspec.structs import replace
 
 from pev.evidence import limits
+from pev.evidence.files.diffs import MORE_PATHS
 from pev.evidence.records.bundles import UNCHECKED_EFFECT, Bundle, Check
 from pev.evidence.records.caveats import is_unchecked
 from pev.evidence.records.ledger import LedgerEntry
@@ -23,7 +24,6 @@ T = TypeVar("T")
 
 _NEVER = datetime.min.replace(tzinfo=UTC)
 _DETAIL_LINES = 15
-_MORE_PATHS = "..."
 
 
 class _Latest(Generic[T]):
@@ -202,7 +202,7 @@ class ReportBuilder:
             undone = change.path not in stays if run.status == "rolled_back" else False
             if undone or change.path in put_back or change.path in outer:
                 continue
-            if change.path == _MORE_PATHS:
+            if change.path == MORE_PATHS:
                 self._changes.omitted += 1
                 self._texts["risks"].add(f"Run {run.id}: {change.summary}")
             else:

@@ -22,7 +22,7 @@ _TITLES = {
     "stopped": "Stopped",
 }
 _SHOWN, _SHOWN_FILES = 4, 10
-_FOLDED_CHARS = 3000
+_FOLDED_CHARS = 2500
 _SPAN_CHARS = 300
 
 
@@ -186,6 +186,8 @@ def _path(change: FileChange, folder: str | None) -> str:
 
 def _code(text: str, limit: int = _SPAN_CHARS) -> str:
     line = shorten(visible(text[: limit + 1]), limit).strip() or " "
+    if len(line) + 2 * len(_ticks(line, 1)) > limit + 30:  # the backticks around it count too
+        line = shorten(line, limit // 3)
     ticks = _ticks(line, 1)
     gap = " " * ("`" in (line[0], line[-1]))
     return f"{ticks}{gap}{line}{gap}{ticks}"

@@ -2,16 +2,22 @@
 
 from collections.abc import AsyncIterator
 
+from msgspec.structs import replace
+
 from pev._run.engine import Engine
+from pev._run.records import RunRecords
 from pev._services import queries
 from pev.evidence import limits
-from pev.evidence.errors import InvalidInput, NotFound
+from pev.evidence.errors import InvalidInput, NotFound, StoreError
+from pev.evidence.files.blobs import MissingBlob
+from pev.evidence.files.diffs import MORE_PATHS, unlisted_changes
+from pev.evidence.files.manifests import Manifest
 from pev.evidence.records.base import Page
 from pev.evidence.records.bundles import Bundle
+from pev.evidence.records.files import FileChange
 from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.records.reports import Report, SessionSummary
 from pev.evidence.records.runs import Run
-from pev.evidence.reports.builder import ReportBuilder
 from pev.evidence.store import Query, Store, every
 from pev.evidence.store.interface import S
 from pev.evidence.values import encodable
@@ -22,9 +28,9 @@ async def report(engine: Engine, id: str) -> Report:
     await engine.recovery.sweep()
     whole = await find(store, Run, id)
     if whole is not None and whole.holds_runs:
-        return await _of_scope(engine, whole.id)
+        return await _gather(engine, id, await engine.repository.load(id))
     if await is_session(store, id):
-        return await _of_session(store, id)
+        return await _gather(engine, encodable(id), None)
     if whole is None:
         raise NotFound(f"There is no session, task or plan {shown(id)}. See `pev sessions`.")
     within = whole.task_id or whole.plan_id or whole.source_session_id
@@ -49,36 +55,50 @@ async def sessions(engine: Engine, limit: int, cursor: str | None) -> Page[Sessi
     return await engine.store.sessions(queries.query(Run, limit=limit, cursor=cursor))
 
 
-async def _of_session(store: Store, id: str) -> Report:
-    builder, id = ReportBuilder(id, None), encodable(id)
-    await _add_runs(builder, store, "source_session_id", id)
-    async for bundle in _where(store, Bundle, "source_session_id", id):
-        builder.add_bundle(bundle)
-    return builder.report()
+async def _gather(engine: Engine, id: str, whole: RunRecords | None) -> Report:
+    """`whole` is a task or plan. Without one, `id` is a session's."""
+    from pev.evidence.reports.builder import ReportBuilder  # no governed call needs it
 
-
-async def _of_scope(engine: Engine, id: str) -> Report:
-    records = await engine.repository.load(id)
-    builder = ReportBuilder(id, whole := records.run)
-    builder.add_run(whole, records.ledger)
-    await _add_runs(builder, engine.store, f"{whole.kind}_id", id, with_bundles=True)
-    if records.bundle is not None:
-        builder.add_bundle(records.bundle)
-    return builder.report()
-
-
-async def _add_runs(
-    builder: ReportBuilder, store: Store, column: str, id: str, *, with_bundles: bool = False
-) -> None:
+    store, builder = engine.store, ReportBuilder(id, whole.run if whole else None)
+    column = f"{whole.run.kind}_id" if whole else "source_session_id"
+    if whole is not None:
+        builder.add_run(whole.run, whole.ledger)
     async for run in _where(store, Run, column, id):
-        decided = run.decided_by or run.resolved_by or run.approval_required or run.undo
-        entries = _where(store, LedgerEntry, "run_id", run.id)
-        has_entries = decided or run.status in ("rejected", "cancelled")
-        builder.add_run(run, [entry async for entry in entries] if has_entries else [])
-        if with_bundles and run.evidence_bundle_id is not None:
-            bundle = await store.get(Bundle, run.evidence_bundle_id)
-            if bundle is not None:
-                builder.add_bundle(bundle)
+        builder.add_run(await _with_all_changes(engine, run), await _ledger_of(store, run))
+        if whole and (bundle := await find(store, Bundle, run.evidence_bundle_id or "")):
+            builder.add_bundle(bundle)
+    if whole is None:
+        async for bundle in _where(store, Bundle, column, id):
+            builder.add_bundle(bundle)
+    elif whole.bundle is not None:
+        builder.add_bundle(whole.bundle)
+    return builder.report()
+
+
+async def _ledger_of(store: Store, run: Run) -> list[LedgerEntry]:
+    """Empty, without a query, for a run on which nobody decided."""
+    decided = run.decided_by or run.resolved_by or run.approval_required or run.undo
+    if not (decided or run.status in ("rejected", "cancelled")):
+        return []
+    return [entry async for entry in _where(store, LedgerEntry, "run_id", run.id)]
+
+
+async def _with_all_changes(engine: Engine, run: Run) -> Run:
+    """A long list is shortened on record. Its snapshot has the rest, if that is on this machine."""
+    snapshot, blobs = run.snapshot, engine.files.blobs
+    shortened = run.changes and run.changes[-1].path == MORE_PATHS
+    if not (shortened and snapshot and snapshot.after) or run.has_secrets:  # a path may hold one
+        return run
+    digests = (snapshot.before, snapshot.after)
+
+    def read() -> list[FileChange]:
+        before, after = (Manifest.load(blobs, digest) for digest in digests)
+        return unlisted_changes(before, after, blobs)
+
+    try:
+        return replace(run, changes=run.changes[:-1] + await engine.files.run(read))
+    except (MissingBlob, StoreError):
+        return run
 
 
 def _where(store: Store, kind: type[S], column: str, value: str) -> AsyncIterator[S]:

@@ -184,6 +184,17 @@ async def test_a_long_session_fits_a_screen_and_a_pull_request(harness, monkeypa
     assert sum(map(bool, unfolded.split("\n"))) <= 30
 
 
+async def test_a_command_that_changes_more_files_than_a_run_lists(harness):
+    await sh(harness, "mkdir many; cd many; touch $(seq 250)")
+    assert len((await harness.report("s1")).changes) == 250
+    await sh(harness, "cd many; rm $(seq 2 250)")
+    report = await harness.report("s1")
+    assert (list(net(report)), report.omitted) == (["many/1"], {})
+    shutil.rmtree(harness.settings.snapshot_folder())
+    report = await harness.report("s1")
+    assert "changes" in report.omitted and "51 more paths changed" in report.risks[0]
+
+
 async def test_wrong_ids_say_what_to_do(harness):
     call = await write(harness, "a.txt", "x")
     with pytest.raises(pev.InvalidInput, match=r"single call.*pev report s1"):

@@ -73,3 +73,19 @@ async def test_a_doubt_that_a_later_check_removed_is_not_reported(open_harness):
         assert request.id in str((await harness.report(task.run.id)).untested_areas)
         await harness.reject(request.id, reason="No.")
     assert (await harness.report(task.run.id)).untested_areas == []
+
+
+async def test_a_report_says_when_nothing_was_enforced(open_harness):
+    harness = await open_harness(observe=True, rules=[{"tool": "drop", "effect": "deny"}])
+    with pev.context(intent="Tidy the tables"):
+        async with harness.task("Tidy", verify=[lambda call: True]):
+            await harness.execute("drop", {"table": "users"}, dict)
+            await harness.execute("pay", {"to": "bob"}, dict, risk="high")
+    report = await harness.report("s1")
+    assert (report.observed, report.asked) == (2, ["Tidy the tables", "Tidy"])
+    assert report.decisions == []
+    notes = [run.note.partition(".")[0] for run in report.unenforced]
+    assert notes == ["It would have been refused", "It would have needed approval"]
+    assert "**Nothing was enforced.**" in report.markdown().partition("**Asked")[0]
+    proved = pev.verify_receipt(await harness.receipt("s1"), await harness.public_keys())
+    assert "nothing was enforced" in proved.summary[-1]
