@@ -82,6 +82,9 @@ LISTED_PROBLEMS = 100
 SECRET_PROBES = 16
 """Comparisons a character, in a call with many secrets. Past them, the remaining text is masked."""
 
+RULE_ENTRIES = 20_000
+"""The files that rules look through for a pattern or a folder. Past them, doubt counts."""
+
 IGNORED_FILE_BYTES = MIB
 """A larger file that a workspace ignores is not captured."""
 

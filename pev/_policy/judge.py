@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from pev._policy import confined, rules
+from pev._policy import code_files, confined, reasons, rules
 from pev._policy.budgets import charges_for
 from pev._policy.judgement import GATE, Judgement, Reason
 from pev._policy.proposal import ProposedCall, Refusal, propose
@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
 _NAN = Reason(setting=GATE, text="An argument is NaN, so the risk function cannot be trusted.")
 _ALWAYS = Reason(setting="requiresApproval", text="The tool always requires approval.")
+_CAPTURED = "captured"
+"""The trigger of a call that a rule allows only because its edits can be undone."""
 
 
 def judge(
@@ -47,6 +49,9 @@ def judge(
         of_line, unconfined = confined.line_risk(call, policy.settings, line)
         risks.append(of_line)
         only_reads = line.read_only and not call.writes and tool.read_only is not False
+    subject = Subject(call, policy.settings, line)
+    if code_file := None if only_reads else code_files.changed_by(subject):
+        risks.append("high")
     risk = max(risks, key=RISKS.index)
     triggers = policy.triggers(risk, call.context.tool_call_count, only_reads)
     if tool.confinement and line and RISKS.index(risk) < RISKS.index(line.risk):
@@ -54,22 +59,20 @@ def judge(
 
     has_nan = callable(tool.risk) and holds_nan(call.arguments.values)
     asks, allowed, waiver, refusal = [_NAN] * has_nan, None, None, None
-    subject = Subject(call, policy.settings, line)
-    if found := rules.matching(policy.rules, subject):
-        index, rule = found[0]
-        triggers.append(place := f"rules[{index}]")
-        said = f"{place} says {rule.effect}" + (f": {rule.reason}" if rule.reason else ".")
-        if rule.effect == "deny":
-            why = rule.reason or f"{place} in the settings denies it."
-            refusal = Refusal("denied_by_rule", why, place)
-        elif rule.effect == "ask":
-            asks.append(Reason(setting=place, text=said))
-        elif risk != "critical":
-            allowed = Reason(setting=place, text=said)
+    matches = rules.apply(policy.rules, subject)
+    for found in matches.matched[:1]:
+        triggers.append(found.place)
+        if found.effect == "deny":
+            refusal = Refusal("denied_by_rule", reasons.of_denial(found, subject), found.place)
+        elif found.effect == "ask":
+            asks.append(Reason(setting=found.place, text=reasons.of_rule(found, subject)))
+        elif risk != "critical" and not code_file:
+            allowed = Reason(setting=found.place, text=reasons.of_rule(found, subject))
+            triggers += [_CAPTURED] * matches.needs_capture
     if refusal is None and tool.requires_approval:
         asks.append(_ALWAYS)
     if refusal is None and policy.asks_at(risk) and not (waiver := allowed):
-        text = " ".join([f"Its risk is {risk}, which is in requireApprovalForRisk.", *unconfined])
+        text = " ".join([*reasons.of_risk(subject, matches, risk, code_file), *unconfined])
         asks.append(Reason(setting="requireApprovalForRisk", text=text))
 
     charges = charges_for(policy.budgets, subject) if policy.budgets else ()
@@ -95,9 +98,9 @@ def judge(
         charges,
         ruling=None if by_gate else ruling,
         approvers=tuple(
-            Approvers(count=rule.approvals, names=globs_of(rule.approvers))
-            for _, rule in found
-            if rule.effect == "ask"
+            Approvers(count=found.rule.approvals, names=globs_of(found.rule.approvers))
+            for found in matches.matched
+            if found.effect == "ask"
         ),
     )
 
@@ -159,7 +162,8 @@ def under_new_rules(judgement: Judgement, settings: Settings) -> Judgement:
 
 def without_capture(judgement: Judgement, problem: str | None) -> Judgement | None:
     """A new judgement if this one lets a command run because it is captured, and it is not."""
-    if problem is None or confined.TRIGGER not in judgement.triggers or judgement.asks:
+    relies_on_capture = confined.TRIGGER in judgement.triggers or _CAPTURED in judgement.triggers
+    if problem is None or not relies_on_capture or judgement.asks:
         return None
     fresh = judge(replace(judgement.call, capture_problem=problem), judgement.policy)
     return replace(
@@ -185,7 +189,7 @@ def is_governed(settings: Settings, name: str, args: Any, options: Mapping[str, 
 def _command_line(call: ProposedCall, policy: ToolPolicy) -> "Classification | None":
     """The parsed command line of a shell tool, or of any tool that a rule takes for one."""
     tool, values = call.tool, call.arguments.values
-    globs = [rule.tool for _, rule in policy.rules if rule.command or rule.kinds]
+    globs = [rule.tool for _, rule in policy.rules if rule.command]
     named = tool.name.casefold() in map(str.casefold, globs)
     is_shell = "shell" in policy.categories or named or (globs and "command" in values)
     return command_line(call) if is_shell else None

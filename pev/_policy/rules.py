@@ -1,34 +1,58 @@
 """Finds the rules that match a call."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from pev._policy.selectors import Subject, selects, surely_selects
-from pev.settings.types import Rule, globs_of
+from pev._policy.selectors import Match, Subject, find, surely_selects
+from pev.settings.types import Rule
+
+if TYPE_CHECKING:
+    from pev._policy.coverage import Gap
 
 _STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
 
 
-def matching(rules: Iterable[tuple[int, Rule]], subject: Subject) -> list[tuple[int, Rule]]:
-    """Every rule that matches, with its index, from the strictest to the mildest."""
-    found = [
-        (index, rule)
-        for index, rule in rules
-        if (surely_selects if rule.effect == "allow" else selects)(rule, subject)
-    ]
-    # Several allow rules may cover a line between them.
-    allowed = [glob for _, r in found if r.effect == "allow" for glob in globs_of(r.command)]
+class MatchedRule(NamedTuple):
+    place: str
+    """Such as `rules[2]`."""
+    rule: Rule
+    match: Match = Match()
 
-    def covers_line(rule: Rule) -> bool:
-        if rule.effect != "allow" or not (rule.command or rule.kinds):
-            return True
-        from pev import shell
+    @property
+    def effect(self) -> Literal["allow", "ask", "deny"]:
+        """A remote doubt only asks, or a rule on one file would refuse `kill $PID` for good."""
+        return "ask" if self.match.doubt == "remote" else self.rule.effect
 
-        line = subject.line_for(rule)
-        return (
-            line is not None
-            and shell.matches(line, allowed, every=True)
-            and shell.matches(line, rule.command, every=False)
-        )
 
-    found = [each for each in found if covers_line(each[1])]
-    return sorted(found, key=lambda each: -_STRICTNESS[each[1].effect])
+class RuleMatches(NamedTuple):
+    """What the rules say of one call."""
+
+    matched: Sequence[MatchedRule] = ()
+    """From the strictest to the mildest."""
+    gaps: "Sequence[Gap] | None" = None
+    """The commands of its line that no allow rule covers, if any such rule tests the line."""
+    needs_capture: bool = False
+    """Whether an allow rule matches only because the workspace is captured."""
+
+
+def apply(rules: Iterable[tuple[int, Rule]], subject: Subject) -> RuleMatches:
+    matched: list[MatchedRule] = []
+    on_line: list[MatchedRule] = []
+    for index, rule in rules:
+        if rule.effect != "allow":
+            if (match := find(rule, subject)) is not None:
+                matched.append(MatchedRule(f"rules[{index}]", rule, match))
+        elif surely_selects(rule, subject):
+            tests_line = rule.command or rule.kinds or (rule.paths and subject.is_shell)
+            (on_line if tests_line else matched).append(MatchedRule(f"rules[{index}]", rule))
+    gaps, needs_capture = None, False
+    lines = (subject.line_for(found.rule) for found in on_line)
+    if (line := next(filter(None, lines), None)) is not None:
+        from pev._policy.coverage import Coverage
+
+        coverage = Coverage([found.rule for found in on_line], subject, line)
+        if not (gaps := coverage.gaps):
+            needs_capture = coverage.needs_capture and not matched
+            matched += [found for found in on_line if found.rule in coverage.used]
+    matched.sort(key=lambda found: -_STRICTNESS[found.effect])
+    return RuleMatches(matched, gaps, needs_capture)

@@ -1,19 +1,35 @@
 """Compares the values of a call's arguments with the globs and conditions of a selector."""
 
-import glob
 import json
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from enum import Enum
 from fnmatch import fnmatchcase
+from glob import escape
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
+from pev import _urls as urls
+from pev._policy.path_globs import NarrowGlobs, WideGlobs, places_of
+from pev._policy.paths import as_path
 from pev.evidence.models import fields_of
 from pev.settings.types import Condition
+
+
+class Reading(NamedTuple):
+    """How to read a text."""
+
+    widely: bool
+    """Any way to read it may match, as for deny and ask. Otherwise every way must."""
+    role: str | None
+    """`declared` for an argument in `reads` or `writes`, or else what its name suggests."""
+    bases: Sequence[str]
+    """Where a relative glob starts."""
+    directory: str
+    """Where a relative path starts."""
 
 
 def values_at(holder: Any, name: str) -> list[Any]:
@@ -33,13 +49,10 @@ def values_at(holder: Any, name: str) -> list[Any]:
     return found
 
 
-def compare(value: Any, pattern: str | Condition, bases: list[str] | None) -> list[bool | None]:
-    """An answer for each way to read `value`: None where it cannot be read.
-
-    With `bases` it is a path, and a relative glob starts from each of them.
-    """
+def compare(value: Any, pattern: str | Condition, reading: Reading) -> list[bool | None]:
+    """An answer for the value, or for each item of a list: None where it cannot be read."""
     if isinstance(value, list | tuple | set | frozenset):
-        return [answer for item in value for answer in compare(item, pattern, bases)]
+        return [answer for item in value for answer in compare(item, pattern, reading)]
     if isinstance(value, Enum):
         value = value.value
     if isinstance(pattern, Condition):
@@ -55,32 +68,40 @@ def compare(value: Any, pattern: str | Condition, bases: list[str] | None) -> li
         return [fnmatchcase(str(value), pattern) or number == _number(pattern)]
     if not isinstance(value, str | PurePath | UUID):
         return [None]
-    text = str(value)
-    if bases is not None and text and "\0" not in text:
-        return _test_path(text, pattern, bases)
-    spellings = {text}
-    # "docs/../secrets" must not pass for a file under docs/, nor "//etc" slip by "/etc/*".
-    if "://" not in text and "/" in text:
-        spellings.add(os.path.normpath(text).replace("//", "/"))
-    return [fnmatchcase(spelling, pattern) for spelling in spellings]
+    return [(_may_match if reading.widely else _surely_matches)(str(value), pattern, reading)]
 
 
-def _test_path(path: str, pattern: str, bases: list[str]) -> list[bool | None]:
-    """Both as it is spelled and where its links lead."""
-    globs = [pattern]
-    if not pattern.startswith("*"):
-        globs = [os.path.join(glob.escape(os.path.abspath(base)), pattern) for base in bases]
-    return [
-        any(fnmatchcase(place, resolve(found)) for found in globs for resolve in _RESOLVERS)
-        for place in {os.path.abspath(path).replace("//", "/"), os.path.realpath(path)}
-    ]
+def _may_match(text: str, glob: str, reading: Reading) -> bool:
+    if fnmatchcase(text, glob) or fnmatchcase(_without_dots(text), glob):
+        return True
+    if (urls.is_url(text) or urls.is_url(glob)) and urls.may_match(text, glob):
+        return True
+    is_path = reading.role in ("declared", "path") or glob.startswith(("/", "~", "./", "$HOME"))
+    if not is_path or (path := as_path(text)) is None:
+        return False
+    globs = WideGlobs([glob], [*reading.bases, reading.directory or os.sep])
+    return any(map(globs.cover, places_of(path, reading.directory)))
 
 
-def _real_glob(pattern: str) -> str:
-    return os.path.realpath(pattern) if os.path.isabs(pattern) else pattern
+def _surely_matches(text: str, glob: str, reading: Reading) -> bool:
+    if reading.role in ("declared", "path") and (path := as_path(text)) is not None:
+        places = places_of(path, reading.directory)
+        if all(map(NarrowGlobs([glob], reading.bases, below=False).cover, places)):
+            return True
+        # An argument that is not declared may be a path on another machine, and so just text.
+        if reading.role == "declared" or len(places) > 1:
+            return False
+    if not fnmatchcase(text, glob):
+        return False
+    if urls.is_url(text):
+        return not urls.leads_elsewhere(text, glob)
+    climbs = ".." in text.split("/") and escape(text) != glob
+    return not climbs or fnmatchcase(_without_dots(text), glob)
 
 
-_RESOLVERS: tuple[Callable[[str], str], ...] = (os.path.normpath, _real_glob)
+def _without_dots(text: str) -> str:
+    """`docs/../secrets` must not pass for a file under `docs/`, nor `//etc` slip by `/etc/*`."""
+    return os.path.normpath(text).replace("//", "/") if "/" in text and "://" not in text else text
 
 
 def _number(value: Any) -> Decimal | None:

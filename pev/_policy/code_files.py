@@ -1,0 +1,55 @@
+"""The files that can make a reading command, such as `git status` or `ls`, run a program."""
+
+import os
+import re
+
+from pev._policy.path_globs import places_of
+from pev._policy.paths import as_path, role_of
+from pev._policy.selectors import Subject
+
+_CODE_FILE = re.compile(
+    r"/(?:\.git|\.config/(?:git|gh|fish|direnv|bat|ripgrep)|\.docker/cli-plugins|etc/profile\.d)(?:/|\Z)"
+    r"|/(?:\.gitconfig|etc/gitconfig|\.gitattributes|\.hg/hgrc|\.hgrc"
+    r"|\.(?:bash(?:rc|_profile|_login|_aliases)|profile|z(?:shrc|shenv|profile|login)|envrc)"
+    r"|etc/(?:profile|bash\.bashrc|environment|ld\.so\.preload)"
+    r"|\.(?:ripgreprc|ackrc|lesskey|lessfilter|npmrc)|\.(?:ssh|kube|aws)/config"
+    r"|\.docker/config\.json"
+    r"|(?:site|user)customize\.py|site-packages/[^/]+\.pth)\Z",
+    re.I,
+)
+
+
+def runs_code(place: str) -> bool:
+    """Whether the file at this absolute path is one of them."""
+    folder, name = os.path.split(place)
+    return (
+        _CODE_FILE.search(place) is not None
+        # Git takes any folder with these two for a repository.
+        or name == "HEAD"
+        or (name == "config" and os.path.lexists(os.path.join(folder, "HEAD")))
+        or (folder in os.environ.get("PATH", "").split(os.pathsep) and _is_known_program(name))
+    )
+
+
+def _is_known_program(name: str) -> bool:
+    from pev.shell._table import look_up
+
+    return look_up(name) is not None
+
+
+def changed_by(subject: Subject) -> str | None:
+    """One of them that a call which can write is to change, as the call names it."""
+    call = subject.call
+    named = call.writes or [
+        path
+        for name, value in call.arguments.values.items()
+        if role_of(name) == "path" and name not in call.tool.reads and (path := as_path(value))
+    ]
+    for path in named:
+        if any(map(runs_code, places_of(path, call.directory))):
+            return path
+    for segment in subject.line.segments if subject.line else ():
+        for file in () if segment.read_only else subject.paths_of(segment):
+            if file.writes and any(map(runs_code, file.places)):
+                return file.name
+    return None
