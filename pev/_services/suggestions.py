@@ -93,7 +93,7 @@ def _may_cover(rule: Rule, past: PastCall, settings: Settings) -> bool:
     except CannotJudge:
         return True
     subject = Subject(judgement.call, judgement.policy.settings, judgement.line)
-    return bool(rules.matching(judgement.policy.rules, subject))
+    return bool(rules.apply(judgement.policy.rules, subject).matched)
 
 
 def _runs_unasked(past: PastCall, settings: Settings) -> bool:

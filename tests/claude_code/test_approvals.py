@@ -46,7 +46,8 @@ async def test_the_prompt_decides_and_the_record_says_so(harness, call):
     made = call("Bash", command="make", description="Build")
     assert await made.before(agent_type="Explore") == (
         "ask",
-        "pev: Its risk is high, which is in requireApprovalForRisk.",
+        "pev: In `make`: `make` builds or runs the project's code. "
+        "Its risk is high, which is in requireApprovalForRisk.",
     )
     assert not (await last_run(harness)).approved
     await made.after(tool_response={"stdout": "built", "interrupted": False})
