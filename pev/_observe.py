@@ -63,7 +63,11 @@ class Observer:
         self._store_is_stalled = False
 
     async def open(self) -> None:
-        await self._result_of(self._touch_store(), None)
+        async def open_store() -> None:
+            async with self._pipeline.lifecycle.engine():
+                pass
+
+        await self._result_of(open_store(), None)
 
     async def call(
         self,
@@ -248,11 +252,8 @@ class Observer:
 
     async def _probe(self) -> None:
         with suppress(PevError):  # the work that is waited for will meet the same error
-            await self._touch_store()
-
-    async def _touch_store(self) -> None:
-        async with self._pipeline.lifecycle.engine() as engine:
-            await engine.claims.renew_leases()
+            async with self._pipeline.lifecycle.engine() as engine:
+                await engine.claims.renew_leases()  # the smallest write there is
 
 
 async def _any_done(futures: "Sequence[asyncio.Future[Any]]", ticks: int) -> bool:

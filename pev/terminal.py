@@ -187,6 +187,7 @@ def describe_request(run: Run, width: int | None, caller: str | None = None) -> 
     return [
         f"Request {run.id}",
         *fields(about, width),
+        *intent(run, width),
         *arguments(run, width),
         *file_changes("Would change", run.preview, width),
         *fields([("Warning", warning) for warning in warnings], width),
@@ -239,6 +240,14 @@ def block(text: str, width: int | None, indent: int = 6) -> Iterator[str]:
     for line in text.split("\n"):
         for index, piece in enumerate(_wrap(visible(line), width and width - indent - 2)):
             yield f"{' ' * indent}{':' if index else '|'} {piece}"
+
+
+def intent(run: Run, width: int | None) -> Iterator[str]:
+    if run.intent and "\n" in run.intent:
+        yield "  User asked"
+        yield from block(run.intent, width)
+    else:
+        yield from fields([("User asked", run.intent)], width)
 
 
 def arguments(run: Run, width: int | None) -> Iterator[str]:

@@ -7,7 +7,7 @@ import hmac
 import secrets
 from datetime import datetime
 from email.utils import format_datetime
-from typing import get_args
+from typing import Any, get_args
 
 from aiohttp import web
 
@@ -63,7 +63,7 @@ async def sign_in(ask: Ask[SignIn]) -> web.Response:
     session = await ask.harness.open_session(await _check_token(request, secret.strip()))
     token, ends = session.token, session.expires_at_utc
     caller = Caller(token.name, token.role, "browser-session", session.secret, ends)
-    response = as_json(_identity(caller))
+    response = as_json(_identity(ask, caller))
     for name in _session_cookies(request):
         _set_cookie(request, response, name, session.secret, ends)
     return response
@@ -73,9 +73,9 @@ async def read_session(ask: Ask[None]) -> Identity | web.Response:
     """Say who the caller is."""
     caller = ask.caller
     if caller.mode != "host" or caller.session:
-        return _identity(caller)
+        return _identity(ask, caller)
     secret = secrets.token_hex(32)
-    response = as_json(_identity(Caller(caller.name, caller.role, "host", secret)))
+    response = as_json(_identity(ask, Caller(caller.name, caller.role, "host", secret)))
     _set_cookie(ask.request, response, _CSRF_COOKIE, secret)
     return response
 
@@ -185,11 +185,12 @@ def _cookie_path(request: web.Request) -> str:
     return request.rel_url.raw_path.rsplit("/", 2)[0] + "/"
 
 
-def _identity(caller: Caller) -> Identity:
+def _identity(ask: Ask[Any], caller: Caller) -> Identity:
     return Identity(
         auth_mode=caller.mode,
         name=caller.name,
         role=caller.role,
         csrf_token=caller.session and _csrf_token(caller),
         expires_at_utc=caller.expires_at_utc,
+        observe=ask.harness.settings.observe,
     )

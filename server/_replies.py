@@ -96,6 +96,8 @@ class Identity(Record, frozen=True, kw_only=True):
     role: Role
     csrf_token: str | None
     expires_at_utc: datetime | None
+    observe: bool
+    """The server's settings enforce nothing."""
 
 
 class TrajectoryLine(Record, frozen=True, kw_only=True):

@@ -31,6 +31,7 @@ _OUTCOMES = {
 )
 @click.option("--args", "whole", metavar="JSON", help="The arguments, as one object.")
 @click.option("--session", metavar="ID", help="The caller's session.")
+@click.option("--intent", metavar="TEXT", help="What the user asked for.")
 @click.option("--actor", metavar="ID", help="The caller.")
 @click.option(
     "--calls",
@@ -50,6 +51,7 @@ async def explain(
     pairs: tuple[str, ...],
     whole: str | None,
     session: str | None,
+    intent: str | None,
     actor: str | None,
     calls: int,
     risk: str | None,
@@ -63,7 +65,7 @@ async def explain(
     declared: dict[str, Any] = {"risk": risk} if risk else {}
     if shell:
         declared |= {"category": "shell", "command": shell}
-    with pev.context(session_id=session, actor_id=actor, tool_call_count=calls):
+    with pev.context(session_id=session, actor_id=actor, tool_call_count=calls, intent=intent):
         found = await harness.explain(tool, call_arguments(pairs, whole, _json_or_text), **declared)
     if as_json:
         print_json({"explanation": found})

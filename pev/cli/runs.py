@@ -47,12 +47,14 @@ async def runs(harness: Harness, as_json: bool, limit: int, **filters: Any) -> N
 
 def print_runs(found: Sequence[Run]) -> None:
     now = datetime.now(UTC)
+    would = ["WOULD"] * any(run.observed for run in found)
     print_table(
-        ["ID", "STATUS", "RISK", "TOOL", "AGE", "GOAL"],
+        ["ID", "STATUS", *would, "RISK", "TOOL", "AGE", "GOAL"],
         [
             [
                 run.id,
                 _status(run),
+                *[(run.would or "run") if run.observed else ""] * len(would),
                 run.risk_level,
                 shorten(run.tool_name, 48),
                 span((now - run.started_at_utc).total_seconds()),
@@ -61,6 +63,8 @@ def print_runs(found: Sequence[Run]) -> None:
             for run in found
         ],
     )
+    if would:
+        say("A call with a WOULD was only observed: it ran, and nothing was enforced.")
     if any(_status(run).endswith("*") for run in found):
         say(f"* {UNCHECKED}")
 

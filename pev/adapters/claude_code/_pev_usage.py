@@ -10,6 +10,7 @@ from pev.shell import Segment
 # What is not listed is refused, so that a command added later starts out refused.
 _READING_COMMANDS = (
     *("", "runs", "show", "pending", "explain", "export", "doctor", "grants", "token list"),
+    *("replay", "suggest"),
     *("report", "sessions", "bundle list"),
     *("audit key", "audit receipt", "audit verify", "audit check", "budgets", "pauses"),
 )
