@@ -31,6 +31,12 @@ async def require_as_approved(engine: Engine, judgement: Judgement, records: Run
     run, whole = records.run, judgement.call
     if RISKS.index(judgement.risk) > RISKS.index(run.risk_level):
         raise _stale(f"Its risk has risen to {judgement.risk}.")
+    if judgement.task is not None:
+        task, outside = await judgement.task.join(judgement)
+        if outside is not None:
+            raise outside
+        if task is not None and task.id != run.task_id:
+            raise _stale("It was requested outside the task that is now open.")
     moved = (shown_path(whole.directory, whole.redactor) or None) != run.directory
     elsewhere = engine.files.is_elsewhere(run.host)
     for step, action in zip(judgement.calls, records.terms.planned_actions, strict=True):

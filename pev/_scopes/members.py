@@ -1,20 +1,14 @@
-"""What the runs that a run holds, its members, say about it; and undoing them together."""
+"""What the runs that a run holds, its members, say about it."""
 
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from pev._run.engine import Engine
-from pev._run.machine import Machine, actions
 from pev._run.records import RunRecords
-from pev._run.steps import undo
-from pev._undo.job import UndoRequest
-from pev._undo.runs import may_have_effect, newest_first, undo_all
-from pev.errors import RollbackRefused
+from pev._undo.runs import may_have_effect
 from pev.evidence.records.bundles import Check, CheckStatus
 from pev.evidence.records.caveats import exit_code
 from pev.evidence.records.contracts import Action
-from pev.evidence.records.files import Undo, UndoStep
 from pev.evidence.records.runs import Run
 
 _UNSURE = ("awaiting_approval", "executing", "verifying", "escalated")
@@ -63,62 +57,7 @@ def follow(records: RunRecords, members: Sequence[Run]) -> None:
     records.update(undoable=not irreversible(members), member_count=len(members))
 
 
-async def undo_members(
-    engine: Engine, scope: Run, request: UndoRequest, *, dry_run: bool, partly: bool
-) -> Run:
-    """Undo them, newest first. Unless `partly`, one that has no way back refuses the whole."""
-    Machine().send(replace(scope, undoable=True), "begin_undo")  # its members say if it is undoable
-    members = await engine.repository.members(scope.id)
-    if (stuck := irreversible(members)) and not partly:
-        raise RollbackRefused(
-            f"{scope.kind.capitalize()} {scope.id} was not undone, and nothing was changed: "
-            f"{_named(stuck[0])} has no way back. Undo the other "
-            f"{'steps' if scope.kind == 'plan' else 'calls'} one by one."
-        )
-    undoable = [run for run in _in_effect(members) if run.undoable]
-    if scope.kind == "task":
-        undoable = await newest_first(engine, undoable)
-    undone = await undo_all(engine, undoable, request, dry_run=dry_run)
-    paths = [step for run in undone if run.undo for step in run.undo.steps]
-    if dry_run:
-        return replace(scope, undo=_planned(engine, request, paths))
-    for plan in members:
-        if plan.holds_runs and plan.tool_ran != "no" and "rollback" in actions(plan):
-            await mark_undone(engine, plan.id, request)
-    return await mark_undone(engine, scope.id, request, paths)
-
-
-async def mark_undone(
-    engine: Engine, scope_id: str, request: UndoRequest, paths: Sequence[UndoStep] = ()
-) -> Run:
-    """Record the run as rolled back, if all its members have been."""
-    members = await engine.repository.members(scope_id)
-
-    def step(records: RunRecords) -> None:
-        follow(records, members)
-        for run in _in_effect(members):
-            records.warn(f"{(name := _named(run))[0].upper()}{name[1:]} was not undone.")
-        if irreversible(members) or any(run.undoable for run in _in_effect(members)):
-            records.journal("partly_undone", request.by)
-        else:
-            undo.begin(records, _planned(engine, request, paths), None)
-            undo.complete(records)
-
-    return (await engine.repository.amend(scope_id, step)).run
-
-
-def _planned(engine: Engine, request: UndoRequest, paths: Sequence[UndoStep]) -> Undo:
-    by, reason, now = request.by, request.reason, engine.store.now()
-    return Undo(
-        status="planned",
-        by=by,
-        reason=reason,
-        steps=list(paths),
-        started_at_utc=now,
-    )
-
-
-def _in_effect(members: Sequence[Run]) -> list[Run]:
+def in_effect(members: Sequence[Run]) -> list[Run]:
     """Those whose effect may still be there, newest first."""
     return [
         run
@@ -127,16 +66,10 @@ def _in_effect(members: Sequence[Run]) -> list[Run]:
     ]
 
 
-def _named(member: Run) -> str:
-    if member.position is None or member.task_id is not None:
-        return f"run {member.id} ({member.tool_name})"
-    return f"step {member.position} ({member.tool_name})"
-
-
 def irreversible(members: Sequence[Run]) -> list[Run]:
     """Those that keep the whole from counting as undone. One that surely failed does not."""
     return [
         run
-        for run in _in_effect(members)
+        for run in in_effect(members)
         if not run.undoable and (run.status != "failed" or run.unresolved)
     ]

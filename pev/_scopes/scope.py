@@ -16,7 +16,7 @@ from pev._run.identity import is_interrupted_scope
 from pev._run.records import RunRecords
 from pev._run.replies import objection
 from pev._run.steps import undo
-from pev._scopes import members
+from pev._scopes.undoing import undo_members
 from pev._tools.declaration import Tool
 from pev._undo.job import UndoRequest
 from pev.errors import AlreadyRan, Escalated, InvalidTransition
@@ -94,9 +94,7 @@ class Scope(ABC):
             return
         request = UndoRequest(undo.AUTOMATIC, None, self._tool_named, self.known_calls)
         try:
-            self.run = await members.undo_members(
-                engine, self.run, request, dry_run=False, partly=True
-            )
+            self.run = await undo_members(engine, self.run, request, dry_run=False, partly=True)
         except (Escalated, InvalidTransition) as error:
             step = partial(undo.call_off, why=str(error))
             self.run = (await engine.repository.amend(self.run.id, step)).run

@@ -2,7 +2,7 @@
 
 from pev._run.engine import Engine
 from pev._run.machine import actions
-from pev._scopes import members
+from pev._scopes.undoing import mark_undone, uncaptured, undo_members
 from pev._services import queries
 from pev._undo import sharing
 from pev._undo.job import UndoRequest
@@ -18,7 +18,7 @@ async def rollback(
 ) -> Run:
     run = await queries.run(engine, id)
     if run.holds_runs:
-        return await members.undo_members(engine, run, request, dry_run=dry_run, partly=False)
+        return await undo_members(engine, run, request, dry_run=dry_run, partly=False)
     others = await sharing.partners(engine, [run]) if together else []
     runs = [run, *(other for other in others if other.status != "rolled_back")]
     runs = await newest_first(engine, runs) if others else runs
@@ -34,8 +34,10 @@ async def rollback_session(
     runs = [
         run
         async for run in every(engine.store, Run, wanted)
-        if may_have_effect(run) or (run.holds_runs and run.status == "failed")
+        if may_have_effect(run) or run.status == "failed"
     ]
+    left = await uncaptured(engine, runs)
+    runs = [run for run in runs if may_have_effect(run) or run.holds_runs]
     if busy := next((run for run in runs if run.status in RUNNING or run.still_running), None):
         raise RollbackRefused(
             f"Nothing was undone: run {busy.id} is still running. Wait for it, or cancel it."
@@ -45,7 +47,7 @@ async def rollback_session(
     undone = {run.id: run for run in await undo_all(engine, undoable, request, dry_run=dry_run)}
     for run in runs:
         if run.holds_runs and not (dry_run or run.pruned_at_utc):
-            await members.mark_undone(engine, run.id, request)
+            await mark_undone(engine, run.id, request, left)
     return [undone.get(run.id, run) for run in calls]
 
 

@@ -359,3 +359,40 @@ async def test_the_calls_of_a_task_that_may_go_on_are_not_pruned(harness, write)
         assert (await harness.prune(timedelta(0))).runs == 0
     assert (await harness.prune(timedelta(0))).runs == 2
     assert (await harness.run(task.run.id)).member_count == 1 and (await harness.audit()).ok
+
+
+async def test_a_request_from_outside_does_not_slip_into_it(open_harness):
+    harness = await open_harness()
+    write = harness.tool(writes="path", risk="high")(project.write_file).aio
+    for path, code in (("a", "stale_target"), ("b", "outside_task")):
+        with pev.context(call_id="c1", wait=False), pytest.raises(pev.ApprovalPending) as pending:
+            await write(path, "new")
+        await harness.approve(pending.value.run.id)
+        async with harness.task("Edit", may_change="a"):
+            with pev.context(call_id="c1"), pytest.raises(pev.Rejected) as refused:
+                await write(path, "new")
+        assert refused.value.run.reason_code == code and not Path(path).exists()
+
+
+async def test_one_that_is_half_undone_is_no_longer_verified(harness, write):
+    async with harness.task("Finish", verify=[DONE]) as task:
+        await harness.tool(name="pay", rollback=lambda call: 1 / 0)(lambda: None).aio()
+        await write("done")
+    with pytest.raises((pev.RollbackRefused, pev.Escalated), match="ZeroDivisionError"):
+        await harness.rollback(task.run.id)
+    run = await harness.run(task.run.id)
+    assert (run.status, run.reason_code) == ("escalated", "undo_broke_off")
+    assert not Path("w/done").exists()
+
+
+async def test_it_is_not_called_undone_while_an_uncaptured_write_stands(harness):
+    with pytest.raises(pev.Escalated):
+        async with harness.task("Finish") as task:
+            ticket = await harness.begin("write_file", {"path": "w/a"}, timeout=0.01)
+            Path("w/a").write_text("half")
+            await run_in(harness, "escalated")
+    await harness.resolve(ticket.run_id, "failed")
+    with pytest.raises(pev.RollbackRefused, match="no way back"):
+        await harness.rollback(task.run.id)
+    Path("w/a").unlink()
+    assert (await harness.rollback(task.run.id)).status == "rolled_back"

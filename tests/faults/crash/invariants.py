@@ -113,7 +113,7 @@ def untrue(case):
     succeeds = case.job.kind.ending == "returned"
     for run in case.runs:
         if run.reason_code == "checks_passed" and run.kind == "call":
-            if not succeeds or run.tool_name not in effects:
+            if not (succeeds or run.task_id) or run.tool_name not in effects:
                 yield f"{run.tool_name} is verified, but did not do its job"
             elif run.snapshot and case.job.files() != {"changed": NEW, "made": NEW}:
                 yield f"{run.tool_name} is verified, but its files are {case.job.files()}"

@@ -1,0 +1,109 @@
+"""Undoes a plan or a task as a whole."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from msgspec.structs import replace
+
+from pev._run.engine import Engine
+from pev._run.machine import Machine, actions
+from pev._run.records import RunRecords
+from pev._run.steps import undo
+from pev._scopes.members import follow, in_effect, irreversible
+from pev._undo.job import UndoRequest
+from pev._undo.runs import may_have_effect, newest_first, undo_all
+from pev.errors import Escalated, InvalidTransition, RollbackRefused
+from pev.evidence.records.files import Undo, UndoStep
+from pev.evidence.records.runs import Run
+
+
+async def undo_members(
+    engine: Engine, scope: Run, request: UndoRequest, *, dry_run: bool, partly: bool
+) -> Run:
+    """Undo them, newest first. Unless `partly`, one that has no way back refuses the whole."""
+    Machine().send(replace(scope, undoable=True), "begin_undo")  # its members say if it is undoable
+    members = await engine.repository.members(scope.id)
+    left = await uncaptured(engine, members)
+    if (stuck := [*irreversible(members), *left]) and not partly:
+        raise RollbackRefused(
+            f"{scope.kind.capitalize()} {scope.id} was not undone, and nothing was changed: "
+            f"{_named(stuck[0])} has no way back. Undo the other "
+            f"{'steps' if scope.kind == 'plan' else 'calls'} one by one."
+        )
+    undoable = [run for run in in_effect(members) if run.undoable]
+    if scope.kind == "task":
+        undoable = await newest_first(engine, undoable)
+    paths = _steps(await undo_all(engine, undoable, request, dry_run=True))
+    planned = _planned(engine, request, paths)
+    if dry_run:
+        return replace(scope, undo=planned)
+    async with engine.claims.on(scope.id) as claim:
+
+        def begin(records: RunRecords) -> None:
+            """So that one which is half undone, by an error or a crash, is no longer verified."""
+            records.update(undoable=True)
+            undo.begin(records, planned, claim.lease())
+
+        await engine.repository.amend(scope.id, begin)
+        try:
+            paths = _steps(await undo_all(engine, undoable, request, dry_run=False))
+        except (Escalated, InvalidTransition) as error:
+            await engine.repository.amend(scope.id, partial(undo.break_off, error=str(error)))
+            raise
+        for plan in members:
+            if plan.holds_runs and "rollback" in actions(plan):
+                await mark_undone(engine, plan.id, request, left)
+        return await mark_undone(engine, scope.id, request, left, paths)
+
+
+async def uncaptured(engine: Engine, runs: Sequence[Run]) -> list[Run]:
+    """Those that were resolved as failed after they broke off, and yet may have changed files."""
+    return [
+        run
+        for run in runs
+        if run.status == "failed" and run.snapshot and not run.snapshot.after
+        if not (may_have_effect(run) or await engine.files.are_untouched(run.snapshot))
+    ]
+
+
+async def mark_undone(
+    engine: Engine,
+    scope_id: str,
+    request: UndoRequest,
+    left: Sequence[Run],
+    paths: Sequence[UndoStep] = (),
+) -> Run:
+    """Record the run as rolled back, if all its members have been. `left` are as `uncaptured`."""
+    members = await engine.repository.members(scope_id)
+    left = [run for run in left if scope_id in (run.plan_id, run.task_id)]
+
+    def step(records: RunRecords) -> None:
+        follow(records, members)
+        standing, begun = in_effect(members), records.run.is_being_undone
+        for run in (*standing, *left):
+            records.warn(f"{(name := _named(run))[0].upper()}{name[1:]} was not undone.")
+        if left or irreversible(members) or any(run.undoable for run in standing):
+            if begun:
+                records.send("call_off_undo", undo=None, lease=None)
+            records.journal("partly_undone", request.by)
+            return
+        if not begun:
+            undo.begin(records, _planned(engine, request, paths), None)
+        undo.complete(records, steps=list(paths))
+
+    return (await engine.repository.amend(scope_id, step)).run
+
+
+def _steps(undone: Sequence[Run]) -> list[UndoStep]:
+    return [step for run in undone if run.undo for step in run.undo.steps]
+
+
+def _planned(engine: Engine, request: UndoRequest, paths: Sequence[UndoStep]) -> Undo:
+    by, reason, now = request.by, request.reason, engine.store.now()
+    return Undo(status="planned", by=by, reason=reason, steps=list(paths), started_at_utc=now)
+
+
+def _named(member: Run) -> str:
+    if member.position is None or member.task_id is not None:
+        return f"run {member.id} ({member.tool_name})"
+    return f"step {member.position} ({member.tool_name})"
