@@ -66,6 +66,8 @@ class Report(Record, frozen=True, kw_only=True):
     """The verdict's grounds, in a sentence or two."""
     asked: list[str]
     """What the user asked for, and the goals of tasks and plans."""
+    claim: str | None
+    """What the agent said at the end of the latest task, if its host passed that on."""
     actors: list[str]
     folder: str | None
     """The workspace, or else the folder in which the work began."""

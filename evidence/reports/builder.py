@@ -23,7 +23,6 @@ from pev.evidence.text import shorten
 T = TypeVar("T")
 
 _NEVER = datetime.min.replace(tzinfo=UTC)
-_DETAIL_LINES = 15
 
 
 class _Latest(Generic[T]):
@@ -76,6 +75,7 @@ class ReportBuilder:
         self._statuses = Counter[str]()
         self._unchecked = Counter[str]()
         self._counts = Counter[str]()
+        self._claim: str | None = None
         self._folder: str | None = None
         self._workspace: str | None = None
         self._times: list[datetime] = []
@@ -149,6 +149,9 @@ class ReportBuilder:
             self._runs["scopes"].add(
                 _line(run, run.verification.summary if run.verification else None)
             )
+        if run.kind == "task":
+            said = run.outcome.result if run.outcome else None
+            self._claim = shorten(said, limits.PREVIEW_CHARS) if isinstance(said, str) else None
         if run.kind != "task" or (latest := run.verification) is None:
             return
         for found in run.earlier_verifications:
@@ -230,6 +233,7 @@ class ReportBuilder:
             verdict=verdict,
             summary=summary,
             asked=list(texts["asked"].entries),
+            claim=self._claim,
             actors=list(texts["actors"].entries),
             folder=self._workspace or self._folder,
             started_at_utc=self._times[0],
@@ -284,13 +288,12 @@ def _line(run: Run, note: str | None) -> ReportedRun:
 
 def _check(source_id: str, check: Check, at: datetime) -> ReportedCheck:
     output = check.details or check.error if check.status != "passed" else None
-    tail = output and "\n".join(output.rstrip().split("\n")[-_DETAIL_LINES:])
     return ReportedCheck(
         source_id=source_id,
         name=shorten(wording.check_name(check), limits.SUMMARY_CHARS),
         status=check.status,
         summary=shorten(check.summary, limits.PREVIEW_CHARS),
-        details=tail and tail[-limits.PREVIEW_CHARS :],
+        details=output and output[-limits.PREVIEW_CHARS :],
         exit_code=check.exit_code,
         at_utc=at,
     )

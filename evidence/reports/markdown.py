@@ -34,12 +34,17 @@ def render(report: Report) -> str:
     ]
     for name, title, lines in (
         ("asked", "Asked", [_code(text) for text in report.asked]),
+        ("claim", "The agent said", [_code(report.claim)] if report.claim else []),
         ("open", "Still open", [_noted(run) for run in report.open]),
         ("checks", "Checks", [_check(check) for check in failing_first]),
         ("unenforced", "Ran without enforcement", [_noted(run) for run in report.unenforced]),
         ("scopes", "Tasks and plans", [_scope(run) for run in report.scopes[::-1]]),
         ("changes", "Files", [_file(change, report.folder) for change in files]),
-        ("commands", "Commands, latest first", [_command(run) for run in report.commands[::-1]]),
+        (
+            "commands",
+            "Commands" + ", latest first" * (len(report.commands) > 1),
+            [_command(run) for run in report.commands[::-1]],
+        ),
         ("failures", "Failed calls", [_noted(run) for run in report.failures[::-1]]),
         ("decisions", "Decisions", [_decision(one) for one in report.decisions[::-1]]),
         ("risks", "Risks", [_code(text) for text in report.risks]),

@@ -26,6 +26,7 @@ class Facts:
         self._failed_plans: set[str] = set()
         self._failed_by_hand: set[tuple[str, str]] = set()
         self._last_effect: datetime | None = None
+        self._last_pass: datetime | None = None
         self._last_failure: datetime | None = None
         self._failed_checks = self._in_effect = self._undone = 0
         self.open = 0
@@ -34,6 +35,9 @@ class Facts:
         finding, found = _of_scope(run), run.verification
         if run.kind == "task":
             self._task_ids.append(run.id)
+            for one in filter(None, (*run.earlier_verifications, found)):
+                if one.status == "passed" and one.effect_checked:
+                    self._last_pass = max(one.started_at_utc, self._last_pass or one.started_at_utc)
             self._tasks[run.goal] = (finding, found.started_at_utc if found else None)
         elif finding[0] == "failed":
             self._failed_plans.add(run.goal)
@@ -98,7 +102,7 @@ class Facts:
             findings += self._since(checked)
         if self._failed_plans:
             findings.append(("failed", f"{count(len(self._failed_plans), 'plan')} failed."))
-        if self._last_failure and not (checked and checked >= self._last_failure):
+        if self._last_failure and not (self._last_pass and self._last_pass >= self._last_failure):
             findings.append(("failed", f"{count(self._failed_checks, 'call')} failed a check."))
         if self._undone and not self._in_effect:
             findings.append(("undone", "Every call that had an effect was undone."))

@@ -34,7 +34,8 @@ def decisions(run: Run, ledger: Sequence[LedgerEntry]) -> Iterator[Decision]:
         yield "Edited", run.edit.by, str(run.edit), run.started_at_utc
     for entry in ledger:
         by = None if entry.decision == "expired" else entry.decided_by
-        yield _action(run, entry), by, entry.decision_reason, entry.created_at_utc
+        reason = None if by == run.prompt and by else entry.decision_reason  # a prompt gives none
+        yield _action(run, entry), by, reason, entry.created_at_utc
         if entry.revoked_at_utc is not None:
             yield "Revoked", entry.revoked_by, entry.revocation_reason, entry.revoked_at_utc
 
