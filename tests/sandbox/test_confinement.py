@@ -222,7 +222,10 @@ async def test_it_is_confined_while_pev_is_off(open_agent):
 async def test_git_is_read_only(repository, agent):
     git("init", "-q", "vendor/lib")
     put("w/commit.sh", "git commit --allow-empty -m hidden")
-    for line in ("touch .git/hooks/x", "mv .git x", "sh commit.sh", "rm vendor/lib/.git/HEAD"):
+    for line in ("touch .git/hooks/x", "mv .git x", "rm vendor/lib/.git/HEAD"):
         await agent.fails(line)
+    assert len(agent.asked) == 3  # they name .git, and approving them does not open it
+    agent.asked.clear()
+    await agent.fails("sh commit.sh")
     assert "+two" in await agent.output("echo two >> a.txt; git diff > p; git diff $X; git status")
     assert agent.asked == [] and git("rev-list", "--count", "HEAD") == "1\n"

@@ -40,6 +40,12 @@ async def test_a_rule_lets_it_commit(open_agent):
     assert len(agent.asked) == 1
 
 
+async def test_a_rule_for_the_kind_lets_it_commit(open_agent):
+    agent = await open_agent(rules=[{"effect": "allow", "kinds": ["commit", "edit"]}])
+    await agent.output(COMMIT)
+    assert agent.asked == [] and committed()[0] == "second"
+
+
 async def test_a_commit_cannot_change_hooks_or_settings_but_git_config_can(agent):
     await agent.fails("git add -A; touch .git/hooks/pre-commit")
     await agent.fails("git add -A; echo >> .git/config")

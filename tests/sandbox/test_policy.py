@@ -103,6 +103,21 @@ async def test_an_uncaptured_command_parks_and_resumes(open_agent):
     ]
 
 
+async def test_an_observed_command_that_is_not_captured_would_have_asked(open_agent):
+    agent = await open_agent(observe=True, snapshots={"maxBytes": 2})
+    run = await agent.run("touch new")
+    assert (run.would, agent.asked) == ("ask", [])
+
+
+async def test_in_a_task(agent):
+    with pytest.raises(pev.VerificationFailed):
+        async with agent.harness.task("Add a file", may_change=["new"]):
+            await agent.output("touch new")
+            await agent.output("touch other")
+    runs = await agent.harness.runs(tool_name="shell")
+    assert [run.status for run in runs] == ["failed", "verified"]
+
+
 async def test_in_a_plan(agent):
     lines = ["touch new", "rm new a.txt"]
     async with agent.harness.plan("Tidy", [pev.step(agent.shell, command=c) for c in lines]):
