@@ -145,6 +145,8 @@ class Basis(Record, frozen=True, kw_only=True, omit_defaults=True):
 
     outcome: PolicyOutcome | None = None
     """What the settings said. None if the gate itself decided, whatever they said."""
+    settings: str = ""
+    """A digest of those that policy reads."""
     by_rules: PolicyOutcome | None = None
     """If it had budgets: what the settings said before those were looked at."""
     budgets: list[str] = []

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 from pev._policy.intent import in_intent
 from pev._policy.judge import judge
 from pev._policy.judgement import Judgement
+from pev._policy.paths import role_of
 from pev._policy.proposal import propose
 from pev._policy.tool_policy import ToolPolicy, tool_policy
 from pev._policy.values import values_at
@@ -26,6 +28,7 @@ from pev.settings.types import Selector, Settings
 _KEYWORDS = ("risk", "read_only", "category", "requires_approval", "command", "workspace")
 _DECIMAL = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _PATHS = ("reads", "writes")
+_digested: tuple[Settings | None, str] = None, ""
 
 
 class CannotJudge(Exception):
@@ -40,6 +43,7 @@ def basis_of(judgement: Judgement, host_checks: int, has_whole_intent: bool) -> 
     return Basis(
         outcome=judgement.ruling
         and with_budgets(judgement.ruling, [c for c in judgement.charges if c.over]),
+        settings=digest_of(judgement.policy.settings),
         by_rules=judgement.ruling if judgement.charges else None,
         budgets=budget_limits(judgement),
         declared=keywords,
@@ -48,6 +52,17 @@ def basis_of(judgement: Judgement, host_checks: int, has_whole_intent: bool) -> 
         tool_call_count=call.context.tool_call_count,
         has_whole_intent=has_whole_intent,
     )
+
+
+def digest_of(settings: Settings) -> str:
+    """Of the settings that policy reads. The latest is kept, since every call asks for it."""
+    global _digested
+    known, digest = _digested
+    if known is not settings:
+        read = (settings.plan_execute_verify, settings.workspace, settings.tools, settings.rules)
+        digest = sha256(msgspec.json.encode(read, enc_hook=repr)).hexdigest()[:12]
+        _digested = settings, digest
+    return digest
 
 
 def with_budgets(outcome: PolicyOutcome, exceeded: Iterable[Charge]) -> PolicyOutcome:
@@ -146,6 +161,7 @@ def _gaps(run: Run, basis: Basis, policy: ToolPolicy, paths: Sequence[str]) -> I
     if tool.command or any(selector.command or selector.kinds for selector in selectors):
         read.add(tool.command or "command")
     if any(selector.paths for selector in selectors):
+        read.update(name for name in run.arguments if role_of(name) != "text")
         read.update(tool.path_arguments)
         if any(MASK in path for path in [*paths, run.directory or ""]):
             yield "A path"

@@ -8,7 +8,14 @@ from typing import Any
 
 from msgspec import Struct
 
-from pev._policy.basis import CannotJudge, budget_limits, judge_again, needs_paths, with_budgets
+from pev._policy.basis import (
+    CannotJudge,
+    budget_limits,
+    digest_of,
+    judge_again,
+    needs_paths,
+    with_budgets,
+)
 from pev._policy.budgets import describe, highest_total
 from pev._policy.judgement import Judgement
 from pev._run.engine import Engine
@@ -52,6 +59,18 @@ class PastCall(Struct, frozen=True):
 
     def under(self, settings: Settings) -> Judgement:
         return judge_again(self.run, settings, self.reads, self.writes)
+
+    @property
+    def ruling(self) -> PolicyOutcome | None:
+        """What the settings of its time said, budgets apart."""
+        return self.run.basis and (self.run.basis.by_rules or self.run.basis.outcome)
+
+    def require_same_files(self, known: Sequence[Settings]) -> None:
+        """Rules on paths look at the disk. If the call's own settings now disagree, it changed."""
+        for settings in known:
+            is_own = self.run.basis and self.run.basis.settings == digest_of(settings)
+            if is_own and self.under(settings).ruling != self.ruling:
+                raise CannotJudge("The files that it names, or pev itself, have changed since.")
 
 
 async def past_calls(engine: Engine) -> AsyncIterator[PastCall]:
@@ -98,6 +117,8 @@ async def replay(engine: Engine, settings: Settings) -> Replay:
         run = past.run
         try:
             judgement = past.under(settings)
+            if judgement.ruling != past.ruling:
+                past.require_same_files([settings, engine.live.current()])
         except CannotJudge as gap:
             unjudged.append(Unjudged(run_id=run.id, tool_name=run.tool_name, reason=str(gap)))
             continue
@@ -108,7 +129,7 @@ async def replay(engine: Engine, settings: Settings) -> Replay:
         # Until anything differs, the same budgets said what is on record, in whatever order
         # concurrent calls reached them.
         is_as_it_was = not items and budget_limits(judgement) == run.basis.budgets
-        if is_as_it_was and judgement.charges and judgement.ruling == run.basis.by_rules:
+        if is_as_it_was and judgement.charges and judgement.ruling == past.ruling:
             now = was
         if now != "deny" and not (now == was and had_no_effect(run)):
             totals.add(judgement.charges, run)

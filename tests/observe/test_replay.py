@@ -239,3 +239,15 @@ async def test_neither_an_observed_call_nor_a_grant_is_an_approval(open_harness)
     for _ in range(3):
         await enforcer.execute("pay", {"n": 1}, nothing, risk="high")
     assert await enforcer.suggest() == []
+
+
+async def test_a_change_on_disk_is_not_laid_to_the_settings(open_harness):
+    rule = {"paths": "secrets/*", "effect": "deny"}
+    harness = await open_harness(observe=True, rules=[rule])
+    Path("secrets").mkdir()
+    Path("link").symlink_to("secrets")
+    await harness.execute("save", {"path": "link/key"}, nothing, writes="path")
+    assert (await last_run(harness)).would == "deny"
+    Path("link").unlink()
+    found = await harness.replay(settings_file(rules=[rule, {"tool": "x", "effect": "ask"}]))
+    assert found.items == [] and "have changed since" in found.unjudged[0].reason
