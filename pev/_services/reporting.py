@@ -35,7 +35,7 @@ async def report(engine: Engine, id: str) -> Report:
         raise NotFound(f"There is no session, task or plan {shown(id)}. See `pev sessions`.")
     within = whole.task_id or whole.plan_id or whole.source_session_id
     advice = f", and `pev report {within}` the work that it is part of" if within else ""
-    raise InvalidInput(f"Run {id} is a single call. `pev show {id}` shows it{advice}.")
+    raise NotFound(f"Run {id} is a single call. `pev show {id}` shows it{advice}.")
 
 
 async def find(store: Store, kind: type[S], id: str) -> S | None:

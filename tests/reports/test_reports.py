@@ -197,7 +197,7 @@ async def test_a_command_that_changes_more_files_than_a_run_lists(harness):
 
 async def test_wrong_ids_say_what_to_do(harness):
     call = await write(harness, "a.txt", "x")
-    with pytest.raises(pev.InvalidInput, match=r"single call.*pev report s1"):
+    with pytest.raises(pev.NotFound, match=r"single call.*pev report s1"):
         await harness.report(call.id)
     for id in ("nothing", "", "\0", "\ud800", "x" * 10**5):
         with pytest.raises(pev.NotFound, match="pev sessions"):
