@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from pev.evidence.proofs.receipts import Receipt
 from pev.server._auth import COOKIE, CSRF_HEADER
 from pev.server._bodies import Optional
 from pev.server._replies import Failure
@@ -83,7 +84,7 @@ def _errors(route: Route) -> list[int]:
         403: mutates or route.role == "operator",
         404: "{id}" in route.path,
         409: route.method == "POST" and route.role,
-        413: route.body,
+        413: route.body or route.reply is Receipt,
         429: route.role or mutates,
         503: True,
     }
