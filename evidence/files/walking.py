@@ -14,6 +14,9 @@ from pev.evidence.files.ignoring import IgnoreRules, lines_of
 from pev.evidence.files.reading import Reader
 from pev.evidence.files.stat_cache import Known
 
+CACHES = frozenset(["__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"])
+"""Folders that each run of the tests rewrites. If they were captured, that would block an undo."""
+
 
 @dataclass(slots=True)
 class Folder:
@@ -134,7 +137,7 @@ class Walk:
     def _skips_folder(self, folder: Folder, name: str, rules: IgnoreRules | None) -> bool:
         if self._ignoring is None:
             return False
-        ignored = name == ".git" or self._is_ignored(folder, f"{name}/", rules)
+        ignored = name == ".git" or name in CACHES or self._is_ignored(folder, f"{name}/", rules)
         if skips := self._ignoring.skips(path := os.path.join(folder.path, name), ignored):
             self.skipped.append(path)
         return skips

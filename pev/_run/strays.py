@@ -5,7 +5,7 @@ on it.
 """
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -17,7 +17,8 @@ from pev._run.steps.execution import Effects
 from pev.evidence.files.blobs import MissingBlob
 from pev.evidence.files.diffs import shown_path
 from pev.evidence.files.entries import SKIPPED, Entry, look
-from pev.evidence.files.manifests import Manifest, is_within
+from pev.evidence.files.manifests import Manifest
+from pev.evidence.files.walking import CACHES
 from pev.evidence.records.bundles import Check, CheckStatus
 from pev.evidence.records.runs import Run
 from pev.evidence.redaction import Redactor, redact
@@ -108,7 +109,7 @@ def listed(names: Sequence[str]) -> str:
 
 
 def _changes(engine: Engine, first: str, second: str | None) -> dict[str, Change] | None:
-    """None if the captures do not tell. Caches that programs keep for themselves are left out."""
+    """None if the captures do not tell."""
     if second is None:
         return None
     try:
@@ -119,31 +120,11 @@ def _changes(engine: Engine, first: str, second: str | None) -> dict[str, Change
             path: (old, new)  # an ignored folder that is gone
             for path, old, new in before.pairs(after)
             if old.listing == SKIPPED and new.kind != "folder"
+            if os.path.basename(path) not in CACHES
         }
-        caches = list(_caches(changes, before, after))
     except MissingBlob:
         return None
-    return {
-        path: change
-        for path, change in changes.items()
-        if not any(is_within(path, cache) for cache in caches)
-    }
-
-
-def _caches(paths: Iterable[str], before: Manifest, after: Manifest) -> Iterator[str]:
-    """Among the paths and their folders in the workspace. See https://bford.info/cachedir."""
-    if before.workspace is None:
-        return
-    root, seen = before.workspace.folder, set[str]()
-    for path in paths:
-        while path not in seen and path != root and is_within(path, root):
-            seen.add(path)
-            # A tag counts only in a new folder or if it was there, so adding one hides nothing.
-            state = after if before[path].kind == "absent" else before
-            is_tagged = state[os.path.join(path, "CACHEDIR.TAG")].kind == "file"
-            if is_tagged or os.path.basename(path) == "__pycache__":
-                yield path
-            path = os.path.dirname(path)
+    return changes
 
 
 def _outside(area: Area, changes: Mapping[str, Change]) -> dict[str, Change]:

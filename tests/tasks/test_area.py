@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import pev
 from pev._policy.area import Area
 from pev.settings.patterns import checked_patterns
+from pev.verifiers import command_succeeds
 from tests.support import last_run, statuses
 from tests.tasks import project
 from tests.undo.tools import put
@@ -79,7 +80,7 @@ async def test_it_holds_for_tools_that_policy_would_not_govern(open_harness):
         ("mv NOTES.md demo/", "deleted NOTES.md"),
         ("chmod 755 NOTES.md", "changed the mode of NOTES.md"),
         ("rm -r build", "deleted build"),
-        ("touch CACHEDIR.TAG docs/CACHEDIR.TAG; rm docs/a", "deleted docs/a"),
+        ("echo docs/ >> .gitignore; rm docs/a", "deleted docs/a"),
         ("touch demo/{1..250} z", "created z"),
     ],
 )
@@ -95,9 +96,17 @@ async def test_a_captured_change_outside_fails_its_call_and_the_task(harness, sh
 
 async def test_caches_are_no_changes(harness, sh):
     async with harness.task("Edit", may_change=["demo/*.py"]):
-        await sh("mkdir __pycache__ .cache && touch __pycache__/a.pyc .cache/{CACHEDIR.TAG,v}")
-        await sh("echo again > .cache/v")
-        await sh("rm -r __pycache__ .cache")
+        await sh("mkdir __pycache__ .pytest_cache && touch __pycache__/a.pyc .pytest_cache/v")
+        await sh("echo again > .pytest_cache/v")
+        await sh("rm -r __pycache__ .pytest_cache")
+
+
+async def test_a_cache_that_the_checks_rewrite_does_not_block_the_undo(harness, sh):
+    check = command_succeeds(["sh", "-c", "echo checked > w/.pytest_cache/v"])
+    async with harness.task("Edit", verify=[check]) as task:
+        await sh("mkdir .pytest_cache && touch .pytest_cache/v a")
+    await harness.rollback(task.run.id)
+    assert not Path("w/a").exists()
 
 
 @pytest.mark.parametrize("way", ["command", "write", "undo", "by hand"])

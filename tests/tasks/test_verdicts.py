@@ -31,8 +31,15 @@ async def test_each_check_is_on_record_and_the_last_decides(harness, write):
     ]
     assert (detail.contract.status, detail.bundle.confidence) == ("verified", "high")
     assert (run.member_count, run.source_session_id) == (1, "s1")
-    assert pev.verify_receipt(await harness.receipt(run.id), await harness.public_keys())
     assert "Finish" in (await cli("show", run.id)).output
+
+
+async def test_its_receipt_verifies(open_harness):
+    harness = await open_harness(audit={"key": "pev.key"})
+    await harness.rotate_key()
+    async with harness.task("Finish") as task:
+        await harness.execute("note", {}, lambda: None)
+    assert pev.verify_receipt(await harness.receipt(task.run.id), await harness.public_keys())
 
 
 async def test_a_change_after_a_passing_check_is_checked_too(harness, write, sh):
