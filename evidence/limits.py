@@ -46,6 +46,8 @@ PAGE_DEFAULT = 100
 PAGE_MAX = 500
 """Records in one page of a list."""
 
+RETRY_SECONDS = 86_400
+"""How long after a run was reconciled the same call under a new id counts as its retry."""
 GRANT_SECONDS = 30 * 86400
 """The longest life of a grant."""
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
 from pev._tools.context import context
+from pev._tools.context import current_call as current
 from pev.errors import (
     AlreadyRan,
     ApprovalPending,
@@ -27,6 +28,7 @@ if _TYPE_CHECKING:
     from pev._hosted import Ticket
     from pev._policy.explain import Explanation
     from pev._run.approver import Decision
+    from pev._run.reconcile import Found
     from pev._scopes.hosted_task import HostedTask
     from pev._scopes.plan import Plan, step
     from pev._scopes.task import Task
@@ -46,6 +48,7 @@ _HOMES = {
     "Task": "pev._scopes.task",
     "HostedTask": "pev._scopes.hosted_task",
     "Decision": "pev._run.approver",
+    "Found": "pev._run.reconcile",
     "Ticket": "pev._hosted",
     "CannotSign": "pev.evidence.proofs.errors",
     "NotProved": "pev.evidence.proofs.errors",
@@ -67,6 +70,7 @@ __all__ = [
     "Escalated",
     "Explanation",
     "Forbidden",
+    "Found",
     "Harness",
     "HostedTask",
     "InvalidInput",
@@ -88,6 +92,7 @@ __all__ = [
     "Ticket",
     "VerificationFailed",
     "context",
+    "current",
     "step",
     "verify_receipt",
 ]

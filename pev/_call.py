@@ -133,15 +133,16 @@ class Pipeline:
         declared: DeclaredTool | None = None,
     ) -> tuple[Run, ToolResult | None]:
         """Stages 2 to 5. Gives the run, and the tool's result if this caller has one."""
-        call = judgement.call
         async with self.lifecycle.engine() as engine, engine.claims.new() as claim:
             if isinstance(where, BlockingCaller):
                 claim.caller_thread = where.thread_id
-            records = await Admission(engine, claim, judgement, self.lifecycle.approver()).admit()
+            admission = Admission(engine, claim, judgement, self.lifecycle.approver())
+            records = await admission.admit()
             if isinstance(records, Run):
                 span.run = records
                 return records, None
-            span.run = records.run
+            span.run, judgement = records.run, admission.judgement
+            call = judgement.call
             context = tool_context(call, records.run, claim, declared)
             finish = partial(self.finish, engine, judgement, records)
             result = await Execution(engine, claim, call, invoke, context, finish).run(where)
@@ -159,7 +160,7 @@ class Pipeline:
         call, value, outcome = judgement.call, result and result.value, claim.outcome
         known = KnownCall(
             call.tool,
-            partial(call.as_call, value, outcome.error if outcome else None),
+            partial(call.as_call, value, outcome.error if outcome else None, records.run),
             call.redactor,
         )
         if judgement.membership and outcome:
@@ -257,7 +258,7 @@ def tool_context(
     call: ProposedCall, run: Run, claim: Claim, declared: DeclaredTool | None
 ) -> Context:
     admitted = declared and AdmittedCall(declared, call.arguments.values)
-    return inside_run(call.context, run.id, claim.id, admitted)
+    return inside_run(call.context, run.id, claim.id, admitted, (call, run))
 
 
 def failed_after_tool(error: StoreError, tool_name: str) -> StoreError:
@@ -270,12 +271,21 @@ def failed_after_tool(error: StoreError, tool_name: str) -> StoreError:
 
 
 def only_given(args: Any) -> Callable[[Mapping[str, Any]], Mapping[str, Any]]:
-    """A function that drops the defaults that were added to `args` for policy's sake."""
+    """A function that drops the defaults that were added to `args` for policy's sake.
+
+    In the context of the tool, it keeps those that an approver has changed.
+    """
     try:
         names = list(as_mapping(args))
     except BadArguments:  # such a call is refused, and its tool never gets any
         names = []
-    return lambda values: {name: values[name] for name in names if name in values}
+
+    def given(values: Mapping[str, Any]) -> Mapping[str, Any]:
+        running = current.get().running
+        changed = running[0].edit.after if running and running[0].edit else ()
+        return {name: values[name] for name in (*names, *changed) if name in values}
+
+    return given
 
 
 def _or_arguments(judgement: Judgement) -> Judgement | Mapping[str, Any]:

@@ -26,6 +26,7 @@ from pev._tools.declaration import Tool
 from pev.errors import InvalidTransition
 from pev.evidence.errors import InvalidInput, StoreError
 from pev.evidence.intake import check_name
+from pev.evidence.records.approvals import Edit
 from pev.evidence.records.runs import Run
 from pev.evidence.redaction import MASK
 from pev.verifiers.call import Call, RecordedCall
@@ -45,6 +46,8 @@ class Ticket:
     result: Any = field(default=None, repr=False)
     ask: str | None = None
     """With `prompt=`: why the host must ask a person before it runs the tool."""
+    edit: Edit | None = None
+    """What an approver has changed. `args` has the new values; tell the model with `str(edit)`."""
     _call: ProposedCall | None = field(default=None, repr=False)
     _context: Context | None = field(default=None, repr=False)
 
@@ -66,18 +69,21 @@ async def begin(
     judgement = await pipeline.decide(policy, tools.with_defaults(tool, args))
     if not isinstance(judgement, Judgement):
         return Ticket(None, given(judgement))
-    call, asks = judgement.call, prompt is not None
+    asks = prompt is not None
     hosting = Hosting(tentative or asks, check_name(prompt, "prompt") if asks else None)
     async with lifecycle.engine() as engine, engine.claims.new() as claim:
-        admitted = await Admission(engine, claim, judgement, lifecycle.approver(), hosting).admit()
-    values = given(call.arguments.copy())
+        admission = Admission(engine, claim, judgement, lifecycle.approver(), hosting)
+        admitted = await admission.admit()
+    call = admission.judgement.call
     if isinstance(admitted, Run):
-        return Ticket(admitted.id, values, replayed=True, result=reply(admitted, None))
+        values = given(call.arguments.copy())
+        return Ticket(admitted.id, values, True, reply(admitted, None), edit=admitted.edit)
     run = admitted.run
     context = tool_context(call, run, claim, tools.get(tool))
-    return Ticket(
-        run.id, values, ask=run.prompt and run.approval_reason, _call=call, _context=context
-    )
+    with using(context):
+        values = given(call.arguments.copy())
+    ask = run.prompt and run.approval_reason
+    return Ticket(run.id, values, ask=ask, edit=run.edit, _call=call, _context=context)
 
 
 async def finish(pipeline: Pipeline, ticket: Ticket, result: ToolResult, args: Any) -> Run | None:
@@ -152,7 +158,9 @@ async def _record(
 
         def make_call() -> Call:
             made = (
-                call.as_call(result.value) if call else RecordedCall(run).with_result(result.value)
+                call.as_call(result.value, run=run)
+                if call
+                else RecordedCall(run).with_result(result.value)
             )
             made.error = claim.outcome.error if claim.outcome else None
             return made
@@ -173,7 +181,7 @@ def _call_of(engine: Engine, tools: ToolRegistry, run: Run, args: Any) -> Propos
     if args is None:
         return None
     call = _readable(tools.known(run.tool_name), tools.with_defaults(run.tool_name, args))
-    if identify(call, engine.store.salt).digest != run.argument_digest:
+    if identify(call, engine.store.salt).digest != (run.edited_digest or run.argument_digest):
         raise InvalidInput(f"args: These are not the arguments that run {run.id} began with.")
     context = Context(session_id=run.source_session_id, actor_id=run.actor_id)
     directory = run.directory if run.directory and MASK not in run.directory else ""

@@ -35,6 +35,7 @@ from pev._services import (
     budgets,
     decisions,
     diagnosis,
+    editing,
     export,
     ledger,
     overview,
@@ -129,7 +130,7 @@ class Harness:
         # A `Settings` may have been altered since it was read, so its file does not speak for it.
         follow = self._enabled and not isinstance(settings, Settings)
         self._tools = ToolRegistry(loaded, follow_file=follow)
-        self._assemble(Lifecycle(self._tools.live, approver, checks, clock))
+        self._assemble(Lifecycle(self._tools, approver, checks, clock))
 
     def _assemble(self, lifecycle: Lifecycle) -> None:
         self._lifecycle = lifecycle
@@ -461,9 +462,29 @@ class Harness:
         by: str | None = None,
         reason: str | None = None,
         claimed_by: str | None = None,
+        args: ToolArguments | None = None,
     ) -> Run:
-        """Let the call run, once. It starts when a caller claims it. The first decision stands."""
-        return await self._use(decisions.approve, id, Signoff(by, reason, claimed_by))
+        """Let the call run, once. It starts when a caller claims it. The first decision stands.
+
+        Under a quorum this is one vote, and `run.approved` stays false until the last. One who
+        may not vote gets `Forbidden`.
+
+        `args` gives new values for some arguments. The request then ends, and the changed call
+        is judged as a linked run, which is returned with this one vote. If a rule denies it,
+        this raises `Forbidden` and changes nothing.
+        """
+        signoff = Signoff(by, reason, claimed_by)
+        if args is None:
+            return await self._use(decisions.approve, id, signoff)
+        return await self._use(editing.approve, self._pipeline, id, args, signoff)
+
+    async def decided(self, id: str) -> Run:
+        """Wait until the request is decided or has expired, in any process, and return its run.
+
+        If an approver changes the call, this goes on to the run that takes its place. If the
+        harness closes first, the run is returned as it stands.
+        """
+        return await self._use(decisions.decided, id)
 
     async def reject(
         self,
@@ -503,7 +524,7 @@ class Harness:
         """Run an ended run's checks again, on what is on record. Earlier results are kept.
 
         A check that this process does not have cannot pass: it keeps its earlier failure, or is
-        `unknown`.
+        `unknown`. If the outcome is unknown, the tool's `reconcile` function is asked first.
         """
         return await self._use(decisions.verify, self._tools, id, by)
 

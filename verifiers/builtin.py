@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pev.evidence.records.approvals import in_words
 from pev.evidence.records.bundles import COMPLETENESS, Check, CheckStatus
 from pev.evidence.records.contracts import Contract
 from pev.evidence.records.ledger import LedgerEntry
@@ -45,16 +46,25 @@ def _is_public(host: str) -> bool:
         return host.strip().casefold() != "localhost"
 
 
-def approval_of(run: Run, ledger: Sequence[LedgerEntry]) -> LedgerEntry | None:
-    """The ledger's approval of exactly this call."""
-    for entry in ledger:
-        if (
-            entry.decision == "approved"
-            and entry.source in ("tool_approval", "approval_grant_consumed")
-            and (entry.argument_digest == run.argument_digest or _is_plans(entry, run))
-        ):
-            return entry
-    return None
+def approvals_of(run: Run, ledger: Sequence[LedgerEntry]) -> list[LedgerEntry]:
+    """The ledger's approvals of exactly this call."""
+    return [
+        entry
+        for entry in ledger
+        if entry.decision == "approved"
+        and entry.source in ("tool_approval", "approval_grant_consumed")
+        and (entry.argument_digest == run.argument_digest or _is_plans(entry, run))
+    ]
+
+
+def check_approval(run: Run, ledger: Sequence[LedgerEntry]) -> _Finding:
+    """Whether the ledger holds all the approvals that the run needs."""
+    names = [entry.decided_by or "" for entry in approvals_of(run, ledger)]
+    if not names:
+        return "failed", "The ledger holds no approval of this call."
+    if run.quorum is not None and (missing := run.quorum.missing(names)):
+        return "failed", f"The ledger lacks {in_words(missing)} of this call."
+    return "passed", f"Approved by {', '.join(names)}."
 
 
 def _is_plans(entry: LedgerEntry, run: Run) -> bool:
@@ -87,6 +97,8 @@ def _tool_outcome(run: Run) -> _Finding:
         return "failed", f"The tool failed: {run.outcome.error}"
     if run.outcome is not None and run.outcome.exit_code:
         return "warning", f"The command exited with {run.outcome.exit_code}."
+    if run.reconciled == "found":
+        return "passed", "The tool did not report. Its reconcile function found that it succeeded."
     if run.outcome is not None:
         return "passed", "The tool reported success."
     if run.resolution == "verified":
@@ -102,10 +114,7 @@ def _approval(run: Run, ledger: Sequence[LedgerEntry]) -> _Finding:
         )
     if not run.approval_required:
         return "passed", "No approval was required."
-    entry = approval_of(run, ledger)
-    if entry is None:
-        return "failed", "The ledger holds no approval of this call."
-    return "passed", f"Approved by {entry.decided_by}."
+    return check_approval(run, ledger)
 
 
 def contract_gaps(*, criteria: bool, checks: bool, way_back: bool) -> str | None:

@@ -31,6 +31,9 @@ class Call:
     `args` maps each argument's name to its value, defaults included. `result` is what the tool
     returned, and `error` the text of its failure; both are None until it has run. `directory` is
     the working directory in which the call was made.
+
+    Once it has a run, `run_id` names that, and `idempotency_key` is a key to send to the other
+    system, which all linked attempts at the call share. `edit` has an approver's changes, if any.
     """
 
     def __init__(
@@ -43,7 +46,11 @@ class Call:
         session_id: str | None = None,
         actor_id: str | None = None,
         directory: str | None = None,
+        run: Run | None = None,
     ) -> None:
+        self.run_id = run.id if run else None
+        self.idempotency_key = run.idempotency_key or run.id if run else None
+        self.edit = run.edit if run else None
         self.tool_name = tool_name
         self.args = args
         self.error = error
@@ -109,6 +116,7 @@ class RecordedCall(Call):
             error=run.outcome.error if run.outcome else None,
             session_id=run.source_session_id,
             actor_id=run.actor_id,
+            run=run,
         )
         self._run = run
         self._elsewhere = elsewhere

@@ -83,6 +83,7 @@ class Store(Protocol):
         ends_turn: bool = False,
         starts: Run | None = None,
         totals: Sequence[TotalChange] = (),
+        together_with: tuple[Event, Sequence[Stored]] | None = None,
     ) -> None:
         """Durably write the records, their journal event and their webhooks, all or none.
 
@@ -90,6 +91,7 @@ class Store(Protocol):
         does not, or a unique key is taken, or one of `unchanged` has a later revision, raise
         `Conflict`. Do so too if a pause covers the run that this `starts`, or one of the `totals`
         has no room. With `ends_turn`, the run that is the event's subject gives up its paths.
+        `together_with` is a change to another run, which comes first in the same transaction.
         Cancelling the caller does not cancel the commit.
         """
 

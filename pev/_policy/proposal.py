@@ -10,8 +10,9 @@ from msgspec.structs import replace
 from pev._tools.arguments import Arguments, BadArguments
 from pev._tools.context import Context, for_callback, using
 from pev._tools.declaration import Paths, Tool
+from pev.evidence.records.approvals import Edit
 from pev.evidence.records.base import RISKS, Risk
-from pev.evidence.records.runs import ReasonCode
+from pev.evidence.records.runs import ReasonCode, Run
 from pev.evidence.redaction import Redactor, redact
 from pev.evidence.values import record_error, secrets_in
 from pev.verifiers.call import Call
@@ -45,12 +46,14 @@ class ProposedCall(Struct, frozen=True):
     """Its paths are unknown. That refuses the call only if it is governed."""
     capture_problem: str | None = None
     """Why its workspace cannot be captured. That is found only as the call is about to start."""
+    edit: Edit | None = None
+    """An approver's changes, which `arguments` include."""
 
     @property
     def paths(self) -> list[str]:
         return list(dict.fromkeys(self.reads + self.writes))
 
-    def as_call(self, result: Any = None, error: str | None = None) -> Call:
+    def as_call(self, result: Any = None, error: str | None = None, run: Run | None = None) -> Call:
         """The call as the user's functions see it, with a fresh copy of the arguments."""
         return Call(
             self.tool.name,
@@ -60,6 +63,7 @@ class ProposedCall(Struct, frozen=True):
             session_id=self.context.session_id,
             actor_id=self.context.actor_id,
             directory=self.directory,
+            run=run,
         )
 
 

@@ -145,6 +145,10 @@ class ToolRegistry:
         tool = declared.tool if declared and not declared.shares_name else Tool(name)
         return tool_policy(tool, self.live.current()).tool
 
+    def reconcilable(self) -> list[Tool]:
+        named = [name for name, declared in list(self._tools.items()) if declared.tool.reconcile]
+        return [tool for tool in map(self.known, named) if tool.reconcile]
+
     def _check_settings(self, settings: Settings) -> None:
         for name, declared in list(self._tools.items()):
             if declared.signature.names is not None:
@@ -154,7 +158,9 @@ class ToolRegistry:
 def _policy_of(tool: Tool, settings: Settings) -> ToolPolicy:
     policy = tool_policy(tool, settings)
     unused = [
-        key for key in ("verify", "writes", "rollback", "timeout") if getattr(policy.tool, key)
+        key
+        for key in ("verify", "writes", "rollback", "reconcile", "timeout")
+        if getattr(policy.tool, key)
     ]
     if unused and settings.enabled and policy.exempt(1):
         _warn_of_unused(tool.name, " and ".join(unused))

@@ -11,24 +11,26 @@ from pev._policy.budgets import carry_over
 from pev._policy.judge import under_new_rules, without_capture
 from pev._policy.judgement import Judgement
 from pev._policy.proposal import Refusal, intended_content
-from pev._run import staleness
+from pev._run import edits, staleness
 from pev._run.approver import Approver, consult
 from pev._run.claims import Claim
 from pev._run.engine import Engine
 from pev._run.identity import identify, is_interrupted_scope, may_be_repeated
 from pev._run.limits import has_run_out, under_limits
 from pev._run.observed import start_observed
+from pev._run.reconcile import settle_alike
 from pev._run.records import RunRecords
+from pev._run.repeats import repeated_run
 from pev._run.repository import Step
 from pev._run.steps import approval, execution, observation
 from pev._run.steps.opening import Preview, draft, record_all_arguments
 from pev.evidence.errors import Conflict, StoreError
-from pev.evidence.records.approvals import is_met
+from pev.evidence.records.approvals import Edit, is_met
 from pev.evidence.records.files import Snapshot
 from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.records.runs import RUNNING, Lease, Run
 from pev.evidence.store import Store
-from pev.verifiers.builtin import approval_of
+from pev.verifiers.builtin import check_approval
 
 _POLL_SECONDS = 1.0
 
@@ -64,7 +66,7 @@ class Admission:
         self._engine = engine
         self._repository = engine.repository
         self._claim = claim
-        self._judgement = judgement
+        self._judgement = self._proposed = judgement
         self._call = call = judgement.call
         self._approver = self._hosts_approver = approver if call.context.wait else None
         self._hosting = hosting
@@ -73,10 +75,19 @@ class Admission:
         self._observes = claim.is_observed = engine.settings.observe
         self._attached = False
         """This caller has taken the lease of the run that it follows."""
+        self._retries: Run | None = None
+        """A reconciled run that had no effect, of which this call is the retry."""
+        self._reconciled: set[str] = set()
+        """The runs in doubt that this caller has tried to settle."""
         self._saw_it_open = False
         self._was_held_up = False
         """A commit of its own has conflicted, perhaps with a pause or a budget."""
         self._policy_version = engine.watchers.policy_version
+
+    @property
+    def judgement(self) -> Judgement:
+        """That of the call as it is to run, which an approver may have changed."""
+        return self._judgement if self._call.edit else self._proposed
 
     async def admit(self) -> RunRecords | Run:
         """The records of a run that this caller has started, or else the run that answers it.
@@ -144,15 +155,28 @@ class Admission:
         if elsewhere and not (joins_one or self._observes):
             await self._engine.recovery.await_heartbeats(elsewhere)
             related = await self._related()
-        same = [run for run in related if run.call_key == key]
-        if self._has_id:
-            earlier = max(same, key=lambda run: run.attempt, default=None)
-        else:
-            # Two alike calls can park at the same moment. One that has its answer comes first.
-            free = [r for r in same if r.lease is None and (r.unheard or is_interrupted_scope(r))]
-            earlier = min(free, key=lambda run: run.is_undecided, default=None)
+        if not related:
+            return None, []
+        if self._call.tool.reconcile and (unknown := [run for run in related if run.unresolved]):
+            self._reconciled.update(run.id for run in unknown)
+            await settle_alike(self._engine, unknown, self._proposed.call, self._identity)
+            related = await self._related()
+        earlier, self._retries = repeated_run(related, self._call, key, self._engine.store.now())
+        if self._retries and self._judgement.needs_person and not self._proposed.needs_person:
+            self._judgement = under_new_rules(self._proposed, self._engine.live.current())
+            self._call = self._judgement.call  # the doubt for which it asked is gone
+        if earlier is not None and earlier.argument_digest == self._identity.digest:
+            await self._adopt(earlier.edit)
         self._judgement = self._judgement.after(related)
         return earlier, [run for run in related if run.is_in_doubt]
+
+    async def _adopt(self, edit: Edit | None) -> None:
+        """Go on with the call as an approver has changed it, also in any later attempt."""
+        if edit != self._call.edit:
+            self._judgement = self._proposed
+            if edit is not None:
+                self._judgement = await edits.judge_edited(self._engine, self._proposed, edit)
+            self._call = self._judgement.call
 
     async def _related(self) -> list[Run]:
         digest, key = self._identity
@@ -226,6 +250,12 @@ class Admission:
         if task is not None:  # so that no call begins once the task's last check has
             records.update(task_id=task.id)
             records.preconditions.append(task)
+        if self._retries is not None:
+            records.predecessor = retried = await self._repository.load(self._retries.id)
+            if not retried.run.awaits_retry:
+                raise Conflict("Another caller has retried it.")
+            retried.now = now
+            approval.acknowledge(retried)
         if engine.live.problem:
             records.warn(engine.live.problem)
 
@@ -285,16 +315,21 @@ class Admission:
         writes = () if self._judgement.steps else call.writes
         workspace = self._judgement.workspace is not None
         captures = bool(writes) or workspace
+        take_up = edits.taking_up(engine, self._judgement) if call.edit else None
 
         def start(snapshot: Snapshot | None, records: RunRecords) -> None:
             if records.run.expires_at_utc and records.run.expires_at_utc <= records.now:
                 raise Conflict("The request has expired meanwhile.")
             staleness.require_enough_approvers(self._judgement, records.run)
             authorize(records)
-            if records.run.approved and approval_of(records.run, records.ledger) is None:
-                raise Refusal("gate_error", "The ledger holds no approval of this call.")
+            if records.run.approved:
+                status, finding = check_approval(records.run, records.ledger)
+                if status != "passed":
+                    raise Refusal("gate_error", finding)
             if self._judgement.charges or records.run.charges:  # the settings may have changed
                 records.update(charges=carry_over(self._judgement.charges, records.run.charges))
+            if take_up is not None:
+                take_up(records)
             execution.start(records, self._running_lease(), snapshot)
 
         try:
@@ -311,7 +346,8 @@ class Admission:
                         self._judgement = stricter
                         raise Conflict("Its risk was lowered for a capture that failed.")
                 if compare:
-                    await staleness.require_as_approved(engine, self._judgement, records)
+                    shown = edits.as_shown(self._proposed, self._judgement, records.run)
+                    await staleness.require_as_approved(engine, shown, records)
                 if compare or captures:  # time has passed
                     self._judgement = under_new_rules(self._judgement, engine.live.reread())
                 if self._judgement.refusal is not None:
@@ -329,8 +365,13 @@ class Admission:
         while True:
             records = await self._repository.load(run_id)
             run = records.run
+            if run.replaced_by is not None:
+                claim.watch(run_id := run.replaced_by)
+                continue
             taken = self._attached or run.lease or not run.unheard
             if not self._has_id and taken and not records.is_held_by(claim.id):
+                if run.reason_code != "over_budget":  # that one is this call's, to be asked anew
+                    await self._adopt(None)
                 return None
             if run.status not in (*RUNNING, "awaiting_approval"):
                 with suppress(Conflict):
@@ -361,15 +402,25 @@ class Admission:
     async def _take_ending(self, records: RunRecords) -> Run | None:
         run = records.run
         # Whoever watched a run end is told so, unless all that ended was its owner.
-        orphaned = run.unresolved or run.reason_code == "withdrawn"
+        orphaned = run.unresolved or run.reason_code in ("withdrawn", "not_done")
         if may_be_repeated(run, self._call) and (orphaned or not self._saw_it_open):
             return None
+        if run.unresolved and self._call.tool.reconcile and run.id not in self._reconciled:
+            return None
+        key = self._identity.key
+        is_retry = key not in (run.call_key, run.retry_key)
         if run.unheard:
-            await self._repository.commit(records, approval.acknowledge)
+            step = partial(
+                approval.acknowledge, retry_key=key if is_retry and self._has_id else None
+            )
+            await self._repository.commit(records, step)
+        elif is_retry:  # another retry has been given its result
+            return None
         return records.run
 
     async def _advance(self, records: RunRecords) -> None:
         """Start a request that is approved, refuse one that is now denied, or else wait on it."""
+        await self._adopt(records.run.edit)
         run, grant = records.run, await self._reconsider(records.run)
         if (run.approved or grant is not None) and await self._end_if_outdated(records):
             return

@@ -18,7 +18,7 @@ import anyio
 from pev._run.files import FileTracker
 from pev._run.records import RunRecords
 from pev._run.repository import Repository
-from pev._run.steps import execution
+from pev._run.steps import approval, execution
 from pev._runtime.process import new_process_id
 from pev._runtime.watchers import Watcher, Watchers
 from pev.evidence.errors import NotFound, StoreError
@@ -139,6 +139,10 @@ class Claim(Watcher):
 
     def record_outcome(self, records: RunRecords) -> None:
         assert self.outcome is not None
+        if records.run.reconciled == "found":  # its caller was taken for dead, and is back
+            if records.run.unheard and records.run.status != "verifying":
+                approval.acknowledge(records)
+            return
         execution.record_final_effects(records, self.effects)
         execution.record_outcome(records, self.outcome, self.lease())
 
@@ -158,6 +162,8 @@ class Claim(Watcher):
         run = None
         with suppress(NotFound):
             run = (await self._claims.repository.amend(self.run_id, self._give_up)).run
+            while run.replaced_by is not None:  # which took its lease along
+                run = (await self._claims.repository.amend(run.replaced_by, self._give_up)).run
         await self.unlock()
         return run
 

@@ -1,9 +1,10 @@
 """An open store, with the parts that work on its runs and their periodic tasks."""
 
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime
+from functools import partial
 
 import anyio
 
@@ -84,6 +85,7 @@ async def open_engine(
     live: LiveSettings,
     host_checks: Sequence[CheckFunction],
     clock: Callable[[], datetime] | None,
+    reconcile: Callable[[Engine], Awaitable[None]],
     background: BackgroundLoop[Engine],
 ) -> AsyncIterator[Engine]:
     settings = live.current()
@@ -102,6 +104,7 @@ async def open_engine(
             tasks.start_soon(repeat, beat, "renew its leases", engine.heartbeat)
             tasks.start_soon(repeat, beat, "recover overdue runs", recovery.sweep)
             tasks.start_soon(repeat, lease, "recover runs", recovery.sweep_future_runs)
+            tasks.start_soon(repeat, beat, "reconcile runs", partial(reconcile, engine))
             tasks.start_soon(engine.follow_journal, size_at_start)
             tasks.start_soon(repeat, _SEAL_SECONDS, "seal the journal", signer.seal)
             tasks.start_soon(repeat, signing, "sign checkpoints", signer.checkpoint_if_grown)

@@ -35,6 +35,8 @@ def is_interrupted_scope(run: Run) -> bool:
 
 def may_be_repeated(run: Run, call: ProposedCall) -> bool:
     """Whether repeating the call opens a new run, linked to this one."""
+    if run.reason_code == "not_done" and run.unheard:
+        return True
     if run.unheard or run.still_running or run.status in RUNNING:
         return False
     if run.reason_code in ("expired", "stale_target", "withdrawn", "over_budget", "paused"):

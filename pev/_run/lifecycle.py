@@ -7,24 +7,28 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import partial
 
+from pev._policy.registry import ToolRegistry
 from pev._run.approver import Approver, on_loop
 from pev._run.engine import Engine, open_engine
+from pev._run.reconciler import Reconciler
 from pev._runtime.background import BackgroundLoop
-from pev.settings.live import LiveSettings
 from pev.verifiers.runner import CheckFunction
 
 
 class Lifecycle:
     def __init__(
         self,
-        live: LiveSettings,
+        tools: ToolRegistry,
         approver: Approver | None,
         host_checks: Sequence[CheckFunction],
         clock: Callable[[], datetime] | None,
     ) -> None:
         self.host_checks = host_checks
         self._approver = approver
-        self._open_engine = partial(open_engine, live, host_checks, clock)
+        self._reconciler = Reconciler(tools)
+        self._open_engine = partial(
+            open_engine, tools.live, host_checks, clock, self._reconciler.sweep
+        )
         self._lock = threading.Lock()
         self._background: BackgroundLoop[Engine] | None = None
         self._entered = 0
@@ -47,7 +51,7 @@ class Lifecycle:
     def enter(self) -> None:
         with self._lock:
             self._entered += 1
-            self._home = self._home or asyncio.get_running_loop()
+            self._reconciler.home = self._home = self._home or asyncio.get_running_loop()
 
     def close(self) -> None:
         """From blocking code, however often it was entered."""
@@ -59,7 +63,8 @@ class Lifecycle:
             self._entered -= 1
             if self._entered:
                 return
-            background, self._background, self._home = self._background, None, None
+            background, self._background = self._background, None
+            self._reconciler.home = self._home = None
         if background is not None:
             self._finalizer.detach()
             await background.aclose()

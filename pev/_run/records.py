@@ -30,6 +30,8 @@ class RunRecords:
         """A name that came with the decision being made, but was not proved."""
         self.preconditions: list[Stored] = []
         """Other records, which must be unchanged when this is committed."""
+        self.predecessor: RunRecords | None = None
+        """Another run whose changes are committed with these, or not at all."""
         self.now: datetime = run.updated_at_utc
         self._machine: Machine | None = None
         self._event: tuple[str, str | None] | None = None

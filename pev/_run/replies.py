@@ -54,6 +54,13 @@ def objection(run: Run, result: Any = None, *, fresh: bool = True) -> RunError |
 
     It is `fresh` for the caller that has just run the tool.
     """
+    error = _objection(run, result, fresh)
+    if error is not None and run.edit is not None:
+        error.args = (f"{error} {run.edit}",)
+    return error
+
+
+def _objection(run: Run, result: Any, fresh: bool) -> RunError | None:
     if run.kind == "task" and run.status != "rejected":
         return _task_objection(run, fresh)
     tool = _subject(run)
@@ -76,6 +83,10 @@ def objection(run: Run, result: Any = None, *, fresh: bool = True) -> RunError |
                 run.reason_code or "", "The call to {tool} was refused, so it did not run."
             )
             return Rejected(text.format(by=run.decided_by, tool=tool) + reason, run)
+        case "failed" if run.reason_code == "not_done":
+            return AlreadyRan(f"The call to {tool} broke off, and had no effect.", run)
+        case "cancelled" if run.replaced_by is not None:
+            return Cancelled(f"The call to {tool} was changed, and is run {run.replaced_by}.", run)
         case "cancelled":
             return Cancelled(
                 f"The call to {tool} was cancelled{_how_far(run)}{reason}", run, result

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from pev._run.records import RunRecords
-from pev._run.steps import approval, budgets
+from pev._run.steps import approval, budgets, reconciling
 from pev._runtime.outbox import Outbox
 from pev._runtime.process import require_no_fork
 from pev._runtime.watchers import Watchers
@@ -55,7 +55,7 @@ class Repository:
         totals = budgets.recount(records, starts=starts) if counted else ()
         if (changes := records.changes()) is None:
             return
-        (event, changed), run = changes, records.run
+        (event, changed), run, other = changes, records.run, records.predecessor
         await self._store.commit(
             event,
             changed,
@@ -64,8 +64,11 @@ class Repository:
             ends_turn=run.snapshot is not None and run.lease is None,
             starts=run if starts and not run.observed else None,
             totals=totals,
+            together_with=other and other.changes(),
         )
-        records.preconditions = []
+        records.preconditions, records.predecessor = [], None
+        if other is not None:
+            self._watchers.notify(other.run.id, "")
         self._watchers.notify(run.id, event.kind)
         if log.isEnabledFor(logging.INFO):
             fields = {"run_id": run.id, "run_status": run.status, "tool_name": run.tool_name}
@@ -96,5 +99,5 @@ class Repository:
     async def _tell_repeats(self, settled: Run) -> None:
         waiting = Query({"status": "awaiting_approval", "tool_name": settled.tool_name})
         async for run in every(self._store, Run, waiting):
-            if run.argument_digest == settled.argument_digest:
-                await self.amend(run.id, partial(approval.note_settled, earlier=settled))
+            if run.argument_digest in (settled.argument_digest, settled.edited_digest or ""):
+                await self.amend(run.id, partial(reconciling.tell_repeat, settled=settled))

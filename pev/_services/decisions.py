@@ -12,10 +12,12 @@ from pev._policy.registry import ToolRegistry
 from pev._run.checks import KnownCall, redactor_on_record
 from pev._run.engine import Engine
 from pev._run.machine import Machine
+from pev._run.reconcile import reconcile
 from pev._run.record import record
 from pev._run.records import RunRecords
 from pev._run.steps import approval, execution, verdict
 from pev._run.verify import Findings, check
+from pev._runtime.watchers import Watcher
 from pev._scopes import members
 from pev._scopes.review import review
 from pev._scopes.task import conclude_if_held
@@ -47,10 +49,31 @@ class Signoff(Struct, frozen=True):
     reason: str | None = None
     claimed_by: str | None = None
 
+    def checked(self) -> tuple[str, str | None, str | None]:
+        """The three as they are stored. Raises `InvalidInput`."""
+        claimed_by = self.claimed_by and redact(check_name(self.claimed_by, "decidedBy"))
+        return decider(self.by), check_reason(self.reason), claimed_by
+
 
 async def approve(engine: Engine, id: str, signoff: Signoff) -> Run:
     seconds = engine.settings.approvals.timeout_seconds
     return await _decide(engine, id, signoff, partial(approval.approve, seconds=seconds))
+
+
+async def decided(engine: Engine, id: str) -> Run:
+    watcher, wanted = Watcher(), check_id(id, "run")
+    try:
+        while True:
+            engine.watchers.watch(watcher, wanted)
+            run = (await engine.repository.load(wanted)).run
+            if run.replaced_by is not None:
+                wanted = run.replaced_by
+            elif run.is_undecided and run.expires_at_utc and not engine.background.stopping:
+                await watcher.wait((run.expires_at_utc - engine.store.now()).total_seconds())
+            else:
+                return run
+    finally:
+        engine.watchers.watch(watcher, None)
 
 
 async def reject(engine: Engine, id: str, signoff: Signoff) -> Run:
@@ -76,7 +99,8 @@ async def withdraw(engine: Engine, id: str) -> Run:
         if records.run.status == "awaiting_approval":
             execution.withdraw(records)
 
-    return await _decide(engine, id, Signoff(), step)
+    run = await _decide(engine, id, Signoff(), step)
+    return await withdraw(engine, run.replaced_by) if run.replaced_by else run
 
 
 async def resolve(engine: Engine, id: str, outcome: Any, signoff: Signoff) -> Run:
@@ -91,7 +115,12 @@ async def resolve(engine: Engine, id: str, outcome: Any, signoff: Signoff) -> Ru
 async def verify(engine: Engine, tools: ToolRegistry, id: str, by: str | None) -> Run:
     name = decider(by)
     await engine.recovery.sweep()
-    async with engine.claims.on(check_id(id, "run")) as claim:
+    run = (await engine.repository.load(check_id(id, "run"))).run
+    if run.unresolved and (tool := tools.known(run.tool_name)).reconcile:
+        settled = await reconcile(engine, run, tool)
+        if (settled.reconciled, settled.verification) != (run.reconciled, run.verification):
+            return settled
+    async with engine.claims.on(id) as claim:
         records = await engine.repository.amend(
             id, lambda r: verdict.recheck(r, claim.lease(), name)
         )
@@ -118,8 +147,7 @@ async def _decide(
     signoff: Signoff,
     decision: Callable[[RunRecords, str, str | None], None],
 ) -> Run:
-    by, reason = decider(signoff.by), check_reason(signoff.reason)
-    claimed_by = signoff.claimed_by and redact(check_name(signoff.claimed_by, "decidedBy"))
+    by, reason, claimed_by = signoff.checked()
 
     def step(records: RunRecords) -> None:
         records.claimed_by = claimed_by

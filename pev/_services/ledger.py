@@ -23,7 +23,7 @@ from pev.evidence.records.base import Page, new_id
 from pev.evidence.records.ledger import Bounds, Grant, LedgerEntry
 from pev.evidence.store import Query
 from pev.evidence.values import record_value, summarize
-from pev.verifiers.builtin import approval_of
+from pev.verifiers.builtin import approvals_of
 
 
 async def entries(engine: Engine, wanted: Query) -> Page[LedgerEntry]:
@@ -90,10 +90,10 @@ async def revoke(engine: Engine, id: str, by: str | None, reason: str | None) ->
         )
 
     def step(records: RunRecords) -> None:
-        approval = approval_of(records.run, records.ledger)
+        approvals = [found.id for found in approvals_of(records.run, records.ledger)]
         records.ledger = [revoked(old) if old.id == id else old for old in records.ledger]
         records.journal("revoked", name)
-        if records.run.status == "awaiting_approval" and approval and approval.id == id:
+        if records.run.status == "awaiting_approval" and id in approvals:
             execution.cancel(records, name, why)
 
     if (run_id := (await entry(engine, id)).run_id) is None:

@@ -4,12 +4,15 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec.structs import replace
 
 from pev.evidence.limits import INTENT_CHARS
+
+if TYPE_CHECKING:
+    from pev.verifiers.call import Call
 
 
 class Context(msgspec.Struct, frozen=True):
@@ -28,6 +31,8 @@ class Context(msgspec.Struct, frozen=True):
     """The `OpenTask` that they belong to, as do the calls that their tools make."""
     admitted: Any = None
     """The `AdmittedCall` whose run has started, and whose decorator must not open a second."""
+    running: Any = None
+    """Inside a governed tool: its `ProposedCall` and its `Run`."""
     parent_run_id: str | None = None
     """The run whose tool, check or rollback function is making these calls."""
     enclosing_claims: tuple[str, ...] = ()
@@ -94,17 +99,28 @@ def _end_of(intent: str) -> str:
     return re.sub(r"\A[!-~]*", "", intent[-INTENT_CHARS:])
 
 
+def current_call() -> "Call | None":
+    """Inside a governed tool, its call, with `run_id` and `idempotency_key`. Elsewhere None."""
+    if (running := current.get().running) is None:
+        return None
+    call: Call = running[0].as_call(run=running[1])
+    return call
+
+
 def for_callback(outer: Context) -> Context:
     """The context of user code that a call runs. The calls that it makes are not the model's."""
-    return replace(outer, call_id=None, tool_call_count=1, scope=None, admitted=None)
+    return replace(outer, call_id=None, tool_call_count=1, scope=None, admitted=None, running=None)
 
 
-def inside_run(outer: Context, run_id: str, claim_id: str, admitted: Any = None) -> Context:
+def inside_run(
+    outer: Context, run_id: str, claim_id: str, admitted: Any = None, running: Any = None
+) -> Context:
     """The same, within a run that has started. Its calls wait, as nothing could resume them."""
     return replace(
         for_callback(outer),
         wait=True,
         admitted=admitted,
+        running=running,
         parent_run_id=run_id,
         enclosing_claims=(*outer.enclosing_claims, claim_id),
     )

@@ -43,6 +43,7 @@ class ToolOptions(TypedDict, total=False):
     not_secret: str | Sequence[str]
     verify: CheckFunction | Sequence[CheckFunction]
     rollback: Callable[[Call], Any]
+    reconcile: Callable[[Call], Any]
     timeout: float
     retry_safe: bool
     version: str
@@ -68,6 +69,8 @@ class Tool(Struct, frozen=True):
     not_secret: tuple[str, ...] = ()
     verify: tuple[CheckFunction, ...] = ()
     rollback: Callable[[Call], Any] | None = None
+    reconcile: Callable[[Call], Any] | None = None
+    """Asks the other system what became of a call whose outcome is unknown."""
     timeout: float | None = None
     retry_safe: bool | None = None
     version: str | None = None
@@ -142,6 +145,7 @@ _KEYWORDS: dict[str, tuple[Callable[[Any], bool], str, bool]] = {
     "not_secret": (_is_text, "names of arguments", True),
     "verify": (callable, "a list of checks", True),
     "rollback": (callable, "a function", False),
+    "reconcile": (callable, "a function", False),
     "timeout": (_is_seconds, "a positive number of seconds", False),
     "retry_safe": (_is_bool, "True or False", False),
     "version": (_is_text, "text", False),

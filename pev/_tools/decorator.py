@@ -108,34 +108,41 @@ def governed(
 ) -> Any:
     bind = functools.partial(declared.signature.bind, function)
 
-    def needs_no_run(context: Context, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    def is_admitted(context: Context, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         admitted = context.admitted
-        if admitted and admitted.declared is declared and admitted.take(bind(args, kwargs)[0]):
-            return True
-        return declared.is_exempt(context)
+        return bool(admitted.declared is declared and admitted.take(bind(args, kwargs)[0]))
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
-        if not needs_no_run(context := current.get(), args, kwargs):
+        context = current.get()
+        admitted = is_admitted(context, args, kwargs) if context.admitted else False
+        if not (admitted or declared.is_exempt(context)):
             return await govern(*bind(args, kwargs), False)
-        if context.call_id is None:
+        if admitted or (context.call_id is None and context.running is None):
             return await function(*args, **kwargs)
         with using(for_callback(context)):
             return await function(*args, **kwargs)
 
-    def call_directly(*args: Any, **kwargs: Any) -> Any:
-        if (context := current.get()).call_id is None:
-            return function(*args, **kwargs)
-        with using(for_callback(context)):
+    def without_run(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any] | None:
+        """What to call, if the call has its run already or needs none."""
+        context = current.get()
+        if context.admitted and is_admitted(context, args, kwargs):
+            return function
+        if not declared.is_exempt(context):
+            return None
+        return function if context.call_id is None and context.running is None else on_its_own
+
+    def on_its_own(*args: Any, **kwargs: Any) -> Any:
+        with using(for_callback(current.get())):
             return function(*args, **kwargs)
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        if needs_no_run(current.get(), args, kwargs):
-            return call_directly(*args, **kwargs)
+        if (direct := without_run(args, kwargs)) is not None:
+            return direct(*args, **kwargs)
         return govern_sync(*bind(args, kwargs))
 
     async def aio(*args: Any, **kwargs: Any) -> Any:
-        if needs_no_run(current.get(), args, kwargs):
-            result = await anyio.to_thread.run_sync(lambda: call_directly(*args, **kwargs))
+        if (direct := without_run(args, kwargs)) is not None:
+            result = await anyio.to_thread.run_sync(lambda: direct(*args, **kwargs))
             return await result if inspect.isawaitable(result) else result
         return await govern(*bind(args, kwargs), True)
 

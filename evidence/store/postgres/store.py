@@ -108,8 +108,11 @@ class PostgresStore(RelationalStore):
         ends_turn: bool = False,
         starts: Run | None = None,
         totals: Sequence[TotalChange] = (),
+        together_with: tuple[Event, Sequence[Stored]] | None = None,
     ) -> None:
-        await self._writer.commit(event, records, unchanged, messages, ends_turn, starts, totals)
+        await self._writer.commit(
+            event, records, unchanged, messages, ends_turn, starts, totals, together_with
+        )
 
     async def flush(self) -> None:
         await self._writer.flush()

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import asdict
@@ -32,6 +32,15 @@ _Write = _Change | None
 """None only waits for the writes before it."""
 
 
+def _as_change(event: Event, records: Sequence[Stored]) -> dict[str, Any]:
+    rows = to_rows(event, records)
+    return {
+        "records": [{**row, "table": table} for table, row in rows.records],
+        "tags": rows.tags,
+        "event": {name: rows.event[name] for name in ("subject", "kind", "doc")},
+    }
+
+
 class Writer:
     def __init__(self, link: Link, salt: bytes, on_commit: Callable[[], None]) -> None:
         self._link = link
@@ -51,12 +60,9 @@ class Writer:
         ends_turn: bool,
         starts: Run | None,
         totals: Sequence[TotalChange],
+        together_with: tuple[Event, Sequence[Stored]] | None,
     ) -> None:
-        rows = to_rows(event, records)
-        change = {
-            "records": [{**row, "table": table} for table, row in rows.records],
-            "tags": rows.tags,
-            "event": {name: rows.event[name] for name in ("subject", "kind", "doc")},
+        change = _as_change(event, records) | {
             "unchanged": [
                 {"table": TABLES[type(record)].name, "id": record.id, "revision": record.revision}
                 for record in unchanged
@@ -68,6 +74,8 @@ class Writer:
             change["start"] = pause_terms(
                 starts.tool_name, starts.source_session_id, starts.actor_id
             )
+        if together_with is not None:
+            change["together_with"] = _as_change(*together_with)
         if totals:
             change["totals"] = [total_row(total, event) for total in totals]
         encoded = msgspec.json.encode(change)

@@ -138,16 +138,16 @@ class SqliteStore(RelationalStore):
         ends_turn: bool = False,
         starts: Run | None = None,
         totals: Sequence[TotalChange] = (),
+        together_with: tuple[Event, Sequence[Stored]] | None = None,
     ) -> None:
         change = tables.to_rows(event, records)
         statements: list[tuple[str, Any]] = [
             (CALL, [partial(change_total, tables.total_row(total, event))]) for total in totals
         ]
-        statements += [
-            (QUERIES[f"{'insert' if row['revision'] == 1 else 'update'}_{table}"], row)
-            for table, row in change.records
-        ]
-        statements += [(QUERIES["insert_tag"], row) for row in change.tags]
+        if together_with is not None:
+            other = tables.to_rows(*together_with)
+            statements += [*_puts(other), (QUERIES["insert_event"], other.event)]
+        statements += _puts(change)
         if starts is None:
             statements.append((QUERIES["insert_event"], change.event))
         else:
@@ -211,3 +211,10 @@ class SqliteStore(RelationalStore):
         except Conflict:
             return []
         return [Message(id, endpoint, body, attempts) for id, body, attempts, _ in rows]
+
+
+def _puts(change: tables.Change) -> list[tuple[str, Row]]:
+    return [
+        (QUERIES[f"{'insert' if row['revision'] == 1 else 'update'}_{table}"], row)
+        for table, row in change.records
+    ] + [(QUERIES["insert_tag"], row) for row in change.tags]

@@ -104,9 +104,10 @@ def expire_if_due(records: RunRecords) -> None:
     records.journal("expired")
 
 
-def acknowledge(records: RunRecords) -> None:
+def acknowledge(records: RunRecords, retry_key: str | None = None) -> None:
     """A caller has been told how its request ended, so the next such call is a new one."""
-    records.send("acknowledge", lease=None)
+    lease = records.run.lease if records.run.is_being_undone else None
+    records.send("acknowledge", lease=lease, retry_key=retry_key)
     records.journal("heard")
 
 

@@ -136,6 +136,7 @@ def draft(
         needs_person=asks
         and (judgement.needs_person or judgement.risk == "critical" or takes_several),
         quorum=quorum,
+        edit=call.edit,
         charges=list(judgement.charges),
         intent=intent,
         basis=basis_of(judgement, len(host_checks), whole) if judgement.kind == "call" else None,

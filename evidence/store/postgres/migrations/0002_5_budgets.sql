@@ -221,6 +221,9 @@ DECLARE
     call jsonb := change->'start';
     stands boolean;
 BEGIN
+    IF change ? 'together_with' THEN
+        PERFORM apply_change(change->'together_with', trusted);
+    END IF;
     FOR item IN SELECT jsonb_array_elements(change->'unchanged') LOOP
         EXECUTE format(
             'SELECT true FROM %I WHERE id = $1 AND revision = $2 FOR SHARE', item->>'table'
@@ -234,6 +237,7 @@ BEGIN
     END IF;
     IF NOT trusted THEN
         PERFORM guard(change);
+        PERFORM guard_approvers(change);
         PERFORM guard_limits(change);
     END IF;
     FOR item IN SELECT jsonb_array_elements(change->'totals') LOOP

@@ -1,0 +1,47 @@
+"""The caller's side of an edit: it judges the changed call again, with the true arguments."""
+
+from functools import partial
+
+from msgspec.structs import replace
+
+from pev._policy.edits import with_edit
+from pev._policy.judge import judge
+from pev._policy.judgement import GATE, Judgement
+from pev._policy.proposal import Refusal, ask_policy_functions
+from pev._run.engine import Engine
+from pev._run.identity import identify
+from pev._run.repository import Step
+from pev._run.steps import editing
+from pev._run.steps.opening import Preview, draft, record_all_arguments
+from pev.evidence.records.approvals import Edit
+from pev.evidence.records.runs import Run
+
+
+async def judge_edited(engine: Engine, proposed: Judgement, edit: Edit) -> Judgement:
+    """`proposed` is the judgement of the call as its caller made it."""
+    call, settings = with_edit(proposed.call, edit), engine.live.current()
+    if call.tool.has_policy_functions:
+        call = await ask_policy_functions(call, settings.timeouts.policy_seconds)
+    judgement = judge(call, proposed.policy.under(settings), len(engine.host_checks), in_scope=True)
+    if proposed.task is not None:
+        judgement = judgement.within(proposed.task)
+    digest, key = identify(call, engine.store.salt)
+    return judgement.after(await engine.store.related_runs(key, digest, engine.claims.process))
+
+
+def as_shown(proposed: Judgement, judgement: Judgement, run: Run) -> Judgement:
+    """The judgement to hold the run's contract to, to see that its approval still stands."""
+    if not editing.has_original_contract(run):
+        return judgement
+    told = run.approval_reason or ""
+    if news := [why.text for why in judgement.asks if why.setting == GATE and why.text not in told]:
+        raise Refusal("stale_target", f"Its approver was not told this: {' '.join(news)}")
+    return replace(proposed, risk=judgement.risk)
+
+
+def taking_up(engine: Engine, judgement: Judgement) -> Step:
+    """The step that brings a run's records into line with the changed call."""
+    salt, now = engine.store.salt, engine.store.now()
+    recorded, _ = record_all_arguments(judgement, salt)
+    drafted = draft(judgement, recorded, Preview(), engine.host_checks, None, None, None, now)
+    return partial(editing.take_up, drafted=drafted, digest=identify(judgement.call, salt).digest)

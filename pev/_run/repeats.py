@@ -1,0 +1,50 @@
+"""Picks, among the runs that are related to a call, the one that the call repeats."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from pev._policy.proposal import ProposedCall
+from pev._run.identity import is_interrupted_scope, may_be_repeated
+from pev._run.steps.opening import label
+from pev.evidence import limits
+from pev.evidence.records.runs import Run
+
+
+def repeated_run(
+    related: Sequence[Run], call: ProposedCall, key: str, now: datetime
+) -> tuple[Run | None, Run | None]:
+    """The run that the call repeats, and the reconciled run whose one retry it is to be."""
+    own = _own([run for run in related if run.call_key == key], call)
+    if own is not None and own.reason_code != "withdrawn":
+        return own, own if own.awaits_retry and may_be_repeated(own, call) else None
+    if given := next((run for run in related if run.retry_key == key), None):
+        return (own if may_be_repeated(given, call) else given), None
+    settled = _awaiting_retry(related, call, now)
+    if settled is None:
+        return own, None
+    return (own or settled, settled) if may_be_repeated(settled, call) else (settled, None)
+
+
+def _own(same: Sequence[Run], call: ProposedCall) -> Run | None:
+    if call.context.call_id is not None:
+        return max(same, key=lambda run: run.attempt, default=None)
+    free = [
+        run
+        for run in same
+        if run.lease is None and not run.awaits_retry and (run.unheard or is_interrupted_scope(run))
+    ]
+    # Two alike calls can park at the same moment. One that has its answer comes first.
+    return min(free, key=lambda run: run.is_undecided, default=None)
+
+
+def _awaiting_retry(alike: Sequence[Run], call: ProposedCall, now: datetime) -> Run | None:
+    """Models retry under new ids, and restarted agents in new sessions. A step has its plan."""
+    context, since = call.context, now - timedelta(seconds=limits.RETRY_SECONDS)
+    waiting = [
+        run
+        for run in (() if context.scope else alike)
+        if run.awaits_retry and not (run.is_in_doubt or run.lease or run.plan_id or run.undo)
+        if (run.actor_id, run.sender_id) == (label(context.actor_id), label(context.sender_id))
+        if run.updated_at_utc > since
+    ]
+    return min(waiting, key=lambda run: run.reconciled == "not_done", default=None)
