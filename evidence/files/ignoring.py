@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 
 
 class IgnoreRules:
@@ -46,6 +47,15 @@ class IgnoreRules:
                 if pattern.regex is not None and pattern.include is not None:
                     found.append((pattern.regex, pattern.include, folders_only))
         return found
+
+
+def ignores_file(root: str, patterns: Sequence[str], path: str) -> bool:
+    """Whether `patterns`, or the `.gitignore` files as they are now, name this very file."""
+    rules = None
+    for folder in reversed(Path(path).parents):
+        if folder.is_relative_to(root) and (folder / ".gitignore").is_file():
+            rules = IgnoreRules(str(folder), lines_of((folder / ".gitignore").read_bytes()), rules)
+    return bool(IgnoreRules(root, patterns, rules).verdict(path, is_folder=False))
 
 
 def lines_of(content: bytes) -> list[str]:

@@ -17,6 +17,7 @@ from pev.evidence.files import keeping, manifests
 from pev.evidence.files.attribution import Span
 from pev.evidence.files.blobs import Blobs, MissingBlob, sync_folder
 from pev.evidence.files.entries import ABSENT, Entry, look
+from pev.evidence.files.ignoring import ignores_file
 from pev.evidence.files.manifests import Manifest
 from pev.evidence.files.reading import SQLITE_COMPANIONS, Reader
 
@@ -83,6 +84,7 @@ class Restoration:
         self._temporary = f".pev-undo-{name}"
         self._resumed = resumed
         self._workspace = before.workspace.folder if before.workspace else None
+        self._ignore = before.workspace.ignore if before.workspace else []
         self._kept_folder = keeping.kept_folder(blobs, name)
         self.moves = [
             Move(path, span.first, new, span.seen) if span else Move(path, old, new)
@@ -133,6 +135,8 @@ class Restoration:
         elif not (move.is_as_left or (self._resumed and self._is_half_done(move))):
             since = "removed" if move.found.kind == "absent" else "changed"
             move.status, move.detail = "conflict", f"it has been {since} since the run"
+            if parent is None and self._is_by_product(move):
+                move.status, move.detail = "kept", f"it is ignored, and {move.detail}"
         elif objection := self._obstacle(move, parent, assumed):
             move.status, move.detail = "conflict", objection
         elif objection := self._harm_to_database(move, assumed):
@@ -147,6 +151,14 @@ class Restoration:
             move.status, move.detail = "failed", "a device, pipe or socket cannot be made again"
         elif move.wanted.kind == "file":
             deque(self._blobs.read(move.wanted.content), maxlen=0)
+
+    def _is_by_product(self, move: Move) -> bool:
+        """An ignored file, such as a log, which must not block the undo of all the rest."""
+        path, root = move.path, self._workspace
+        in_database = any(path.endswith(e) or path + e in self._by_path for e in SQLITE_COMPANIONS)
+        if root is None or in_database or not move.found.kind == move.left.kind == "file":
+            return False
+        return manifests.is_within(path, root) and ignores_file(root, self._ignore, path)
 
     def _read(self, path: str) -> Entry:
         entry = look(path)

@@ -44,7 +44,7 @@ class UndoStep(Record, frozen=True, kw_only=True):
     action: Literal["restore", "remove"]
     status: Literal["planned", "done", "kept", "conflict", "failed"] = "planned"
     """A folder is `kept` when someone else has put something in it, and a file when its earlier
-    content was not captured."""
+    content was not captured, or when the workspace ignores it and it has changed since."""
     detail: str | None = None
 
 

@@ -237,3 +237,16 @@ async def test_in_a_home_folder_the_approver_is_told_that_there_is_no_undo(
     run = await sh(harness, "rm a.txt")
     assert (run.status, run.undoable) == ("verified", False)
     assert any("cannot be undone" in said and "home folder" in said for said in shown)
+
+
+async def test_an_ignored_log_that_goes_on_growing_does_not_block_the_undo(harness):
+    put("w/.gitignore", "*.log\n")
+    put("w/src/.gitignore", "!history.log\n")
+    run = await sh(harness, "rm a.txt; echo 1 | tee src/server.log src/history.log")
+    bash("echo 2 | tee -a src/server.log src/history.log")
+    with pytest.raises(pev.RollbackConflict, match="history"):
+        await harness.rollback(run.id)
+    put("w/src/history.log", "1\n")
+    steps = (await harness.rollback(run.id)).undo.steps
+    assert [Path(step.path).name for step in steps if step.status == "kept"] == ["server.log"]
+    assert Path("w/src/server.log").read_text() == "1\n2\n" and Path("w/a.txt").exists()

@@ -144,7 +144,7 @@ class History:
             await self.undo(event)
         elif len(runs) != 1:
             return
-        elif any(is_newer_work(now.get(path), pair) for path, pair in event.changes.items()):
+        elif any(is_newer_work(path, now.get(path), pair) for path, pair in event.changes.items()):
             with pytest.raises(pev.RollbackConflict):
                 await self.harness.rollback(runs[0].id)
             assert files() == now
@@ -171,8 +171,9 @@ class History:
         self.events.remove(event)
 
 
-def is_newer_work(found, pair):
-    return found not in pair and isinstance(found, tuple) and found[1] is not None
+def is_newer_work(path, found, pair):
+    is_file = isinstance(found, tuple) and found[1] is not None
+    return is_file and found not in pair and not path.endswith(".log")
 
 
 @pytest.mark.parametrize("seed", SEEDS)
