@@ -71,3 +71,7 @@ class OutcomeUnknown(PevError):
 
     The run is escalated, and the call is not made again without a person's approval.
     """
+
+
+class NeverStarted(OutcomeUnknown):
+    """A host did not run the tool after all, so what has changed meanwhile is not its work."""

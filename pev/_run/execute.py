@@ -17,14 +17,14 @@ from msgspec import Struct
 from pev._policy.proposal import ProposedCall
 from pev._run.claims import Claim
 from pev._run.engine import Engine
-from pev._run.exit_codes import first_exit_code
 from pev._run.steps.execution import Effects
 from pev._runtime.threads import BlockingCaller, ThreadPool, fill, in_thread
 from pev._tools.context import Context, using
 from pev._tools.declaration import Tool
 from pev._tools.decorator import Invoke
-from pev.errors import OutcomeUnknown
+from pev.errors import NeverStarted, OutcomeUnknown
 from pev.evidence.errors import StoreError
+from pev.evidence.exit_codes import first_exit_code
 from pev.evidence.records.runs import Outcome
 from pev.evidence.store import Store
 from pev.evidence.values import record_error, record_result
@@ -44,10 +44,6 @@ class ToolResult(Struct, frozen=True):
     exit_code: int | None = None
     """As a host gives it. Otherwise the value or the error may hold one."""
     in_background: bool = False
-
-
-class NeverStarted(OutcomeUnknown):
-    """A host did not run the tool after all, so what has changed meanwhile is not its work."""
 
 
 class Execution:

@@ -102,7 +102,7 @@ def _summary(run: Run) -> list[Field]:
         ("Risk", run.risk_level),
         ("Asked by", asker(run)),
         ("Runs in", place(run)),
-        ("Captured", run.snapshot and run.snapshot.workspace),
+        ("Captured", run.snapshot.workspace if run.snapshot else None),
         ("Call id", run.call_id),
         ("Trace", run.trace_id),
         ("Follows", run.previous_run_id),

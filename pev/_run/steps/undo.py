@@ -40,7 +40,9 @@ def complete(records: RunRecords, **fields: Any) -> None:
     records.send(
         "undo", undo=undo, decision="rollback", reason_code="undone", lease=None, recommendations=[]
     )
-    done = [f"{len(undo.steps)} path(s) were put back and read again."] * bool(undo.steps)
+    kept = sum(step.status == "kept" for step in undo.steps)
+    done = [f"{len(undo.steps) - kept} path(s) were put back and read again."] * bool(undo.steps)
+    done += [f"{kept} stayed as they are."] * bool(kept)
     done += ["The tool's rollback function returned."] * (undo.function == "done")
     done = done or ["There was nothing to put back."]
     _add_check(

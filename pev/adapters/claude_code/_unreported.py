@@ -4,10 +4,10 @@ import os
 from contextlib import suppress
 
 import pev
-from pev._run.execute import NeverStarted
 from pev.adapters.claude_code import _tools as tools
 from pev.adapters.claude_code import _unicode_names as unicode_names
 from pev.adapters.claude_code._protocol import HOST, EndedCall, EndEvent
+from pev.errors import NeverStarted
 from pev.evidence.redaction import MASK
 
 _BY = "Claude Code"

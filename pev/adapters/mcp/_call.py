@@ -11,12 +11,12 @@ from typing import Any
 import anyio
 
 from pev import OutcomeUnknown
-from pev._run.exit_codes import first_exit_code
 from pev.adapters.mcp import _wire as wire
 from pev.adapters.mcp._catalog import envelope_of
 from pev.adapters.mcp._tasks import Task, task_id
 from pev.adapters.mcp._upstream import NoReply, NotDelivered, PendingRequest, Reply, RpcClient
 from pev.adapters.mcp._wire import Message
+from pev.evidence.exit_codes import first_exit_code
 
 _STOP_SECONDS = 5
 _TIMED_OUT = re.compile(r"timed?[ _-]?out|deadline", re.IGNORECASE)
