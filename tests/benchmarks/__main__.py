@@ -9,6 +9,7 @@ ALL = (
     "shares",
     "overhead",
     "waiting",
+    "observing",
     "hook",
     "sandbox",
     "sealing",

@@ -212,6 +212,13 @@ async def test_slack_is_told_who_asks_for_what_and_why_and_fetches_nothing(open_
     assert "hunter22" not in str(body)
 
 
+async def test_slack_is_told_the_users_latest_words(open_harness, receiver):
+    with pev.context(intent="Hello. " * 200 + "\n\nShip it, <!here>."):
+        body, _ = await slack_message(open_harness, receiver, "deploy", {})
+    [asked] = [line for line in body["text"].split("\n") if line.startswith("User asked: …")]
+    assert asked.endswith("Hello. Ship it, &lt;!here&gt;.")
+
+
 @pytest.mark.parametrize("char", ["&", "\U0001f600"])
 async def test_a_slack_message_keeps_to_slacks_limits(open_harness, receiver, char):
     args = {**{f"text{n}": char * 9000 for n in range(30)}, "path": "a.txt"}

@@ -241,3 +241,18 @@ async def test_the_log_and_the_doctor_say_that_nothing_is_enforced(open_harness,
     await open_harness(observe=True)
     assert "nothing is enforced" in caplog.text
     assert "nothing is enforced" in (await cli("doctor")).stdout
+
+
+async def test_a_call_that_is_killed_while_observed_needs_a_person_once_enforced(
+    open_harness, spawn
+):
+    await open_harness(observe=True, store={"leaseSeconds": 1})
+    agent = spawn("""
+        import os, pev
+        pev.Harness().tool(lambda: os.kill(os.getpid(), 9), name="charge")()
+    """)
+    assert await asyncio.to_thread(agent.wait) == -9
+    harness = await open_harness(store={"leaseSeconds": 1})
+    run = await run_in(harness, "escalated")
+    assert (run.observed, run.reason_code) == (True, "owner_died")
+    assert (await harness.explain("charge")).outcome == "ask" and (await harness.audit()).ok

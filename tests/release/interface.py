@@ -22,6 +22,7 @@ MODULES = (
         f"pev.{name}"
         for name in ["evidence", "verifiers", "settings", "server", "shell", "terminal", "tools"]
     ),
+    "pev.testing",
 )
 ADAPTERS = {
     "pev.adapters.adk": "google.adk",
