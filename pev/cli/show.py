@@ -173,7 +173,7 @@ def _outcome(run: Run, room: int | None) -> Iterator[str]:
 def describe_checks(verification: Verification | None, room: int | None) -> Iterator[str]:
     if verification is None:
         return
-    yield from fields([("Checks", verification.summary)], room)
+    yield from fields([("Checks", verification.summary.partition("\n\n")[0])], room)
     # Only the tool's author can complete a contract, and `pev explain` tells them how.
     yield from check_lines((c for c in verification.checks if c.id != COMPLETENESS), room)
 
