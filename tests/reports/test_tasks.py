@@ -89,3 +89,23 @@ async def test_a_report_says_when_nothing_was_enforced(open_harness):
     assert "**Nothing was enforced.**" in report.markdown().partition("**Asked")[0]
     proved = pev.verify_receipt(await harness.receipt("s1"), await harness.public_keys())
     assert "nothing was enforced" in proved.summary[-1]
+
+
+async def test_votes_and_edits_are_decisions(open_harness):
+    harness = await open_harness(rules=[{"tool": "pay", "effect": "ask", "approvals": 2}])
+
+    async def ask(tool):
+        with pev.context(wait=False), pytest.raises(pev.ApprovalPending) as pending:
+            await harness.execute(tool, {"amount": 100}, lambda amount: amount, risk="high")
+        return pending.value.run
+
+    await harness.approve((await ask("pay")).id, by="ann")
+    await harness.approve((await ask("refund")).id, by="bob", args={"amount": 60})
+    report = await harness.report("s1")
+    decided = {(one.action, one.by): one for one in report.decisions}
+    assert {("Voted for", "ann"), ("Edited", "bob"), ("Approved", "bob")} <= decided.keys()
+    assert "amount from 100 to 60" in decided["Edited", "bob"].reason
+    assert [run.note for run in report.open] == [
+        "It awaits approval.",
+        "It is approved, and has not started.",
+    ]
