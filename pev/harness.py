@@ -145,10 +145,10 @@ class Harness:
         self, settings: Settings, approver: Approver, clock: Callable[[], datetime] | None
     ) -> Iterator[None]:
         """For `pev.testing`: other settings and another store, under the same tools."""
-        own, live = self._lifecycle, self._tools.live
+        own = self._lifecycle
         try:
-            with live.replaced_by(settings):
-                self._assemble(Lifecycle(live, approver, own.host_checks, clock))
+            with self._tools.live.replaced_by(settings):
+                self._assemble(Lifecycle(self._tools, approver, own.host_checks, clock))
                 yield
         finally:
             self._lifecycle.close()

@@ -5,11 +5,12 @@ import json
 import math
 import os
 import re
-from collections.abc import Hashable, Sequence
-from itertools import takewhile
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import chain, takewhile
 from typing import TYPE_CHECKING, Any
 
 from pev._policy.judgement import Judgement
+from pev.evidence.records.base import Kind
 from pev.evidence.redaction import MASK
 from pev.settings.types import Condition, Rule
 
@@ -51,7 +52,7 @@ def likeness(judgement: Judgement) -> Hashable | None:
     # A glob also matches further words, which would be further files, or any subcommand.
     if any(each.writes or each.dynamic or each.assignments or not _verb(each) for each in segments):
         return call.tool.name, line.command
-    return call.tool.name, tuple(map(_verb, segments))
+    return call.tool.name, tuple((_verb(each), _kinds(each)) for each in segments)
 
 
 def rule_for(group: Sequence[Judgement]) -> Rule | None:
@@ -63,7 +64,10 @@ def rule_for(group: Sequence[Judgement]) -> Rule | None:
         if len({each.line and each.line.command for each in group}) == 1:
             return Rule(effect="allow", tool=tool, args={name: glob.escape(first.line.command)})
         columns = zip(*map(_with_effects, group), strict=True)
-        return Rule(effect="allow", tool=tool, command=tuple(dict.fromkeys(map(_start, columns))))
+        globs = tuple(dict.fromkeys(map(_start, columns)))
+        each = [_kinds(segment) for segment in _with_effects(first)]
+        kinds = tuple(dict.fromkeys(chain(*each))) if all(each) else ()
+        return Rule(effect="allow", tool=tool, command=globs, kinds=kinds)
     for name in first.call.arguments.values:
         if (pattern := _pattern(group, name)) is not None:
             args[name] = pattern
@@ -80,6 +84,11 @@ def _with_effects(judgement: Judgement) -> list["Segment"]:
     )
 
 
+def _kinds(segment: "Segment") -> tuple[Kind, ...]:
+    """All that it does, if that is known. So a rule for `gh api` that only read never posts."""
+    return () if segment.other_effects else segment.kinds
+
+
 def _runs_code(segment: "Segment") -> bool:
     from pev.shell._table import base_name, look_up, sections
 
@@ -89,7 +98,9 @@ def _runs_code(segment: "Segment") -> bool:
         return True
     if segment.read_only:
         return False
-    verbs = _RUNNING_VERBS - {"run"} if name in _SCRIPT_RUNNERS else _RUNNING_VERBS
+    verbs = (
+        _RUNNING_VERBS - {"run"} if name in _SCRIPT_RUNNERS or _kinds(segment) else _RUNNING_VERBS
+    )
     return (
         name in _RUNS_CODE.split()
         or name in sections("wrappers")
@@ -108,9 +119,15 @@ def _verb(segment: "Segment") -> tuple[str, ...]:
 
 
 def _start(segments: Sequence["Segment"]) -> str:
-    columns = zip(*(segment.argv for segment in segments), strict=False)
-    shared = [words[0] for words in takewhile(lambda words: len(set(words)) == 1, columns)]
-    return f"{glob.escape(' '.join(shared))} *"
+    shared = _shared_start(segment.argv for segment in segments)
+    following = [[*segment.argv, ""][len(shared)].split("/")[:-1] for segment in segments]
+    folder = "".join(f"{part}/" for part in _shared_start(following))
+    return f"{glob.escape(' '.join([*shared, folder]))}*"
+
+
+def _shared_start(lists: Iterable[Sequence[str]]) -> list[str]:
+    columns = zip(*lists, strict=False)
+    return [items[0] for items in takewhile(lambda items: len(set(items)) == 1, columns)]
 
 
 def _items(judgement: Judgement, name: str) -> list[Any]:

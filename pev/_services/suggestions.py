@@ -107,4 +107,4 @@ def _spelled(rule: Rule) -> dict[str, Any]:
     for name, pattern in whole["args"].items():
         if isinstance(pattern, dict):
             whole["args"][name] = {key: end for key, end in pattern.items() if end is not None}
-    return {key: whole[key] for key in ("effect", "tool", "args", "command") if whole[key]}
+    return {key: whole[key] for key in ("effect", "tool", "args", "command", "kinds") if whole[key]}

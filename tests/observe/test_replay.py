@@ -251,3 +251,14 @@ async def test_a_change_on_disk_is_not_laid_to_the_settings(open_harness):
     Path("link").unlink()
     found = await harness.replay(settings_file(rules=[rule, {"tool": "x", "effect": "ask"}]))
     assert found.items == [] and "have changed since" in found.unjudged[0].reason
+
+
+async def test_a_rule_for_commands_that_only_read_does_not_cover_one_that_writes(
+    history, open_harness
+):
+    reads = lines(*(f"gh api repos/a/b/{part}" for part in ("pulls", "issues", "tags")))
+    [(rule, _)] = await history("sh", reads, command="command")
+    assert (rule["command"], rule["kinds"]) == (["gh api repos/a/b/*"], ["remote_read"])
+    harness = await open_harness(rules=[rule])
+    posts = {"command": "gh api repos/a/b/issues -f title=x"}
+    assert (await harness.explain("sh", posts, command="command")).outcome == "ask"
