@@ -157,7 +157,8 @@ class Admission:
             related = await self._related()
         if not related:
             return None, []
-        if self._call.tool.reconcile and (unknown := [run for run in related if run.unresolved]):
+        reconciles = self._call.tool.reconcile and not self._observes
+        if reconciles and (unknown := [run for run in related if run.unresolved]):
             self._reconciled.update(run.id for run in unknown)
             await settle_alike(self._engine, unknown, self._proposed.call, self._identity)
             related = await self._related()
@@ -165,7 +166,7 @@ class Admission:
         if self._retries and self._judgement.needs_person and not self._proposed.needs_person:
             self._judgement = under_new_rules(self._proposed, self._engine.live.current())
             self._call = self._judgement.call  # the doubt for which it asked is gone
-        if earlier is not None and earlier.argument_digest == self._identity.digest:
+        if earlier and earlier.argument_digest == self._identity.digest and not self._observes:
             await self._adopt(earlier.edit)
         self._judgement = self._judgement.after(related)
         return earlier, [run for run in related if run.is_in_doubt]

@@ -256,3 +256,14 @@ async def test_a_call_that_is_killed_while_observed_needs_a_person_once_enforced
     run = await run_in(harness, "escalated")
     assert (run.observed, run.reason_code) == (True, "owner_died")
     assert (await harness.explain("charge")).outcome == "ask" and (await harness.audit()).ok
+
+
+async def test_an_earlier_edit_by_an_approver_is_neither_run_nor_recorded(open_harness):
+    enforcer = await open_harness(observe=False)
+    with pev.context(call_id="c1"):
+        request = await enforcer.request("pay", {"n": 9}, risk="high")
+        await enforcer.approve(request.id, args={"n": 1})
+        observer = await open_harness(observe=True)
+        assert await observer.execute("pay", {"n": 9}, echo, risk="high") == {"n": 9}
+    run = await last_run(observer)
+    assert (run.observed, run.arguments, run.status) == (True, {"n": 9}, "verified")
