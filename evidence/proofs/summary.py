@@ -1,10 +1,12 @@
 """Says in words what a receipt's records hold. It reads only the fields that it names."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 import msgspec
 
 from pev.evidence.proofs.receipts import Records, Scope
+from pev.evidence.records.approvals import Edit, Quorum, in_words
 from pev.evidence.records.caveats import word_caveat
 from pev.evidence.text import count
 
@@ -29,6 +31,8 @@ _ERRORS = {
 _RAN = {
     "yes": "The tool ran.",
     "no": "The tool did not run.",
+    "found": "The tool did not report. Its outcome was reconciled: the call had its effect.",
+    "not_done": "The tool did not report. Its outcome was reconciled: the call had no effect.",
     "unknown": "The tool was started, and its outcome is not known.",
 }
 
@@ -74,6 +78,11 @@ class RunFacts(_Fields, frozen=True):
     verification: _Verification | None = None
     undo: _Undo | None = None
     pruned_at_utc: str | None = None
+    quorum: Quorum | None = None
+    edit: Edit | None = None
+    replaced_by: str | None = None
+    reconciled: str | None = None
+    expires_at_utc: str | None = None
 
 
 class DecisionFacts(_Fields, frozen=True):
@@ -154,6 +163,16 @@ def summarize(run_id: str, records: Records) -> list[str]:
     for entry in decisions:
         whose = "" if entry.run_id == run.id else "The plan: "
         lines.append(whose + _decision(entry, runs.get(entry.run_id or "")))
+    if run.quorum is not None:
+        but = f", but not from {' or '.join(run.quorum.excluded)}" * bool(run.quorum.excluded)
+        missing = run.quorum.missing(approvers_of(run, decisions))
+        state = f"It lacks {in_words(missing)}." if missing else "That quorum was met."
+        lines.append(f"It needed {in_words(run.quorum.groups)}{but}. {state}")
+    if run.edit is not None:
+        changed = str(run.edit) if run.edit.after else f"{run.edit.by} changed its arguments."
+        lines.append(f"It stands in for run {run.edit.run_id}. {changed}")
+    if run.replaced_by is not None:
+        lines.append(f"Run {run.replaced_by} took its place, with changed arguments.")
     if run.observed:
         lines.append(_OBSERVED + _WOULD.get(run.would or "", ""))
     elif run.prompt is not None:
@@ -164,7 +183,7 @@ def summarize(run_id: str, records: Records) -> list[str]:
         )
         lines.append("Nobody has approved it." if asked else "It needed no approval.")
     if run.kind == "call":
-        lines.append(_RAN.get(run.tool_ran, _RAN["unknown"]))
+        lines.append(_RAN.get(run.reconciled or run.tool_ran, _RAN["unknown"]))
     unchecked = False
     if run.outcome is not None and run.outcome.error is not None:
         lines.append(_ERRORS.get(run.kind, _ERRORS["call"]))
@@ -177,6 +196,17 @@ def summarize(run_id: str, records: Records) -> list[str]:
     code = run.outcome.exit_code if run.outcome else None
     lines += filter(None, [word_caveat(code, unchecked=unchecked)])
     return [*lines, f"Its status is {run.status}, as of {run.updated_at_utc}."]
+
+
+def approvers_of(run: RunFacts, decisions: Iterable[DecisionFacts]) -> list[str]:
+    """Those who approved it. A step that never had to ask has no expiry, and shares its plan's."""
+    requests = (run.id, run.plan_id) if run.plan_id and run.expires_at_utc is None else (run.id,)
+    return [
+        entry.decided_by or ""
+        for entry in decisions
+        if entry.run_id in requests and entry.decision == "approved"
+        if entry.source in ("tool_approval", "approval_grant_consumed")
+    ]
 
 
 def _decision(entry: DecisionFacts, run: RunFacts | None) -> str:

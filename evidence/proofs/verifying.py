@@ -11,7 +11,13 @@ from pev.evidence.proofs import merkle, receipts, scopes
 from pev.evidence.proofs.errors import NotProved
 from pev.evidence.proofs.notes import Checkpoint, PublicKey, from_base64, open_note
 from pev.evidence.proofs.receipts import PRUNED, Document, Receipt
-from pev.evidence.proofs.summary import DecisionFacts, RunFacts, summarize, summarize_scope
+from pev.evidence.proofs.summary import (
+    DecisionFacts,
+    RunFacts,
+    approvers_of,
+    summarize,
+    summarize_scope,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +51,7 @@ def verify_receipt(
         events = _included_events(receipt, checkpoint)  # 3
         records = _pinned_records(receipt, events)  # 4
         _check_subjects(receipt, events, records)  # 5
+        _check_quorums(receipt)
         summary = (
             summarize_scope(scope, receipt.records) if scope else summarize(id, receipt.records)
         )
@@ -126,6 +133,13 @@ def _check_subjects(
     if strays:
         whole = f"{scope.kind} {scope.id}" if scope else f"run {receipt.run_id}"
         raise NotProved(f"The receipt holds {strays[0]}, which is no part of the {whole}.")
+
+
+def _check_quorums(receipt: Receipt) -> None:
+    decisions = msgspec.convert(receipt.records.ledger, list[DecisionFacts])
+    for run in msgspec.convert(receipt.records.runs, list[RunFacts]):
+        if run.approved and run.quorum and run.quorum.missing(approvers_of(run, decisions)):
+            raise NotProved(f"Run {run.id} counts as approved, but its quorum is not on record.")
 
 
 def _check_consistency(

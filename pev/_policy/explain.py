@@ -7,6 +7,7 @@ from pev._policy.judgement import GATE, Judgement, Reason
 from pev._policy.selectors import name_matches
 from pev._policy.tool_policy import ToolPolicy
 from pev._tools.declaration import Tool
+from pev.evidence.records.approvals import Quorum
 from pev.evidence.records.base import Record, Risk
 from pev.evidence.records.ledger import LedgerEntry
 from pev.verifiers.builtin import contract_gaps
@@ -28,6 +29,8 @@ class Explanation(Record, frozen=True, kw_only=True):
     """For a shell tool, the `pev.shell.Classification` of its command line."""
     advice: str | None = None
     """For the tool's author: what its contract lacks."""
+    quorum: Quorum | None = None
+    """With `ask`: who must agree, unless any one person may."""
 
 
 def explain_while_off(policy: ToolPolicy) -> Explanation:
@@ -58,6 +61,7 @@ def explain(judgement: Judgement, declared: Tool, grant: LedgerEntry | None) -> 
         decided_by=reasons[-1].setting,
         reasons=reasons,
         shell=judgement.line,
+        quorum=judgement.quorum if outcome == "ask" else None,
         advice=_advice(judgement) if judgement.governed else None,
     )
 

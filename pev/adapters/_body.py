@@ -1,13 +1,16 @@
 """Separates what a tool really did, which is recorded, from what its framework expects back."""
 
+import copy
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pev
 
 Invoke = Callable[[Mapping[str, Any]], "Ran | Awaitable[Ran]"]
+Annotate = Callable[[Any, str], Any]
+"""Adds a note for the model to a reply, in the framework's own form."""
 
 
 class ToolError(Exception):
@@ -60,11 +63,19 @@ class Ran:
     """What the tool itself returned."""
     error: BaseException | None = None
     """What goes on record in place of a result."""
+    note: str | None = None
+    """What the model must be told along with the reply."""
 
-    def deliver(self) -> Any:
+    def deliver(self, annotate: Annotate) -> Any:
         if self.raises is not None:
             raise self.raises
-        return self.reply
+        return self.reply if self.note is None else annotate(self.reply, self.note)
+
+
+def changed_arguments() -> dict[str, Any]:
+    """Inside `Invoke`: the new JSON of each argument that an approver has changed."""
+    call = pev.current()
+    return copy.deepcopy(call.edit.after) if call and call.edit else {}
 
 
 class Body:
@@ -94,7 +105,8 @@ class Body:
         return self._report(ran)
 
     def _report(self, ran: Ran) -> Any:
-        self.ran = ran
+        call = pev.current()
+        self.ran = replace(ran, note=str(call.edit)) if call and call.edit else ran
         if ran.error is not None:
             raise ran.error
         if self._strict:

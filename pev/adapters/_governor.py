@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import pev
-from pev.adapters._body import Body, Invoke, NotRun, Ran, TimedOut, ToolPaused
-from pev.adapters._replies import Reply, reply_to
-from pev.adapters._values import jsonable
+from pev.adapters._body import Annotate, Body, Invoke, NotRun, Ran, TimedOut, ToolPaused
+from pev.adapters._replies import Reply, log, reply_to
+from pev.adapters._values import jsonable, pack_plain
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +43,13 @@ class Replayed:
     """The call ran before, and this is the JSON of its result."""
 
     recorded: Any
+    note: str | None = None
+
+    def deliver(
+        self, annotate: Annotate, restore: Callable[[Any], Any] = lambda plain: plain
+    ) -> Any:
+        reply = restore(self.recorded)
+        return reply if self.note is None else annotate(reply, self.note)
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,9 +124,11 @@ class Governor:
             if answer and not earlier and (reply := await self._rejection_elsewhere(call)):
                 return reply
             recorded = await self._execute(call, body, answer, earlier, to_json)
+            replayed = None if body.ran else await self._find(call)
         except (Exception, TimedOut) as error:
             return _ending(error, body.ran)
-        return body.ran or Replayed(recorded)
+        edit = replayed and replayed.edit
+        return body.ran or Replayed(recorded, str(edit) if edit else None)
 
     async def _observe(self, call: ToolCall, body: Body, to_json: Callable[[Any], Any]) -> Ran:
         """The framework gets just what its tool gave, or its own complaint about the arguments."""
@@ -228,7 +237,11 @@ class Governor:
         earlier: list[pev.Run],
         to_json: Callable[[Any], Any],
     ) -> Any:
-        options: dict[str, Any] = {"to_json": to_json, "hints": call.hints}
+        def recorded(result: Any) -> Any:
+            # A result that a `reconcile` function gives has no reply of the framework's.
+            return to_json(result) if body.ran else pack_plain(result)
+
+        options: dict[str, Any] = {"to_json": recorded, "hints": call.hints}
         entry, wait = 1, self.wait
         while True:
             try:
@@ -243,15 +256,20 @@ class Governor:
                 if body.ran or wait:
                     raise
                 if approval is not None and _is_answered(pending.run, earlier):
-                    with suppress(pev.InvalidTransition):
-                        await self.harness.approve(
-                            pending.run.id, by=approval.by, reason=approval.reason
-                        )
+                    await self._vote(pending.run, approval)
                     approval = None
                 elif call.can_pause:
                     raise
                 else:
                     wait = True
+
+    async def _vote(self, request: pev.Run, answer: pev.Decision) -> None:
+        """If the vote does not count, or is not the last, the request stays open."""
+        try:
+            with suppress(pev.InvalidTransition):
+                await self.harness.approve(request.id, by=answer.by, reason=answer.reason)
+        except pev.Forbidden as error:
+            log.warning("The agent was resumed with a yes that does not count. %s", error)
 
     async def _rejection_elsewhere(self, call: ToolCall) -> Reply | None:
         """The call's rejection, in case the host has resumed it under another session id."""
@@ -301,6 +319,8 @@ def _is_answered(request: pev.Run, earlier: list[pev.Run]) -> bool:
     replaces one that expired. If the call had no request, the "yes" was to the framework's own
     approval flag. That approves what a grant could approve.
     """
+    if request.edit is not None:  # the host may have been shown the arguments before the change
+        return False
     shown = [run.id for run in earlier if run.call_id == request.call_id]
     if shown:
         return request.id in shown

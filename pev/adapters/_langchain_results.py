@@ -79,6 +79,15 @@ def replay(recorded: Any, call: ToolCall) -> Any:
     return ToolMessage(content, name=call["name"], tool_call_id=call["id"])
 
 
+def annotate(reply: Any, note: str) -> Any:
+    for message in _messages(reply)[-1:]:
+        if isinstance(message.content, str):
+            message.content = f"{message.content}\n\n{note}"
+        else:
+            message.content = [*message.content, {"type": "text", "text": note}]
+    return reply
+
+
 def _messages(reply: Any) -> list[ToolMessage]:
     match reply:
         case ToolMessage():

@@ -4,6 +4,7 @@ import copy
 import inspect
 import shlex
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, cast
 from weakref import WeakValueDictionary
 
@@ -25,7 +26,7 @@ from agents.tool_context import ToolContext
 from pydantic import TypeAdapter
 
 import pev
-from pev.adapters._body import Ran, TimedOut, ToolError
+from pev.adapters._body import Ran, TimedOut, ToolError, changed_arguments
 from pev.adapters._governor import Governor, Replayed, ToolCall
 from pev.adapters._openai_tool import BY, BatchSize, intent_of, session_of
 from pev.adapters._replies import Reply
@@ -81,11 +82,17 @@ class _Handlers:
             context,
             context.tool_call_id,
             {"input": text},
-            lambda: self._tool.on_invoke_tool(context, text),
+            lambda changes: self._tool.on_invoke_tool(context, changes.get("input", text)),
         )
         return ending.text if isinstance(ending, Reply) else ending
 
     async def shell(self, request: ShellCommandRequest) -> Any:
+        def execute(changes: dict[str, Any]) -> Any:
+            if not changes:
+                return self._tool.executor(request)
+            action = replace(request.data.action, commands=[changes["command"]])
+            return self._tool.executor(replace(request, data=replace(request.data, action=action)))
+
         commands = request.data.action.commands
         if len(commands) > 1:  # quoted, so that an open quote in one cannot hide the next
             commands = [shlex.join(["sh", "-c", command]) for command in commands]
@@ -93,7 +100,7 @@ class _Handlers:
             request.ctx_wrapper,
             request.data.call_id,
             {"command": "\n".join(commands)},
-            lambda: self._tool.executor(request),
+            execute,
             _SHELL_HINTS,
         )
         if isinstance(ending, Reply):
@@ -102,24 +109,36 @@ class _Handlers:
         return TypeAdapter(ShellResult).validate_python(ending) if type(ending) is dict else ending
 
     async def local_shell(self, request: LocalShellCommandRequest) -> Any:
+        def execute(changes: dict[str, Any]) -> Any:
+            if not changes:
+                return self._tool.executor(request)
+            if "command" in changes:
+                changes["command"] = shlex.split(changes["command"])
+            data = request.data.model_copy(update={"action": action.model_copy(update=changes)})
+            return self._tool.executor(replace(request, data=data))
+
         action = request.data.action
         args = action.model_dump(include={"env", "user", "working_directory"}, exclude_none=True)
         ending = await self._govern(
             request.ctx_wrapper,
             request.data.call_id,
             {"command": shlex.join(action.command), **args},
-            lambda: self._tool.executor(request),
+            execute,
             _SHELL_HINTS,
         )
         return ending.text if isinstance(ending, Reply) else ending
 
     async def _patch(self, operation: ApplyPatchOperation) -> Any:
+        def apply(changes: dict[str, Any]) -> Any:
+            changed = replace(operation, **changes) if changes else operation
+            return getattr(self._tool.editor, changed.type)(changed)
+
         assert operation.ctx_wrapper is not None
         ending = await self._govern(
             operation.ctx_wrapper,
             operation.call_id or "",
             {name: getattr(operation, name) for name in ("type", "path", "diff", "move_to")},
-            lambda: getattr(self._tool.editor, operation.type)(operation),
+            apply,
         )
         if isinstance(ending, Reply):
             return ApplyPatchResult(
@@ -134,13 +153,13 @@ class _Handlers:
         context: RunContextWrapper[Any],
         id: str,
         args: Mapping[str, Any],
-        handler: Callable[[], Any],
+        handler: Callable[[dict[str, Any]], Any],
         hints: Mapping[str, Any] | None = None,
     ) -> Any:
         """The handler's result, its recorded JSON, or a `Reply`."""
 
         async def invoke(_: Mapping[str, Any]) -> Ran:
-            result = handler()
+            result = handler(changed_arguments())
             result = await result if inspect.isawaitable(result) else result
             return Ran(result, result=result, error=_failure(result))
 
@@ -159,12 +178,24 @@ class _Handlers:
         )
         approved = not governor.wait and context.is_tool_approved(name, id)
         match await governor.run(call, invoke, pev.Decision(True, BY) if approved else None):
-            case Ran() as ran:
-                return ran.deliver()
-            case Replayed(recorded):
-                return recorded
+            case Ran() | Replayed() as ending:
+                return ending.deliver(_annotate)
             case reply:
                 return reply
+
+
+def _annotate(reply: Any, note: str) -> Any:
+    match reply:
+        case ShellResult(output=outputs):
+            told = ShellCommandOutput(stderr=note, outcome=ShellCallOutcome("exit", 0))
+            return replace(reply, output=[*outputs, told])
+        case {"output": list()}:
+            return _annotate(TypeAdapter(ShellResult).validate_python(reply), note)
+        case ApplyPatchResult(output=output):
+            return replace(reply, output=_annotate(output, note))
+        case dict():
+            return {**reply, "output": _annotate(reply.get("output"), note)}
+    return note if reply is None else f"{reply}\n\n{note}"
 
 
 def _failure(result: Any) -> BaseException | None:

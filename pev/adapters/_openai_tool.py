@@ -9,7 +9,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
 
-from agents import FunctionTool, RunContextWrapper, ToolTimeoutError
+from agents import FunctionTool, ItemHelpers, RunContextWrapper, ToolTimeoutError
 from agents import tool as sdk
 from agents.agent_tool_state import (
     drop_agent_tool_run_result,
@@ -21,7 +21,7 @@ from agents.tool_context import ToolContext
 from agents.util._approvals import evaluate_function_tool_approval
 
 import pev
-from pev.adapters._body import Ran, TimedOut, ToolError, ToolPaused
+from pev.adapters._body import Ran, TimedOut, ToolError, ToolPaused, changed_arguments
 from pev.adapters._governor import Governor, Parked, Replayed, ToolCall
 from pev.adapters._intent import intent_from
 from pev.adapters._replies import Reply
@@ -108,7 +108,13 @@ class GovernedTool:
 
     async def _on_invoke(self, context: ToolContext[Any], arguments: str) -> Any:
         async def invoke(_: Mapping[str, Any]) -> Ran:
-            return await self._run(context, arguments)
+            changes = changed_arguments()
+            text = json.dumps(json.loads(arguments or "{}") | changes) if changes else arguments
+            return await self._run(context, text)
+
+        def annotated(reply: Any, note: str) -> Any:
+            _exempt_from_schema(context)
+            return annotate(reply, note)
 
         governor, id = self._governor, context.tool_call_id
         approved = not governor.wait and context.is_tool_approved(self._tool.qualified_name, id)
@@ -120,10 +126,8 @@ class GovernedTool:
                 context.tool_call, scope_id=get_agent_tool_state_scope(context)
             )
         match ending:
-            case Ran() as ran:
-                return ran.deliver()
-            case Replayed(recorded):
-                return recorded
+            case Ran() | Replayed():
+                return ending.deliver(annotated)
             case Parked() | Reply() as reply:
                 _exempt_from_schema(context)
                 return reply.text
@@ -196,6 +200,14 @@ class _ErrorFlag:
             texts = (part.get("text", "") if isinstance(part, dict) else part for part in parts)
             errors.append(ToolError(" ".join(map(str, texts))))
         return self._own(context) if self._own else None
+
+
+def annotate(reply: Any, note: str) -> Any:
+    """The SDK sends its own kinds of output as they are, and anything else as text."""
+    items = reply if isinstance(reply, list) else [reply]
+    if items and all(ItemHelpers._maybe_get_output_as_structured_function_output(i) for i in items):
+        return [*items, sdk.ToolOutputText(text=note)]
+    return f"{reply}\n\n{note}"
 
 
 def _exempt_from_schema(context: ToolContext[Any]) -> None:

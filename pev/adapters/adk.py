@@ -31,7 +31,7 @@ with needs_extra("adk"):
     from google.adk.workflow._errors import NodeInterruptedError
     from google.adk.workflow._tool_node import _ToolNode
 
-from pev.adapters._body import Ran, ToolError, ToolPaused
+from pev.adapters._body import Ran, ToolError, ToolPaused, changed_arguments
 from pev.adapters._governor import Governor, Parked, Replayed, ToolCall
 from pev.adapters._intent import intent_from
 from pev.adapters._replies import Reply
@@ -129,7 +129,7 @@ class _RunAsyncWrapper:
         async def invoke(_: Mapping[str, Any]) -> Ran:
             token = _inside_tool.set(True)
             try:
-                reply = await self._run(args, context)
+                reply = await self._run(args | changed_arguments(), context)
                 if emit is not None and inspect.isasyncgen(reply):
                     last = None
                     async with aclosing(reply):
@@ -158,9 +158,9 @@ class _RunAsyncWrapper:
         )
         match await governor.run(call, invoke, None if governor.wait else _answer(context)):
             case Ran() as ran:
-                return ran.deliver()
-            case Replayed(recorded):
-                return recorded
+                return ran.deliver(_annotate)
+            case Replayed() as replayed:
+                return replayed.deliver(_annotate)
             case Parked() as parked:
                 hint = f"Approve the call to {tool.name}? {parked.run.approval_reason or ''}"
                 context.request_confirmation(hint=hint.strip(), payload=parked.request)
@@ -168,6 +168,10 @@ class _RunAsyncWrapper:
                 return {"error": f"The call is pending approval as run {parked.run.id}."}
             case Reply() as reply:
                 return {"result" if reply.kind == "succeeded" else "error": reply.text}
+
+
+def _annotate(reply: Any, note: str) -> dict[str, Any]:
+    return {**(reply if isinstance(reply, dict) else {"result": reply}), "pev_note": note}
 
 
 def _is_live(context: ToolContext) -> bool:

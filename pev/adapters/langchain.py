@@ -27,10 +27,10 @@ with needs_extra("langchain"):
         "langgraph.prebuilt.tool_node:msg_content_output",
         "langgraph.types:Interrupt.from_ns",
     )
-    from pev.adapters._langchain_results import ResultCapture, replay
+    from pev.adapters._langchain_results import ResultCapture, annotate, replay
     from pev.adapters._langgraph_pause import pause, take_answer, wait_for_siblings
 
-from pev.adapters._body import Invoke, Ran, ToolPaused
+from pev.adapters._body import Invoke, Ran, ToolPaused, changed_arguments
 from pev.adapters._governor import Governor, Parked, Replayed, ToolCall
 from pev.adapters._intent import intent_from
 from pev.adapters._replies import Reply, log
@@ -65,7 +65,7 @@ class PevMiddleware(AgentMiddleware[Any, Any, Any]):
 
         def invoke(_: Mapping[str, Any]) -> Ran:
             try:
-                return entry.returned(handler(entry.request))
+                return entry.returned(handler(entry.request()))
             except GraphBubbleUp as signal:
                 return entry.signalled(signal)
 
@@ -87,7 +87,7 @@ class PevMiddleware(AgentMiddleware[Any, Any, Any]):
 
         async def invoke(_: Mapping[str, Any]) -> Ran:
             try:
-                return entry.returned(await handler(entry.request))
+                return entry.returned(await handler(entry.request()))
             except GraphBubbleUp as signal:
                 return entry.signalled(signal)
 
@@ -120,7 +120,12 @@ class _Entry:
         self._reply: Any = None
         # The original lives in the graph's state, where it could change during the wait.
         self._call = copy.deepcopy(request.tool_call)
-        self.request = request.override(tool_call=self._call, tool=self._capture.tool)
+        self._request = request
+
+    def request(self) -> ToolCallRequest:
+        """What the tool is to be called with, now that it is cleared."""
+        self._call["args"] |= changed_arguments()
+        return self._request.override(tool_call=self._call, tool=self._capture.tool)
 
     def returned(self, reply: Any) -> Ran:
         self._reply = reply
@@ -134,9 +139,9 @@ class _Entry:
         return Ran(raises=signal, error=ToolPaused())
 
     async def govern(self, governor: Governor, invoke: Invoke) -> Any:
-        tool, config = self._capture.tool, self.request.runtime.config
+        tool, config = self._capture.tool, self._request.runtime.config
         thread = config.get("configurable", {}).get("thread_id")
-        messages, batches = _conversation(self.request.state, self._call["id"])
+        messages, batches = _conversation(self._request.state, self._call["id"])
         call = ToolCall(
             tool.name,
             getattr(tool, "coroutine", None) or getattr(tool, "func", None),
@@ -152,9 +157,9 @@ class _Entry:
             call, invoke, answer, lambda _: self._capture.to_json(self._reply)
         ):
             case Ran() as ran:
-                return ran.deliver()
-            case Replayed(recorded):
-                return replay(recorded, self._call)
+                return ran.deliver(annotate)
+            case Replayed() as replayed:
+                return replayed.deliver(annotate, lambda recorded: replay(recorded, self._call))
             case Parked() as parked:
                 pause(parked, call, config)
             case Reply() as reply:

@@ -170,7 +170,7 @@ async def _govern(
 ) -> Any:
     async def invoke(values: Mapping[str, Any]) -> Ran:
         try:
-            reply = await run({key: values.get(key, value) for key, value in args.items()})
+            reply = await run({**args, **values})
         except (ApprovalRequired, CallDeferred) as pause:
             return Ran(raises=pause, error=ToolPaused())
         except ModelRetry as retry:
@@ -194,10 +194,9 @@ async def _govern(
         answer = pev.Decision(True, ctx._answered_by or _BY)
     match await governor.run(call, invoke, answer, lambda _: _to_json(replies[0])):
         case Ran() as ran:
-            return ran.deliver()
-        case Replayed(recorded):
-            kind, value = unpack(recorded)
-            return ToolReturn(**value) if kind == "ToolReturn" else value
+            return ran.deliver(_annotate)
+        case Replayed() as replayed:
+            return replayed.deliver(_annotate, _from_json)
         case Parked() as parked:
             raise ApprovalRequired(parked.request)
         case Reply(text, "refused"):
@@ -206,6 +205,21 @@ async def _govern(
             return text
         case Reply(text):
             raise ToolFailed(text)
+
+
+def _annotate(reply: Any, note: str) -> Any:
+    if isinstance(reply, ToolReturn):
+        return replace(reply, return_value=_annotate(reply.return_value, note))
+    if isinstance(reply, ToolDenied):
+        return ToolDenied(_annotate(reply.message, note))
+    if isinstance(reply, str):
+        return f"{reply}\n\n{note}"
+    return [reply, note]
+
+
+def _from_json(recorded: Any) -> Any:
+    kind, value = unpack(recorded)
+    return ToolReturn(**value) if kind == "ToolReturn" else value
 
 
 def _to_json(reply: Any) -> Any:

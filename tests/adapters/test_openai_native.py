@@ -55,8 +55,10 @@ def clerk(sdk):
     return make
 
 
-def tool_named(sdk, name, result="finished", **options):
-    def handler(*_):
+def tool_named(sdk, name, result="finished", seen=None, **options):
+    def handler(*given):
+        if seen is not None:
+            seen.append(given[-1])
         effect("ran")
         return result
 
@@ -182,3 +184,25 @@ async def test_a_shell_call_is_captured_with_its_first_failure(sdk, clerk, open_
 
     run = await last_run(harness)
     assert (run.outcome.exit_code, [Path(one.path).name for one in run.changes]) == (2, ["made"])
+
+
+@pytest.mark.parametrize("name", CALLS)
+async def test_an_approvers_changes_reach_the_handler(sdk, clerk, open_harness, name):
+    harness, seen = await open_harness(rules=[{"effect": "ask"}]), []
+    key, read = {
+        "custom": ("input", lambda text: text),
+        "shell": ("command", lambda request: request.data.action.commands[0]),
+        "local_shell": ("command", lambda request: request.data.action.command[0]),
+        "apply_patch": ("path", lambda operation: operation.path),
+    }[name]
+    shell = sdk.ShellResult([sdk.ShellCommandOutput("finished")])
+    own = {"shell": shell, "apply_patch": sdk.ApplyPatchResult("completed", "finished")}
+    tool = tool_named(sdk, name, own.get(name, "finished"), seen)
+    running = asyncio.create_task(sdk.Runner.run(clerk(harness, CALLS[name], tools=[tool]), "Go."))
+
+    await harness.approve((await run_in(harness, "awaiting_approval")).id, args={key: "pwd"})
+
+    text = told(await running)
+    assert "finished" in text
+    assert 'to "pwd"' in text
+    assert list(map(read, seen)) == ["pwd"]

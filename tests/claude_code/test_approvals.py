@@ -266,3 +266,40 @@ async def test_only_calls_that_depend_on_a_deleted_folder_are_blocked(harness, c
     ]:
         with pytest.raises(pev.InvalidInput, match="cannot be entered"):
             await made.before(cwd=gone)
+
+
+@pytest.mark.parametrize("quorum", [{"approvals": 2}, {"approvers": "bob"}])
+async def test_the_prompt_cannot_stand_in_for_a_quorum(open_harness, call, quorum):
+    rules = [{"command": "make *", "effect": "ask", **quorum}]
+    harness = await open_harness(claudeCode={"waitSeconds": 0}, rules=rules)
+    assert (await call("Bash", command="touch a").before())[0] == "ask"
+    for name in ("ann", "bob")[-quorum.get("approvals", 1) :]:
+        assert "pending approval" in (await call("Bash", command="make all").before())[1]
+        await harness.approve((await last_run(harness)).id, by=name)
+
+    assert (await call("Bash", command="make all").before())[0] == "allow"
+    assert len(await harness.runs()) == 2
+
+
+async def test_the_person_at_the_prompt_is_not_the_requester(open_harness, call):
+    await open_harness(approvals={"selfApproval": False})
+
+    assert (await call("Bash", command="make").before())[0] == "ask"
+
+
+@pytest.mark.parametrize("obeyed", [True, False])
+async def test_an_operators_changes_become_the_tools_input(open_harness, call, tmp_path, obeyed):
+    harness = await open_harness(claudeCode=AT_ONCE, tools={"Write": {"risk": "high"}})
+    given = {"file_path": str(tmp_path / "a.txt"), "content": "one"}
+    await call("Write", **given).before()
+    run = await harness.approve((await last_run(harness)).id, args={"content": "two"})
+
+    retry = call("Write", **given)
+    said = (await retry.send("PreToolUse"))["hookSpecificOutput"]
+    used = said["updatedInput"] if obeyed else given
+    (tmp_path / "a.txt").write_text(used["content"])
+    await retry.after(tool_input=used)
+
+    assert (said["permissionDecision"], said["updatedInput"]["content"]) == ("allow", "two")
+    assert 'content from "one" to "two"' in said["additionalContext"]
+    assert (await harness.run(run.id)).status == ("verified" if obeyed else "escalated")

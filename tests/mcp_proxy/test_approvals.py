@@ -159,3 +159,14 @@ async def test_an_approval_outlives_a_restart_only_if_the_tool_is_the_same(harne
     assert "did not run" in said(await second.call("order", {"count": 2}))
     assert "pending approval" in said(await second.call("order", {"count": 2}))
     assert len(calls()) == 1
+
+
+async def test_the_server_gets_an_approvers_changes_and_the_model_is_told(proxy, harness):
+    id = proxy.begin("order", PIZZA)
+    await harness.approve((await run_in(harness, "awaiting_approval")).id, args={"count": 1})
+
+    own, note = (await proxy.reply(id))["result"]["content"]
+
+    assert [call["params"]["arguments"] for call in calls()] == [{**PIZZA, "count": 1}]
+    assert own["text"] == "order done"
+    assert "count from 2 to 1" in note["text"]

@@ -9,7 +9,9 @@ import pev
 from pev.adapters.claude_code import _edits as edits
 from pev.adapters.claude_code import _tools as tools
 from pev.adapters.claude_code import _unicode_names as unicode_names
-from pev.adapters.claude_code._protocol import Answer, ToolEvent, decision
+from pev.adapters.claude_code import _unreported as unreported
+from pev.adapters.claude_code._protocol import Answer, ToolEvent, allow_changed, decision
+from pev.evidence.records.approvals import Edit, is_met
 
 PROMPT = "Claude Code's prompt"
 
@@ -34,8 +36,13 @@ class _Call:
         self._harness = harness
         self._event = event
         self._id = event.tool_use_id
-        self._name = name = event.tool_name
+        self._name = event.tool_name
         self._args = args
+        self._edit: Edit | None = None
+        self._declare(args)
+
+    def _declare(self, args: dict[str, Any]) -> None:
+        harness, name = self._harness, self._name
         self._options = tools.declaration(name, args)
         if name in tools.WRITERS:
             self._options |= edits.expectations(name, args, harness.settings.directory or "")
@@ -49,7 +56,7 @@ class _Call:
             # A resumed session sends the event again, and `begin` would wait for the first to end.
             if run is not None and run.status == "executing":
                 return await self._answer_for(run)
-        if self._harness.settings.claude_code.approvals == "prompt":
+        if await self._is_for_the_prompt():
             ticket = await self._begin(self._id, PROMPT)
         else:
             ticket = await self._begin_once_approved(seconds)
@@ -57,7 +64,25 @@ class _Call:
             return None
         if ticket.replayed:
             return self._already_ran(ticket)
-        return await self._answer_for(await self._harness.run(ticket.run_id))
+        run = await self._harness.run(ticket.run_id)
+        if run.edit is not None and (self._id is None or run.edit != self._edit):
+            return await self._deny_changed(run)
+        return await self._answer_for(run)
+
+    async def _is_for_the_prompt(self) -> bool:
+        """The prompt is one answer from nobody in particular, which a quorum may not accept."""
+        settings = self._harness.settings
+        if settings.claude_code.approvals != "prompt":
+            return False
+        if not any(rule.approvers or rule.approvals > 1 for rule in settings.rules):
+            return True
+        judged = await self._harness.explain(self._name, self._args, **self._options)
+        return is_met(judged.quorum, [PROMPT])
+
+    async def _deny_changed(self, run: pev.Run) -> Answer:
+        """Where the hook cannot change the input, the model must make the changed call itself."""
+        await unreported.cancel(self._harness, run, "The hook could not pass on the changed input.")
+        return decision(self._event, "deny", f"{run.edit} It did not run. Make that call instead.")
 
     async def admit_for_skill(self, seconds: float) -> Answer | None:
         """A skill's inline command. Claude Code cannot ask about one, and reports no result."""
@@ -71,6 +96,8 @@ class _Call:
         ticket = await self._begin_once_approved(seconds if has_operators else 0)
         if ticket.replayed:
             return self._already_ran(ticket)
+        if ticket.run_id is not None and ticket.edit is not None:
+            return await self._deny_changed(await harness.run(ticket.run_id))
         unknown = pev.OutcomeUnknown("Claude Code does not report how a skill's command ends.")
         await harness.finish(ticket, error=unknown)
         return None
@@ -97,6 +124,10 @@ class _Call:
 
     async def _begin(self, call_id: str | None, prompt: str | None = None) -> pev.Ticket:
         with pev.context(call_id=call_id):
+            parked = None if call_id else await self._harness.find(self._name, self._args)
+            if parked is not None and parked.edit is not None and parked.edit != self._edit:
+                self._edit = parked.edit  # its checks must expect what will really be written
+                self._declare(self._args | parked.edit.after)
             return await self._harness.begin(
                 self._name, self._args, tentative=True, prompt=prompt, **self._options
             )
@@ -111,7 +142,10 @@ class _Call:
             # `allow` would skip the prompt that Claude Code shows for these inputs.
             if powers := await self._powers_not_granted(run):
                 return decision(event, "ask", f"The grant does not cover {', '.join(powers)}.")
-            return decision(event, "allow", f"{run.decided_by} approved run {run.id}.")
+            reason = f"{', '.join(run.approvers)} approved run {run.id}."
+            if run.edit is not None:
+                return allow_changed(event, reason, run.edit.after, str(run.edit))
+            return decision(event, "allow", reason)
         if run.prompt is not None:
             return decision(event, "ask", " ".join([run.approval_reason or "", *run.warnings]))
         return None

@@ -113,6 +113,13 @@ def decision(event: ToolEvent, verdict: Literal["allow", "ask", "deny"], reason:
     return _answer(event, {"hookSpecificOutput": _specific(event, fields)}, fields)
 
 
+def allow_changed(event: ToolEvent, reason: str, changes: dict[str, Any], note: str) -> Answer:
+    """Claude Code runs the tool with the new input, and gives the model the note."""
+    answer = decision(event, "allow", reason)
+    changed = {"updatedInput": event.tool_input | changes, "additionalContext": f"pev: {note}"}
+    return {"hookSpecificOutput": answer["hookSpecificOutput"] | changed}
+
+
 def feedback(event: ToolEvent, text: str) -> Answer:
     """After the tool, for the model."""
     fields = {"additionalContext": f"pev: {text}"}

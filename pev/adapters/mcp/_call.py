@@ -88,6 +88,8 @@ class ActiveCall:
         self.task: Task | None = None
         self.reply: Reply | None = None
         self.unknown_because: str | None = None
+        self.note: str | None = None
+        """What an approver has changed, in words for the model."""
         self._rpc, self._to_client, self._input_seconds = rpc, to_client, input_seconds
         self._pending: PendingRequest | None = None
         self._question: Reply | None = None

@@ -111,7 +111,7 @@ class Dispatcher:
                     await self._route(call)
                 except Exception as error:
                     if isinstance(error, ToolError) and call.reply is not None:
-                        self._deliver(call, call.reply.raw)
+                        self._deliver(call, _reply_of(call))
                     else:
                         finding = _describe(call, error)
                         result = call.reply.result if call.reply else {}
@@ -145,7 +145,7 @@ class Dispatcher:
         except pev.ApprovalPending as pending:
             call.answer(wire.reply(wire.error_result(str(pending))))
         else:
-            self._deliver(call, call.reply.raw if call.reply else wire.reply(result))
+            self._deliver(call, _reply_of(call) if call.reply else wire.reply(result))
 
     async def _observe(self, call: ActiveCall) -> None:
         """The client gets the server's own reply, whatever pev makes of the call."""
@@ -169,8 +169,8 @@ class Dispatcher:
             call.waiting = None
             self._io.to_server(call.request.raw, call.request.message)
 
-    def _require_clear_paths(self, request: CallRequest) -> None:
-        settings, args = self._harness.settings, request.args or {}
+    def _require_clear_paths(self, request: CallRequest, approved: Message | None = None) -> None:
+        settings, args = self._harness.settings, approved or request.args or {}
         if problem := _paths.ambiguity(settings, request.name, args, self.shares_directory):
             if not settings.observe:
                 raise NotDelivered(problem)
@@ -223,9 +223,13 @@ class Dispatcher:
 
     async def _send(self, call: ActiveCall, edit: EditCheck | None, /, **approved: Any) -> Any:
         """The tool's body, as the harness sees it."""
-        self._require_clear_paths(call.request)  # again, as the disk may have changed in the wait
+        running = pev.current()
+        if running is not None and running.edit is not None:
+            call.note = str(running.edit)
+        # Again, as the disk may have changed in the wait.
+        self._require_clear_paths(call.request, approved)
         if edit is not None:
-            await edit.read_file()
+            await edit.read_file(approved)
         return await call.send(approved)
 
     async def _withdraw(self, call: ActiveCall) -> None:
@@ -253,6 +257,15 @@ class Dispatcher:
                 del self._recent[next(iter(self._recent))]
         elif call.sent and not call.client_has_handle:
             self._undelivered.append(answer)
+
+
+def _reply_of(call: ActiveCall) -> bytes:
+    """The server's own bytes, unless the model must be told that the call was changed."""
+    assert call.reply is not None
+    if call.note is None or not (result := call.reply.result):
+        return call.reply.raw
+    content = [*wire.members(result.get("content")), {"type": "text", "text": call.note}]
+    return wire.reply({**result, "content": content})
 
 
 def _describe(call: ActiveCall, error: Exception) -> str:

@@ -40,8 +40,9 @@ class EditCheck:
         )
         return cls(args) if fits else None
 
-    async def read_file(self) -> None:
+    async def read_file(self, approved: Message) -> None:
         """Call this just before the edit is sent, while no other run may write the path."""
+        self._args = approved  # an approver may have changed them
         self._before = await anyio.to_thread.run_sync(_read, self._args["path"])
 
     async def file_edited(self, call: Call) -> Any:
