@@ -63,7 +63,8 @@ class PastCall(Struct, frozen=True):
     @property
     def ruling(self) -> PolicyOutcome | None:
         """What the settings of its time said, budgets apart."""
-        return self.run.basis and (self.run.basis.by_rules or self.run.basis.outcome)
+        basis = self.run.basis
+        return None if basis is None else basis.by_rules or basis.outcome
 
     def require_same_files(self, known: Sequence[Settings]) -> None:
         """Rules on paths look at the disk. If the call's own settings now disagree, it changed."""
