@@ -11,7 +11,7 @@ import pev
 import pev.server
 from tests.support import last_run
 from tests.undo.tools import tree
-from tests.workspace.tools import bash, sh, start
+from tests.workspace.tools import SETTINGS, bash, sh, start
 
 EXITED = "The command exited with 3. Its effect was not checked."
 
@@ -46,7 +46,9 @@ async def test_the_exit_code_is_found_in_the_result_and_changes_no_status(harnes
     assert (run.status, run.outcome.exit_code) == ("verified", code)
 
 
-async def test_every_view_gives_the_exit_code(harness, cli, post):
+async def test_every_view_gives_the_exit_code(harness, cli, post, configure):
+    configure(**SETTINGS, audit={"key": "signing.key"})
+    await cli("audit", "key", "--rotate")
     run = await sh(harness, "touch c; exit 3")
     assert run.verification.summary == EXITED
     assert "verified, exit 3" in (await cli("runs")).stdout
