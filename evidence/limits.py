@@ -66,9 +66,6 @@ DURATION_DAYS = 36_500
 OVERVIEW_HOURS = 366 * 24
 """How far back the overview looks."""
 
-SESSION_SECONDS = 12 * 3600
-"""The life of a browser's session."""
-
 RECEIPT_BYTES = 256 * MIB
 """A receipt that is to be verified."""
 

@@ -99,9 +99,10 @@ def record_value(
 def record_result(value: Any, redactor: Redactor, salt: bytes = b"") -> tuple[Any, Fidelity | None]:
     """As `record_value`, but a secret that the value names is masked in the rest of it too."""
     shown, note = record_value(value, redactor, salt=salt)
-    if note is not None and note.form == "redacted":
-        with suppress(RecursionError):
-            return record_value(value, redactor.knowing(_guessed_secrets(None, value)), salt=salt)
+    if note is not None and note.form in ("redacted", "preview"):
+        with suppress(Exception):  # a result may be any object, with any behaviour
+            if secrets := list(_guessed_secrets(None, value)):
+                return record_value(value, redactor.knowing(secrets), salt=salt)
     return shown, note
 
 
@@ -151,6 +152,9 @@ def record_arguments(
             shown[key], note = MASK, Fidelity(form="redacted")
         else:
             shown[key], note = record_value(value, redactor, limit, salt)
+        if note is not None and note.form == "preview":
+            hides_secret = MASK in shown[key] or any(secrets_in({name: value}, secrecy))
+            note = msgspec.structs.replace(note, hides_secret=hides_secret)
         if note is not None:
             notes[key] = note
     return shown, notes

@@ -89,12 +89,14 @@ class Fidelity(Record, frozen=True, kw_only=True):
 
     A `path` is a `pathlib.Path` written as text. A `described` value is not JSON, a `redacted`
     one has gaps, and a `preview` is the start of a large one. It has the whole value's size, and
-    in `sha256` an HMAC of it, keyed for the store.
+    in `sha256` an HMAC of it, keyed for the store. `hides_secret` marks the preview of an argument
+    that holds a secret, perhaps past the cut.
     """
 
     form: Form
     size: int | None = None
     sha256: str | None = None
+    hides_secret: bool = False
 
 
 class Outcome(Record, frozen=True, kw_only=True):
@@ -313,7 +315,8 @@ class Run(Attributed, frozen=True, kw_only=True):
 
     @property
     def has_secrets(self) -> bool:
-        return any(note.form == "redacted" for note in self.argument_fidelity.values())
+        notes = self.argument_fidelity.values()
+        return any(note.form == "redacted" or note.hides_secret for note in notes)
 
 
 def has_empty_undo(run: Run) -> bool:

@@ -15,7 +15,14 @@ from pev.evidence.redaction.literals import (
     looks_generated,
     may_run,
 )
-from pev.evidence.redaction.names import CLUES, has_clue, holds_secret, is_secret_name, kind_of
+from pev.evidence.redaction.names import (
+    CLUES,
+    has_clue,
+    holds_secret,
+    is_literal_dollar,
+    is_secret_name,
+    kind_of,
+)
 
 _NAME_CHARS = ascii_letters + digits + "_.-"
 _NAME_END = rf"(?:{'|'.join(CLUES)})[a-z0-9_.-]{{0,60}}+"
@@ -40,9 +47,11 @@ _SCHEME = rf"(?i:(?:{'|'.join(tables.AUTH_SCHEMES)}) )"
 _STRING = rf"(?P<prefix>[bBrRuUfF]{{1,2}}|@)?{QUOTED}"
 _WORD = rf"""(?P<open>\\?["'])?(?P<scheme>{_SCHEME})?(?![=-]|\$[A-Za-z_])(?P<word>{BARE})"""
 _SHELL_WORD = rf"{BARE}(?:,(?![\w.-]{{1,60}}+=){BARE})*+"
+_PHRASE = r"(?:[\w!-]{1,30}+ ){1,11}[\w!-]{1,30}+(?=[ \t]*+(?:$|[\r\n])| ++#)"
 _DISPLACED = r"""[\s(\[`"']{1,80}+([\w+/=-]{8,1000}+)(?=["'`\r\n]|$)"""
 _COOKIE = r"""[\w.-]{1,200}+=(?:"[^\s"`;$]*+"|[^\s"'`;&|<>${\\]++)"""
 _COOKIES = rf"""\\?["']?(?P<cookies>{_COOKIE}(?:; ?{_COOKIE})*+)"""
+_OPEN_PAIRS = r"(?:(?:^|\w:? )\(|\{)\w++=[^(){}]*+$"
 _EXPRESSION = r"[*&!:@.+]{0,3}[A-Za-z_]\w*+(?P<member>(?:[?!]?\.|::|\+)[A-Za-z_]\w*+)*+[.:?]?"
 
 
@@ -58,6 +67,11 @@ class _Assignment(NamedTuple):
     def is_in_shell(self) -> bool:
         """Whether this is a flag or an environment variable, whose value is never a bare name."""
         return self.form == "flag" or (self.form == "tight" and self.name.isupper())
+
+    @property
+    def starts_line(self) -> bool:
+        """But for indentation, and the sign of a diff or a list."""
+        return not self.before.strip(" +-")
 
 
 def find_assigned(text: str, lowered: str) -> Iterator[Span]:
@@ -86,6 +100,8 @@ def _form(name: str, before: str, separator: re.Match[str]) -> str | None:
     if is_flag and form in ("space", "tight") and not separator["closed"]:
         is_switch = form == "space" and name.lstrip("-").partition("-")[0] in tables.SWITCHES
         return None if is_switch else "flag"
+    if form == "tight" and before.endswith(":") and "arn:" in before:  # it names a secret in AWS
+        return None
     # Only a few languages assign with a space: a Dockerfile, .netrc, SQL and `config set`.
     if form == "space" and name.lower() != "password" and not before.endswith(("ENV ", "set ")):
         return None
@@ -101,8 +117,11 @@ def _values(text: str, start: int, at: _Assignment) -> Iterator[Span]:
             yield start, end
     elif at.name.lower().endswith("cookie") and (found := compiled(_COOKIES).match(text, start)):
         yield found.span("cookies")
-    elif span := _string(text, start, at) or _word(text, start, at) or _displaced(text, start, at):
-        yield span
+    else:
+        for find in (_string, _phrase, _word, _displaced):
+            if span := find(text, start, at):
+                yield span
+                break
 
 
 def _string(text: str, start: int, at: _Assignment) -> Span | None:
@@ -110,8 +129,20 @@ def _string(text: str, start: int, at: _Assignment) -> Span | None:
         return None
     scheme = compiled(_SCHEME).match(found["quoted"])
     start, end = found.start("quoted") + (scheme.end() if scheme else 0), found.end("quoted")
-    is_secret = _is_secret(text[start:end], at) and not _string_is_code(found, at)
-    return (start, end) if is_secret else None
+    value = text[start + is_literal_dollar(text, start, end) : end]
+    return (start, end) if _is_secret(value, at) and not _string_is_code(found, at) else None
+
+
+def _phrase(text: str, start: int, at: _Assignment) -> Span | None:
+    """A password of several words in a line of YAML or INI, unless it reads as a sentence."""
+    if at.form not in ("colon", "spaced") or kind_of(at.name) != "password" or not at.starts_line:
+        return None
+    found = compiled(_PHRASE).match(text, start)
+    if not found or has_clue(found[0]):
+        return None
+    words = found[0].lower().split()
+    is_prose = any(word in tables.PROSE or word in tables.PLAIN_VALUES for word in words)
+    return None if is_prose else found.span()
 
 
 def _word(text: str, start: int, at: _Assignment) -> Span | None:
@@ -134,7 +165,7 @@ def _displaced(text: str, start: int, at: _Assignment) -> Span | None:
 
 def _block(text: str, start: int, at: _Assignment) -> Iterator[Span]:
     """The lines of a YAML block: those that are indented further than its name."""
-    if at.before.strip(" +-") or kind_of(at.name) == "key":
+    if not at.starts_line or kind_of(at.name) == "key":
         return
     line = compiled(r"(?:[ \t]*+\r?\n)++([+-]? ++)([^\r\n]++)")
     while (found := line.match(text, start)) and len(found[1]) > len(at.before):
@@ -179,7 +210,7 @@ def _word_is_code(found: re.Match[str], after: str, at: _Assignment) -> bool:
         return True
     if not expression or found["scheme"] or at.form in ("flag", "pair"):
         return False
-    is_argument = _is_argument(at.before, after)
+    is_argument = _is_argument(at.before, after) and not _is_logged_pair(word, at)
     if at.is_in_shell and not is_argument:
         return False
     if expression["member"] or after.startswith((">", "<", "?", " if ", " or ")):
@@ -188,8 +219,9 @@ def _word_is_code(found: re.Match[str], after: str, at: _Assignment) -> bool:
         return has_clue(word) and (is_argument or (at.form == "spaced" and not word[-1].isdigit()))
     if is_argument or word == at.name or at.name.startswith(("self.", "this.")):
         return True
-    if at.form == "tight":
-        return False
+    if at.form == "tight":  # as in token=next_token, but not in a URL or a connection string
+        is_namesake = word.endswith((f"_{at.name}", at.name[0].upper() + at.name[1:]))
+        return is_namesake and word[0].islower() and not compiled("[?=]").search(at.before)
     return not _is_setting(word, after, at)
 
 
@@ -200,14 +232,22 @@ def _is_argument(before: str, after: str) -> bool:
     return "(" in before or "{" in before or before[:1].isspace() or not after[1:2].strip(",\r\n")
 
 
+def _is_logged_pair(word: str, at: _Assignment) -> bool:
+    """Whether it is as in `failed (user=ann, password=letmein)`, whose bracket opens no call."""
+    if at.form != "tight" or has_clue(word):
+        return False
+    return bool(compiled(_OPEN_PAIRS).search(f"{at.before}{at.name}="))
+
+
 def _is_setting(word: str, after: str, at: _Assignment) -> bool:
     """Whether a plain word is the value in a line of YAML or INI, or in a header."""
     if not compiled(r"[ \t]*+(?:$|[\r\n#\"']|\\n)").match(after):
         return False
     is_password = kind_of(at.name) == "password"
     if at.form == "colon":
-        if word[0].isupper() and (has_clue(word) or not is_password):  # a type, such as SecretStr
+        names_a_type = has_clue(word) or word.endswith(tables.TYPE_ENDINGS) or not is_password
+        if word[0].isupper() and names_a_type:
             return False
-        return is_password or not at.before.strip(" +-") or at.before.endswith(("'", '"'))
+        return is_password or at.starts_line or at.before.endswith(("'", '"'))
     is_variable = "_" in word or (has_clue(word) and not word.islower())
     return is_password and not at.before.strip("+-") and not is_variable

@@ -5,6 +5,7 @@ from itertools import accumulate
 
 from pev.evidence.redaction import tables
 from pev.evidence.redaction.literals import BARE, QUOTED, Span, compiled, is_reference, may_run
+from pev.evidence.redaction.names import is_literal_dollar
 
 _FLAGS = {
     program: flag
@@ -27,9 +28,10 @@ def find_passwords(text: str) -> Iterator[Span]:
         for command in compiled(_BEFORE + program + _ARGUMENTS).finditer(text):
             option = compiled(rf"\s{flag}(?:{QUOTED}|(?!-)(?P<bare>{BARE}))")
             for found in option.finditer(text, *command.span()):
-                group = "bare" if found["bare"] else "quoted"
-                if not (is_reference(found[group]) or may_run(found[group])):
-                    yield found.span(group)
+                start, end = found.span("bare" if found["bare"] else "quoted")
+                value = text[start + is_literal_dollar(text, start, end) : end]
+                if not (is_reference(value) or may_run(value)):
+                    yield start, end
 
 
 def password_positions(words: Sequence[str]) -> set[int]:

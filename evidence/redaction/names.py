@@ -61,6 +61,17 @@ def _looks_like_a_key(name: str, text: str) -> bool:
     return looks_generated(text) or bool(name.isupper() and compiled(unlike_a_word).search(text))
 
 
+def is_literal_dollar(text: str, start: int, end: int) -> bool:
+    """Whether the value is as in `'$ecret'`: single quotes expand nothing.
+
+    They may stand in a string that does, so a name such as `'$DB_PASS'` is taken for a variable.
+    """
+    if not text.startswith("'$", start - 1) or not text[start + 1 : start + 2].isalpha():
+        return False
+    value, before = text[start:end], text[max(0, start - 200) : start].rpartition("\n")[2]
+    return not (value.isupper() or "_" in value or has_clue(value) or before.count('"') % 2)
+
+
 def has_clue(word: str) -> bool:
     return any(map(word.lower().__contains__, CLUES))
 

@@ -45,6 +45,16 @@ PLAIN_VALUES = frozenset(
         lambda"""
     )
 )
+# Several words after "password:" are a sentence about it, or code, if one of these is among them.
+PROSE = frozenset(
+    _words(
+        """a an the this that your of as at by from be are was must should may can cannot will when
+        too used use user account login database server enter invalid incorrect wrong missing empty
+        denied failed failure error expired changed unchanged updated set yield typeof"""
+    )
+)
+# A capitalised word that ends so is a type, as in "password: CharField".
+TYPE_ENDINGS = _words("Buffer Bytes Column Field Input Mapped Str String Type")
 AUTH_SCHEMES = _words("basic bearer token digest bot apikey")
 
 # Tokens that say what they are: the prefixes, the characters that follow, and the least number of

@@ -9,6 +9,7 @@ from concurrent.futures import Future
 from contextlib import AsyncContextDecorator, ContextDecorator, nullcontext, suppress
 from datetime import datetime
 from functools import partial
+from itertools import chain, islice, starmap
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any, Literal
 
@@ -32,7 +33,10 @@ from pev.evidence.values import record_error, record_result
 log = logging.getLogger("pev")
 
 _THREADS = ThreadPool("pev.tools", 64)
-_LAZY = (GeneratorType, AsyncGeneratorType, map, filter, ContextDecorator, AsyncContextDecorator)
+_LAZY = (
+    *(GeneratorType, AsyncGeneratorType, ContextDecorator, AsyncContextDecorator),
+    *(map, filter, zip, enumerate, chain, islice, starmap),
+)
 
 Where = Literal["loop", "worker"] | BlockingCaller
 """Where a tool runs: on its caller's event loop, on a worker thread, or on its caller's thread."""

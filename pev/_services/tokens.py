@@ -8,6 +8,7 @@ from hashlib import sha256
 from msgspec.structs import replace
 
 from pev._run.engine import Engine
+from pev._services._limits import SESSION_SECONDS
 from pev._services.decisions import decider
 from pev.evidence import limits
 from pev.evidence.decoding import decode
@@ -81,7 +82,7 @@ async def authenticate(engine: Engine, secret: str) -> Token | None:
 
 async def open_session(engine: Engine, token: Token) -> Session:
     secret = secrets.token_hex(32)
-    expires = engine.store.now() + timedelta(seconds=limits.SESSION_SECONDS)
+    expires = engine.store.now() + timedelta(seconds=SESSION_SECONDS)
     await engine.store.put_session(_hash(secret), token.id, expires)
     return Session(secret, token, expires)
 

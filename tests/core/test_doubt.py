@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import itertools
 from concurrent.futures import Future
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 
 import pev
 from tests.support import last_run
+from tests.test_docs import blocks
 
 
 def steps(path):
@@ -35,6 +37,8 @@ LAZY = {
     "async generator": hidden(stream),
     "expression": lambda path: (Path(p).write_text("new") for p in [path]),
     "map": lambda path: map(Path(path).write_text, ["new"]),
+    "enumerate": lambda path: enumerate(steps(path)),
+    "chain": lambda path: itertools.chain(steps(path)),
     "context manager": contextlib.contextmanager(steps),
     "coroutine": returns_a_coroutine,
 }
@@ -92,6 +96,25 @@ async def test_a_tool_that_raises_after_its_effect_is_not_repeated_unasked(harne
     request = await harness.run(asked.value.run.id)
     assert f"since been resolved as {found} by ann" in request.approval_reason
     assert not (await harness.verify(first.id)).unresolved
+
+
+@pytest.mark.parametrize(
+    ("page", "name"), [("docs/approvals.md", "approver"), ("docs/undo.md", "approve")]
+)
+async def test_the_manuals_approvers_let_no_unknown_outcome_be_repeated(open_harness, page, name):
+    example, deployed = {}, []
+    exec(blocks(page, "python")[0].partition("\nharness = ")[0], example)
+    harness = await open_harness(approver=example[name])
+
+    @harness.tool(risk="high")
+    async def deploy(target):
+        deployed.append(target)
+        raise pev.OutcomeUnknown("no reply")
+
+    for call_id, error in [("1", pev.Escalated), ("2", pev.Rejected)]:
+        with pev.context(call_id=call_id), pytest.raises(error):
+            await deploy("staging")
+    assert deployed == ["staging"]
 
 
 @pytest.mark.parametrize("verify", [[], [lambda call: False], [lambda call: call.result["id"]]])

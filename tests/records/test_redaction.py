@@ -161,6 +161,23 @@ CHOSEN = r"""
     curl -H "X-Api-Key: §" a.invalid
     connect(password="§")
     redis-cli -a §
+    (user=ann, password=§)
+    Login failed (password=§, user=ann)
+    User{name=ann, password=§}
+    host=db password=§
+"""
+PHRASES = r"""
+    password: §
+    db:⏎  passphrase: § # old⏎  user: ann
+    [db]⏎password = §⏎
+"""
+SINGLE_QUOTED = r"""
+    PASSWORD='§' ./run
+    password: '§'
+    connect(password='§')
+    login --password '§'
+    sshpass -p '§' ssh host
+    mysql -p'§' shop
 """
 
 
@@ -171,7 +188,10 @@ CHOSEN = r"""
         (form, word)
         for form in cases(CHOSEN)
         for word in ("letmein", "hunter2", "S3cr3t!", "471108")
-    ],
+    ]
+    + [(form, words) for form in cases(PHRASES) for words in ("correct horse battery", "r2d2 c3po")]
+    + [(form, word) for form in cases(SINGLE_QUOTED) for word in ("$ecret", "$uper$afe1")]
+    + [("password: §", "Springfield"), ("host=db password=§", "my_password")],
 )
 def test_the_literal_is_masked_and_nothing_else(form, secret):
     masked = form.replace("§", MASK)
@@ -194,6 +214,13 @@ CODE = r"""
     password = user->password; token = Token::EMPTY;
     password: SecretStr⏎token: Option<String>⏎auth: AuthBase
     token: str = DEFAULT
+    token=next_token⏎    password=new_password⏎token=nextToken
+    password: Field⏎    password: CharField⏎    password: Mapped
+    password: the one to log in with⏎password: Database password⏎Password: too short
+    password = typed as string⏎password = yield prompt
+    rows = (connect(user=name, password=typed), dict(a=(1), password=typed))
+    password: '$DB_PASSWORD'⏎echo "password='$typed'"; sh -c "mysql -p'$typed' shop"
+    aws secretsmanager delete-secret --secret-id arn:aws:secretsmanager:eu-west-1:1:secret:prod-db
     api_key=config.s3AccessKeyV2Id⏎token = base64token
     class Token:⏎    "Signed."
     password = os.environ["PASSWORD"]
@@ -361,6 +388,24 @@ async def test_a_large_value_is_a_preview_on_record_and_whole_in_use(harness, tm
         assert note.size == 6_000_000
         assert note.sha256 != hashlib.sha256(text.encode()).hexdigest()
     assert len(stored_bytes(tmp_path)) < 1_000_000
+
+
+@pytest.mark.parametrize("login", [{"password": "dummy-one"}, {}])
+async def test_a_secret_past_the_cut_of_a_preview_stays_out_of_a_later_error(
+    open_harness, tmp_path, login
+):
+    first, second = await open_harness(), await open_harness()
+    await first.begin("send", {"request": {"body": "x" * 40_000, **login}})
+    run = await last_run(second)
+    assert (run.argument_fidelity["request"].form, run.has_secrets) == ("preview", bool(login))
+    await second.finish(run.id, error="dummy-one was refused")
+    assert (b"dummy-one" in stored_bytes(tmp_path)) != bool(login)
+
+
+async def test_a_secret_that_a_large_result_names_is_masked_in_its_preview(harness, tmp_path):
+    result = {"next": "/cb?t=dummy-one", "body": "x" * 40_000, "access_token": "dummy-one"}
+    await harness.execute("login", {}, lambda: result)
+    assert b"dummy-one" not in stored_bytes(tmp_path)
 
 
 @pytest.mark.parametrize("offset", range(1975, 2001, 5))

@@ -232,7 +232,10 @@ def _as_plan(judgement: Judgement, recorded: list[RecordedArguments]) -> Recorde
     return (
         {name: shown for name, (shown, _) in named},
         {
-            name: Fidelity(form=max(n.form for n in notes.values()))
+            name: Fidelity(
+                form=max(note.form for note in notes.values()),
+                hides_secret=any(note.hides_secret for note in notes.values()),
+            )
             for name, (_, notes) in named
             if notes
         },
