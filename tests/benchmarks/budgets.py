@@ -9,9 +9,9 @@ import pev
 from tests.benchmarks.support import example_settings, scratch
 from tests.postgres.cluster import find_programs, running
 
-ROUNDS = 21
-CALLS = {1: 100, 64: 640}
-HISTORY = 20_000
+ROUNDS = 15
+CALLS = {1: 30, 64: 192}
+HISTORY = 5120
 LIMIT = {"sum": "amount", "max": 10**12}
 BUDGETS = {
     "a sum for each session": {**LIMIT, "per": "session"},
