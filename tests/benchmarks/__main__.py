@@ -8,6 +8,7 @@ ALL = (
     "sync",
     "shares",
     "overhead",
+    "budgets",
     "waiting",
     "observing",
     "hook",
