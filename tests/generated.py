@@ -14,7 +14,6 @@ from msgspec import inspect as types
 import pev
 from pev.cli import main
 from pev.evidence import limits
-from pev.server._bodies import Optional
 from pev.server._routes import ROUTES
 from pev.settings.schema import json_schema
 from pev.settings.types import HarnessSettings
@@ -113,10 +112,11 @@ def command_rows():
 def route_input(route):
     if route.filters:
         names = route.filters.__struct_encode_fields__
-        return ", ".join(dict.fromkeys(FILTER_GROUPS.get(name, f"`{name}`") for name in names))
+        groups = FILTER_GROUPS if "cursor" in names else {}
+        return ", ".join(dict.fromkeys(groups.get(name, f"`{name}`") for name in names))
     if route.body is None:
         return ""
-    if route.body.__module__ != Optional.__module__:
+    if not route.body.__module__.startswith("pev.server"):
         return f"one `{route.body.__name__}`"
     fields = msgspec.structs.fields(route.body)
     return f"`{{{', '.join(field.encode_name + '?' * (not field.required) for field in fields)}}}`"

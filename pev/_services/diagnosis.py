@@ -7,6 +7,7 @@ from pev._run.engine import Engine
 from pev._run.lifecycle import Lifecycle
 from pev.evidence.errors import StoreError
 from pev.evidence.records.bundles import COMPLETENESS, Check, CheckStatus
+from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.records.runs import Run
 from pev.evidence.store import Query
 from pev.settings import Settings
@@ -56,12 +57,19 @@ async def _of_store(engine: Engine) -> list[Check]:
     count = f"{len(escalated)}{'+' if escalated.next_cursor else ''}"
     waiting, given_up = await store.outbox_size()
     size = await store.journal_size()
+    paused = await store.page(LedgerEntry, Query({"is_pause": True, "status": "active"}, limit=1))
     return [
         _check("Store", damage, "failed", f"It can be read and written, and has {size:,} events."),
         _check(
             "Escalated runs",
             [f"Waiting for an operator: {count}. See `pev runs --status escalated`."]
             * bool(escalated),
+            "warning",
+            "None.",
+        ),
+        _check(
+            "Pauses",
+            ["Some calls are paused. See `pev pauses`."] * bool(paused),
             "warning",
             "None.",
         ),

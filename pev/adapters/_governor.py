@@ -11,6 +11,11 @@ from pev.adapters._body import Annotate, Body, Invoke, NotRun, Ran, TimedOut, To
 from pev.adapters._replies import Reply, log, reply_to
 from pev.adapters._values import jsonable, pack_plain
 
+_ASK_AGAIN = (
+    "The call to {0.tool_name} did not run. {0.approval_reason} "
+    "Make the call again to ask a person for approval."
+)
+
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
@@ -23,6 +28,8 @@ class ToolCall:
     batch_size: int = 1
     can_pause: bool = True
     """False where the framework cannot pause. A call that needs approval then waits for it."""
+    pauses_beforehand: bool = False
+    """True where it cannot pause now, but does for a request that `Governor.request` opens."""
     has_unique_id: bool = False
     """True if the conversation shows that the provider gave this id to no other call."""
     hints: Mapping[str, Any] | None = None
@@ -243,6 +250,8 @@ class Governor:
 
         options: dict[str, Any] = {"to_json": recorded, "hints": call.hints}
         entry, wait = 1, self.wait
+        # A yes with no request is the host's standing one, after which nothing pauses.
+        retry_would_pause = call.pauses_beforehand and (approval is None or bool(earlier))
         while True:
             try:
                 with self._context(call, entry), pev.context(wait=wait):
@@ -260,6 +269,9 @@ class Governor:
                     approval = None
                 elif call.can_pause:
                     raise
+                elif retry_would_pause and _is_newly_over_budget(pending.run, earlier):
+                    await self.harness.withdraw(pending.run.id)
+                    raise pev.Rejected(_ASK_AGAIN.format(pending.run), pending.run) from None
                 else:
                     wait = True
 
@@ -325,6 +337,12 @@ def _is_answered(request: pev.Run, earlier: list[pev.Run]) -> bool:
     if shown:
         return request.id in shown
     return not request.needs_person and request.risk_level != "critical"
+
+
+def _is_newly_over_budget(request: pev.Run, earlier: list[pev.Run]) -> bool:
+    """As when its siblings spent the budget. Waiting would block an agent that should park."""
+    is_new = all(run.id != request.id for run in earlier if run.status == "awaiting_approval")
+    return is_new and any(charge.over for charge in request.charges)
 
 
 def _ending(error: BaseException, ran: Ran | None) -> Ending:

@@ -96,6 +96,7 @@ async def test_the_commands(open_shop):
     id = json.loads(made.stdout)["entry"]["id"]
     assert made.stderr == "" and await shop.endings(1) == ["paused"]
     assert "refund for everyone: Fraud" in (await cli("pauses")).stdout
+    assert "Some calls are paused" in (await cli("doctor")).stdout
     assert "Other pauses" in (await cli("resume", id[:10])).stdout
     request = (await shop.call(100, session_id="s\x1b[2J")).run
     listed = (await cli("budgets")).stdout
