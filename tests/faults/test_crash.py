@@ -49,6 +49,8 @@ SABOTAGES = {
     "forget_unknown_outcomes": (("new id", *IN_MID_TOOL), "no effect twice"),
     "write_behind": (("unapproved", *IN_MID_TOOL), "no effect without a record"),
     "approve_unasked": (("waiting", *IN_MID_TOOL), "no effect without its approval"),
+    "settle_for_one_vote": (("payout, two votes", *IN_MID_TOOL), "no payment without its quorum"),
+    "never_reconcile": (("payout", *IN_MID_TOOL), "no payment left for a person"),
     "acknowledge_early": (
         ("parked", "approver", "before", "approved"),
         "no acknowledged decision lost",

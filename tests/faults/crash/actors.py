@@ -12,6 +12,7 @@ from aiohttp import web
 
 import pev
 import pev.server
+from tests.faults.crash import payments
 from tests.faults.crash.book import Book
 from tests.faults.crash.workload import Job
 
@@ -48,17 +49,22 @@ async def _do(part, job):
         return
     ending, call_id = None, f"call-{part.life if job.kind.new_ids else 0}"
     # A call under a new id is a new call, unless the outcome of the last one is unknown.
-    if job.kind.new_ids and await part.harness.runs(source_session_id=job.name, status="verified"):
-        ending = "returned"
+    if job.kind.new_ids:
+        done = await part.harness.runs(source_session_id=job.name, status="verified")
+        ending = "returned" if any(not run.awaits_retry for run in done) else None
+    terms = (job.kind.amount, job.kind.lose_reply) if job.kind.amount else ()
+    retries = int(job.kind.lose_reply)
     while ending is None:
         try:
             with pev.context(session_id=job.name, call_id=call_id, wait=not job.kind.parks):
-                await part.tools[job.kind.tool](job.name)
+                await part.tools[job.kind.tool](job.name, *terms)
             ending = "returned"
         except pev.ApprovalPending:
             await asyncio.sleep(POLL_SECONDS)
         except (pev.RunError, ConnectionError) as error:
             ending = type(error).__name__
+            if retries and isinstance(error, pev.Escalated):
+                ending, retries, call_id = None, 0, f"{call_id}, again"
     part.book.note("heard", job=job.name, who=part.who, ending=ending)
 
 
@@ -101,9 +107,20 @@ class _Operator:
 
     async def _decide(self, runs):
         for run in runs:
-            if "approve" in self._harness.actions(run):
+            if "approve" not in self._harness.actions(run):
+                continue
+            if run.quorum is not None:
+                await self._vote(run)
+            else:
                 done = run.needs_person and self._had_effect(run)
                 await self._act("reject" if done else self._job.kind.decision or "approve", run)
+
+    async def _vote(self, run):
+        """Alice votes first, from Python, with any changes. Bob follows over HTTP."""
+        if self._job.kind.decision == "edit" and run.edit is None:
+            await self._act("approve", run, over_http=False, args={"amount": payments.EDITED})
+        else:
+            await self._act("approve", run, over_http=bool(run.votes))
 
     async def _tidy(self, runs):
         """Take one step, or say that none is left."""
@@ -125,8 +142,8 @@ class _Operator:
     def _had_effect(self, run):
         return bool(self._book.lines("effect", job=self._job.name, tool=run.tool_name))
 
-    async def _act(self, action, run, **body):
-        over_http = self._job.kind.http
+    async def _act(self, action, run, over_http=None, **body):
+        over_http = self._job.kind.http if over_http is None else over_http
         line = {"job": self._job.name, "run": run.id, "action": action, "by": DECIDERS[over_http]}
         self._book.note("meant", **line)
         refusal = None
@@ -138,7 +155,8 @@ class _Operator:
             refusal = answer["error"] if reply.status == 409 else None
         else:
             try:
-                await getattr(self._harness, action)(run.id, by=line["by"], **body)
+                decided = await getattr(self._harness, action)(run.id, by=line["by"], **body)
+                line["run"] = decided.id  # an edit's vote is on the changed run
             except (pev.InvalidTransition, pev.Escalated) as error:
                 refusal = str(error)
         if refusal and "being undone right now" in refusal:

@@ -7,6 +7,7 @@ from pathlib import Path
 import pev
 from pev.evidence import LedgerEntry, Report
 from tests.faults.crash.book import Book
+from tests.faults.crash.payments import left_for_a_person, short_of_quorum
 from tests.faults.crash.workload import NEW, OLD, Job
 
 STUCK = "no run stuck"
@@ -57,7 +58,7 @@ def unrecorded(case):
 
 
 def unapproved(case):
-    for effect in case.lines("effect"):
+    for effect in () if case.job.kind.amount else case.lines("effect"):  # see `short_of_quorum`
         for run in case.records_of(effect):
             if case.job.kind.decision or run.previous_run_id:
                 request = run.plan_id or run.id
@@ -167,6 +168,8 @@ INVARIANTS = {
     "no effect twice": twice,
     "no effect without a record": unrecorded,
     "no effect without its approval": unapproved,
+    "no payment without its quorum": short_of_quorum,
+    "no payment left for a person": left_for_a_person,
     "no acknowledged decision lost": lost,
     STUCK: stuck,
     "no false verdict": untrue,

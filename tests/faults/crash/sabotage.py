@@ -5,8 +5,10 @@ import sqlite3
 from contextlib import closing
 
 from pev._policy.judgement import Judgement
+from pev._run import reconcile
 from pev._run.recovery import Recovery
 from pev._run.steps import approval, verdict
+from pev.evidence.records.approvals import Quorum
 from pev.evidence.store.sqlite.store import SqliteStore
 
 _commit = SqliteStore.commit
@@ -39,6 +41,18 @@ def approve_unasked():
         approval.approve(records, "alice", None, seconds)
 
     approval.ask = ask_and_answer
+
+
+def settle_for_one_vote():
+    missing = Quorum.missing
+    Quorum.missing = lambda self, names: [] if list(names) else missing(self, ())
+
+
+def never_reconcile():
+    async def ask(*_):
+        return "could not tell"
+
+    reconcile._ask = ask
 
 
 def acknowledge_early():
@@ -86,6 +100,8 @@ SABOTAGES = {
         forget_unknown_outcomes,
         write_behind,
         approve_unasked,
+        settle_for_one_vote,
+        never_reconcile,
         acknowledge_early,
         never_recover,
         skip_checks,

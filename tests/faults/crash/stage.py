@@ -15,13 +15,14 @@ import threading
 import time
 import traceback
 from collections import Counter
+from contextlib import contextmanager, nullcontext
 from copy import deepcopy
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pev
 import pev.server
-from tests.faults.crash import actors
+from tests.faults.crash import actors, payments
 from tests.faults.crash.book import Book
 from tests.faults.crash.fuses import EFFECT, FILE, Boundary, Fuse
 from tests.faults.crash.invariants import AUDIT, INVARIANTS, STUCK, Case
@@ -56,6 +57,7 @@ class Stage:
         self._findings = Book("findings")
         # It stays open here, so that the port is never anyone else's while the server is dead.
         self._listener = socket.create_server(("127.0.0.1", 0))
+        self._bank = socket.create_server(("127.0.0.1", 0))
         self._cluster = cluster
         for file, user in (("pev.json", "admin"), ("agent.json", "agent")):
             settings = deepcopy(SETTINGS)
@@ -91,7 +93,17 @@ class Stage:
             job.lay_out()
         parts = {"approver", *(who for job in jobs for who in job.agents)}
         parts |= {"server" for job in jobs if job.kind.http}
-        return book, self._perform(sorted(parts), jobs, book, deaths, patience)
+        with self._payments_server(book) if any(j.kind.amount for j in jobs) else nullcontext():
+            return book, self._perform(sorted(parts), jobs, book, deaths, patience)
+
+    @contextmanager
+    def _payments_server(self, book):
+        pid = self._fork(lambda: payments.serve(self._bank, book), 10 * _PATIENCE)
+        try:
+            yield
+        finally:
+            os.kill(pid, signal.SIGTERM)
+            os.waitpid(pid, 0)
 
     def inspect(self):
         """The broken promises, each with how it was broken."""
@@ -99,6 +111,7 @@ class Stage:
         if status:
             self._findings.note("broken", promise=AUDIT, how="the store could not be inspected")
         self._listener.close()
+        self._bank.close()
         return [(line.promise, line.how) for line in self._findings.lines("broken")]
 
     def _perform(self, parts, jobs, book, deaths, patience):
@@ -159,6 +172,7 @@ class Stage:
             is_agent = _ACTS[who] is actors.agent
             async with pev.Harness("agent.json" if is_agent else "pev.json") as harness:
                 tools = declare_tools(harness, book, fuse)
+                tools["payout"] = payments.declare_payout(harness, fuse, self._bank)
                 await _ACTS[who](actors.Part(who, life, jobs, book, self._listener, harness, tools))
 
         (fuse.watch_postgres if self._cluster else fuse.watch_sqlite)()

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 import pev
 from pev.settings.types import WorkspaceSettings
 from pev.verifiers import file_contains
+from tests.faults.crash import payments
 from tests.faults.crash.fuses import EFFECT
 
 SETTINGS = {
@@ -22,6 +23,7 @@ SETTINGS = {
         "planExecuteVerify": {"enabled": True, "autoRollbackOnFailedVerification": True},
         "store": {"leaseSeconds": 3},
         "audit": {"checkpointSeconds": 1},
+        "rules": [payments.RULE],
     }
 }
 OLD, NEW = "old", "new"
@@ -45,6 +47,9 @@ class Kind:
     undo: bool = False
     new_ids: bool = False
     """Each life of the agent makes the call under an id of its own."""
+    amount: int = 0
+    lose_reply: bool = False
+    """The payments server pays, and hangs up."""
 
 
 KINDS = {
@@ -67,6 +72,12 @@ KINDS = {
     "task, revised": Kind("task"),
     "task, undone": Kind("task", undo=True, http=True),
     "task, undone at once": Kind("failing_task", "VerificationFailed", undo=True),
+    "payout": Kind("payout", amount=50),
+    "payout, new id": Kind("payout", amount=50, new_ids=True),
+    "payout, reply lost": Kind("payout", amount=50, new_ids=True, lose_reply=True),
+    "payout, two votes": Kind("payout", amount=900, decision="approve", parks=True, http=True),
+    "payout, edited": Kind("payout", amount=900, decision="edit", http=True),
+    "payout, edited, parked": Kind("payout", amount=900, decision="edit", parks=True, http=True),
     "slow": Kind("dawdle"),
     "copying the store": Kind("archive"),
 }
