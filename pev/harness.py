@@ -608,6 +608,7 @@ class Harness:
         actor_id: str | None = None,
         seconds: float = 3600,
         max_uses: int | None = None,
+        directory: str | os.PathLike[str] | None = None,
         by: str | None = None,
         reason: str | None = None,
     ) -> LedgerEntry:
@@ -615,9 +616,10 @@ class Harness:
 
         `tool` and `args` match as in an `allow` rule. A grant never covers a `critical` call, a
         denied one, one that is over budget, or the repeat of one whose outcome is unknown. With
-        `max_uses`, it ends after so many calls.
+        `max_uses`, it ends after so many calls. With `directory`, such as a request's
+        `run.directory`, it covers a command or a relative path only from that folder.
         """
-        terms = ledger.grant_terms(tool, args, session_id, actor_id, max_uses)
+        terms = ledger.grant_terms(tool, args, session_id, actor_id, max_uses, directory)
         return await self._use(ledger.grant, terms, seconds, by, reason)
 
     async def grants(

@@ -75,4 +75,5 @@ class GrantRequest(Exact, frozen=True, kw_only=True):
     actor_id: str | None = None
     seconds: float = 3600
     max_uses: int | None = None
+    directory: str | None = None
     reason: str | None = None

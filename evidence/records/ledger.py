@@ -51,6 +51,8 @@ class Grant(Record, frozen=True, kw_only=True):
     session_id: str | None = None
     actor_id: str | None = None
     max_uses: int | None = None
+    directory: str | None = None
+    """A shell command, or a call with a relative path, is covered only from this folder."""
 
 
 class Pause(Record, frozen=True, kw_only=True):

@@ -1,5 +1,6 @@
 """The ledger of decisions, and the grants that stand in it."""
 
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
@@ -7,6 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from pev._policy.paths import as_path
 from pev._run.engine import Engine
 from pev._run.limits import has_run_out
 from pev._run.records import RunRecords
@@ -126,12 +128,16 @@ def grant_terms(
     session_id: str | None,
     actor_id: str | None,
     max_uses: int | None,
+    directory: str | os.PathLike[str] | None,
 ) -> Grant:
+    folder = os.fspath(directory) if isinstance(directory, os.PathLike) else directory
+    if folder is not None and not (isinstance(folder, str) and as_path(folder) == folder):
+        raise InvalidInput("directory: Give the path of a folder.")
     if max_uses is not None and not (type(max_uses) is int and 0 < max_uses <= limits.GRANT_USES):
         raise InvalidInput(f"max_uses: Give a whole number from 1 to {limits.GRANT_USES:,}.")
     patterns = decode(args or {}, dict[str, str | Bounds], strict=True, path="args")
     globs = {name: glob for name, glob in patterns.items() if isinstance(glob, str) and glob != "*"}
-    if record_value([tool, session_id, actor_id, globs, list(patterns)])[1] is not None:
+    if record_value([tool, session_id, actor_id, folder, globs, list(patterns)])[1] is not None:
         raise InvalidInput(
             "A grant is stored as it is given, so it cannot hold a secret or a very long text. "
             "Put * in that place."
@@ -142,4 +148,5 @@ def grant_terms(
         session_id=None if session_id is None else check_name(session_id, "session_id"),
         actor_id=None if actor_id is None else check_name(actor_id, "actor_id"),
         max_uses=max_uses,
+        directory=folder and os.path.abspath(folder),
     )

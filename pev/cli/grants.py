@@ -57,6 +57,11 @@ def grants(ctx: click.Context, ended: bool, as_json: bool) -> None:
 @click.option(
     "--for", "seconds", type=duration, default="1h", help="How long it lasts. Default: 1h."
 )
+@click.option(
+    "--directory",
+    type=click.Path(resolve_path=True),
+    help="Cover commands and relative paths only from this folder.",
+)
 @click.option("--max-uses", type=int, metavar="N", help="End it after so many calls.")
 @click.option("--reason", help="Kept on record.")
 @by_option
@@ -70,6 +75,7 @@ async def create(
     session: str | None,
     actor: str | None,
     seconds: timedelta,
+    directory: str | None,
     max_uses: int | None,
     reason: str | None,
     by: str | None,
@@ -87,6 +93,7 @@ async def create(
         actor_id=actor,
         seconds=seconds.total_seconds(),
         max_uses=max_uses,
+        directory=directory,
         by=by,
         reason=reason,
     )
@@ -132,7 +139,8 @@ def _terms(entry: LedgerEntry) -> str:
     who = {"session": grant.session_id, "actor": grant.actor_id}
     scope = " and ".join(f"{role} {name}" for role, name in who.items() if name)
     most = "" if grant.max_uses is None else f", {_uses(grant.max_uses)} at most"
-    return f"{grant.tool} ({args or 'any arguments'}) for {scope or 'everyone'}{most}"
+    place = "" if grant.directory is None else f" in {grant.directory}"
+    return f"{grant.tool} ({args or 'any arguments'}){place} for {scope or 'everyone'}{most}"
 
 
 def _pattern(wanted: Any) -> str:

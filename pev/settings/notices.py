@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 
 from pev.evidence import limits
 from pev.evidence.decoding import nearest
+from pev.settings.rule_spellings import flaws_of
 from pev.settings.types import ClaudeCodeSettings, HarnessSettings, Rule, ToolSettings
 
 _ARGUMENT_NAME = re.compile(r"(?:\*\*)?[\w$@-]+")
@@ -23,6 +24,7 @@ def notices_of(
         *_of_sections(harness),
         *_of_tools(harness),
         *_of_rules(harness.rules),
+        *_of_selectors(harness),
     )
 
 
@@ -148,6 +150,16 @@ def _of_rules(rules: tuple[Rule, ...]) -> Iterator[str]:
                 f"rules[{index}] has no effect: rules[{winners[0]}] matches every such call, and "
                 "the strictest match wins. Narrow that rule, or drop this one."
             )
+
+
+def _of_selectors(harness: HarnessSettings) -> Iterator[str]:
+    for index, rule in enumerate(harness.rules):
+        yield from flaws_of(rule, f"rules[{index}]")
+        needs_capture = rule.effect == "allow" and "edit" in _names(rule.kinds)
+        if needs_capture and harness.workspace.folder is None:
+            yield f'rules[{index}] allows no edit without a workspace. Set workspace.folder to ".".'
+    for index, budget in enumerate(harness.budgets):
+        yield from flaws_of(budget, f"budgets[{index}]")
 
 
 def _names(given: tuple[str, ...] | str | None) -> tuple[str, ...]:

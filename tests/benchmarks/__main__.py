@@ -19,6 +19,7 @@ ALL = (
     "postgres",
     "growth",
     "reports",
+    "prompts",
 )
 
 for name in sys.argv[1:] or ALL:

@@ -122,7 +122,15 @@ async def test_the_example_settings(open_harness, call, tmp_path):
     workflow = str(tmp_path / ".github/workflows/ci.yml")
     for made, decision in [
         (call("Bash", command="git add . && pytest -q"), None),
-        (call("Bash", command="pytest && make"), "ask"),
+        (call("Bash", command="pytest && make install"), "ask"),
+        (call("Bash", command="pev runs | head"), None),
+        (call("PowerShell", command="npm test"), "ask"),
+        (call("Bash", command="cat .env"), "deny"),
+        (call("Grep", pattern="KEY", path=str(tmp_path / ".env")), "deny"),
+        (call("Read", file_path=str(tmp_path / ".env.local")), "deny"),
+        (call("Read", file_path=str(tmp_path / ".env.example")), None),
+        (call("Read", file_path=workflow), None),
+        (call("Write", file_path=str(tmp_path / ".git/config"), content=""), "ask"),
         (call("Bash", command="git -C sub push"), "deny"),
         (call("Read", file_path=str(tmp_path / ".env")), "deny"),
         (call("Write", file_path=workflow, content=""), "ask"),

@@ -85,6 +85,7 @@ export function askForGrant(detail) {
           "warn",
           h("p", "Any value will be allowed for: ", code(free.map(({ name }) => name).join(", "))),
         ),
+      folderNote(run),
       field("For", select({ name: "scope" }, scopes)),
       // A waiting caller finds a grant by itself. Any other does so only when it calls again.
       !isWaiting &&
@@ -99,6 +100,7 @@ export function askForGrant(detail) {
       return {
         tool: literal(run.toolName),
         args: Object.fromEntries(pinned.map(({ name }, index) => [name, form.get(`arg${index}`)])),
+        directory: run.directory,
         ...(scope && { [scope]: scope === "sessionId" ? run.sourceSessionId : run.actorId }),
       };
     },
@@ -174,7 +176,11 @@ export function grantTerms({ grant }) {
   const terms = Object.entries(grant.args).map(([name, pattern]) =>
     h("div", code(name), " ", matching(pattern)),
   );
-  return terms.length ? terms : muted("Any arguments");
+  return [terms.length ? terms : muted("Any arguments"), folderNote(grant)];
+}
+
+function folderNote({ directory }) {
+  return directory && h("div.muted", "Commands and relative paths only in ", code(directory));
 }
 
 function matching(pattern) {
