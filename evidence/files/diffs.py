@@ -159,7 +159,7 @@ def _diff(path: str, alias: str, old: str, new: str, redactor: Redactor, room: i
         _lines(redact_content(path, redact_content(alias, text, redactor), redactor))
         for text in (old, new)
     )
-    if redactor.mask_values(new) != new or (redactor.knows_secrets and not new.strip()):
+    if redactor.mask_values(new) != new or (redactor.secrets and not new.strip()):
         # A call that writes a secret is most likely replacing one, whose value is not known.
         kept = set(new_lines)
         old_lines = [line if line in kept else f"{MASK} (withheld)\n" for line in old_lines]

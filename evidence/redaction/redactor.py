@@ -23,19 +23,15 @@ class Redactor:
     """Masks credentials of well-known shapes, and the given values wherever they appear."""
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        self._given = frozenset(secrets)
-        spellings = {spelling for secret in self._given for spelling in _spellings(secret)} - {""}
+        self.secrets = frozenset(secrets)
+        spellings = {spelling for secret in self.secrets for spelling in _spellings(secret)} - {""}
         # Trying each of many secrets on each of many strings would take quadratic time.
         many = len(spellings) > _INDEXED_FROM
         self._index = _Index(spellings) if many else None
         self._secrets = [] if many else sorted(spellings, key=len, reverse=True)
 
-    @property
-    def knows_secrets(self) -> bool:
-        return bool(self._given)
-
     def knowing(self, secrets: Iterable[str]) -> "Redactor":
-        return type(self)(self._given.union(secrets))
+        return type(self)(self.secrets.union(secrets))
 
     def __call__(self, text: str) -> str:
         return self.mask_shapes(self.mask_values(text))

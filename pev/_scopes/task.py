@@ -1,6 +1,6 @@
 """A task: a goal, the paths that may change and a test of "done", around open-ended work."""
 
-from functools import partial
+from functools import cached_property, partial
 
 from pev._policy.judgement import Judgement
 from pev._policy.proposal import Refusal
@@ -54,8 +54,14 @@ def _skipped(summary: str) -> Verification:
 class TaskScope(Scope):
     _interruption = "task_interrupted"
 
+    @cached_property
+    def _secrets(self) -> set[str]:
+        """Those of its calls, since its checks may find what a call wrote."""
+        return set()
+
     async def join(self, judgement: Judgement) -> tuple[Run | None, Refusal | None]:
         """The task as it stands now, and why the call must not run in it, if it must not."""
+        self._secrets.update(judgement.call.redactor.secrets)
         run = await self._engine.store.get(Run, self.run.id) or self.run
         if not (self._is_at_work(run) or judgement.only_reads):
             return run, Refusal("outside_task", f"The task has ended, and is {run.status}.")
@@ -84,7 +90,7 @@ class TaskScope(Scope):
         """Check the task once more. Unless its block raised, this raises if it is not verified."""
         if not self._is_held:
             return
-        redactor = self._judgement.call.redactor
+        redactor = self._judgement.call.redactor.knowing(self._secrets)
         if not isinstance(error, StoreError):  # nothing is known of the work then
             await self._conclude(record_error(error, redactor) if error else None)
         if self.run.lease is not None or isinstance(error, StoreError):
@@ -111,7 +117,7 @@ class TaskScope(Scope):
 
     async def _review(self, records: RunRecords) -> Review | None:
         call = self._judgement.call
-        known = KnownCall(call.tool, call.as_call, call.redactor)
+        known = KnownCall(call.tool, call.as_call, call.redactor.knowing(self._secrets))
         wanted = self._engine.settings.plan_execute_verify.run_verification
         return await review(self._engine, self._claim, records, known, run_checks=wanted)
 

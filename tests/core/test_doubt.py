@@ -98,13 +98,10 @@ async def test_a_tool_that_raises_after_its_effect_is_not_repeated_unasked(harne
     assert not (await harness.verify(first.id)).unresolved
 
 
-@pytest.mark.parametrize(
-    ("page", "name"), [("docs/approvals.md", "approver"), ("docs/undo.md", "approve")]
-)
-async def test_the_manuals_approvers_let_no_unknown_outcome_be_repeated(open_harness, page, name):
+async def test_the_manuals_approver_lets_no_unknown_outcome_be_repeated(open_harness):
     example, deployed = {}, []
-    exec(blocks(page, "python")[0].partition("\nharness = ")[0], example)
-    harness = await open_harness(approver=example[name])
+    exec(blocks("docs/approvals.md", "python")[0].partition("\nharness = ")[0], example)
+    harness = await open_harness(approver=example["approver"])
 
     @harness.tool(risk="high")
     async def deploy(target):

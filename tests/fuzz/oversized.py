@@ -138,7 +138,7 @@ def redaction():
     """In quadratic time, each of these would pass the cap on its own."""
     starts = ["token=", "password:", "authorization=", 'secret="', "cookie=a=", "--token ", "://a:"]
     starts += ["<token>", "eyJaaaaaaaa.", "sk-", "?sig=", "bearer ", "-----BEGIN PRIVATE KEY----- "]
-    starts += ["password: |\n", "mysql -p", 'curl - "', "token=a("]
+    starts += ["password: |\n", "mysql -p", 'curl - "', "token=a(", "\npassword: b c"]
     for start in starts:
         text = "</ " + start * (120_000 // len(start)) + "( token=dummy-value"
         assert redact(text).endswith(f"token={MASK}"), start

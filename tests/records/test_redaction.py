@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import pev
 from pev.evidence.redaction import MASK, Redactor, is_secret_name, redact
 from pev.evidence.values import Secrecy, VarKeyword, record_text, record_value
+from pev.verifiers import file_contains
 from tests.records.tokens import FORMS, is_masked
 from tests.support import last_run, stored_bytes
 
@@ -405,6 +406,22 @@ async def test_a_secret_past_the_cut_of_a_preview_stays_out_of_a_later_error(
 async def test_a_secret_that_a_large_result_names_is_masked_in_its_preview(harness, tmp_path):
     result = {"next": "/cb?t=dummy-one", "body": "x" * 40_000, "access_token": "dummy-one"}
     await harness.execute("login", {}, lambda: result)
+    assert b"dummy-one" not in stored_bytes(tmp_path)
+
+
+@pytest.mark.parametrize("raises", [False, True])
+async def test_a_task_keeps_the_secrets_of_its_calls(harness, tmp_path, raises):
+    @harness.tool(secret="code", writes="path")
+    async def save(path, code):
+        Path(path).write_text(f"Say {code}")
+
+    with pytest.raises(ValueError if raises else pev.VerificationFailed):
+        async with harness.task("Save", verify=[file_contains("a", "done")]) as task:
+            await save("a", "dummy-one")
+            assert f"Say {MASK}" in (await task.check()).summary
+            if raises:
+                raise ValueError("dummy-one")
+    assert "dummy-one" not in (await harness.report(task.run.id)).markdown()
     assert b"dummy-one" not in stored_bytes(tmp_path)
 
 
