@@ -193,7 +193,7 @@ class Pipeline:
                 with using(replace(context, scope=scope)):
                     yield handle
         finally:
-            handle.run = scope and scope.run
+            handle.run = scope.run if scope else None
 
     @asynccontextmanager
     async def task(

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, Self
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pev._policy.area import Area
 from pev._policy.proposal import ProposedCall, Refusal
 from pev._policy.tool_policy import ToolPolicy
 from pev.evidence.records.approvals import Approvers, Quorum, quorum_of
@@ -15,6 +14,7 @@ from pev.evidence.records.budgets import Charge
 from pev.evidence.records.runs import PolicyOutcome, Run
 
 if TYPE_CHECKING:
+    from pev._policy.area import Area
     from pev.shell import Classification
 
 GATE = "the gate"
@@ -41,7 +41,7 @@ class OpenTask(Protocol):
     @property
     def owner(self) -> object: ...
 
-    area: Area | None
+    area: "Area | None"
     known_calls: dict[str, Any]
 
     async def join(self, judgement: "Judgement") -> tuple[Run | None, Refusal | None]:
@@ -74,7 +74,7 @@ class Judgement(Struct, frozen=True):
     is_task: bool = False
     task: OpenTask | None = None
     """The task that the call is made in."""
-    area: Area | None = None
+    area: "Area | None" = None
     """What that task may change or, for a task, what it may change itself."""
     written_earlier: tuple[str, ...] = ()
     """For a step: the paths that earlier steps write. A change there does not void the approval."""

@@ -365,15 +365,15 @@ class HarnessSettings(Section, frozen=True, kw_only=True):
     snapshots: SnapshotSettings = SnapshotSettings()
     workspace: WorkspaceSettings = WorkspaceSettings()
     sandbox: SandboxSettings = SandboxSettings()
-    task: Annotated[
-        TaskSettings | None, _about("Makes each session of the Claude Code hook a task.")
-    ] = None
     audit: AuditSettings = AuditSettings()
     claude_code: ClaudeCodeSettings = ClaudeCodeSettings()
     server: ServerSettings = ServerSettings()
     tools: Annotated[
         dict[str, ToolSettings], _about("Declarations of tools, by name or glob.")
     ] = {}
+    task: Annotated[
+        TaskSettings | None, _about("Makes each session of the Claude Code hook a task.")
+    ] = None
     rules: Annotated[tuple[Rule, ...], _about("What to allow, ask about or deny.")] = ()
     budgets: Annotated[
         tuple[Budget, ...], Meta(max_length=BUDGETS), _about("Limits on counts, sums and failures.")

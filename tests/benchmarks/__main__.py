@@ -9,6 +9,7 @@ ALL = (
     "shares",
     "overhead",
     "budgets",
+    "tasks",
     "waiting",
     "observing",
     "hook",

@@ -295,3 +295,16 @@ async def test_mistakes_in_setting_up_roles_are_named(_roles, configure, cluster
     await db.execute(f"""CREATE ROLE "{odd.replace('"', '""')}" """)
     await cli("store", "roles", "--agent", odd)
     assert await db.fetchval("SELECT has_table_privilege($1, 'runs', 'SELECT')", odd)
+
+
+async def test_an_agent_hosts_a_task_through_a_revision(agent):
+    with pev.context(session_id="s1"):
+        task = agent.hosted_task("Finish", verify=[pev.verifiers.file_exists("done")])
+        for name, status in (("draft", "failed"), ("done", "verified")):
+            async with task.calls():
+                await agent.execute(
+                    "touch", {"path": name}, lambda path: Path(path).touch(), writes="path"
+                )
+            run = await task.check(revisions=1)
+            assert run.status == status
+    assert (await agent.rollback(run.id)).status == "rolled_back"
