@@ -2,6 +2,7 @@
 
 from pev.evidence.journal import Event, JournalEntry
 from pev.evidence.records.access import Token
+from pev.evidence.records.approvals import Approvers, Edit, Quorum, Vote
 from pev.evidence.records.base import Metadata, Page
 from pev.evidence.records.budgets import BudgetStatus, BudgetTerms, BudgetUse, Charge, ChargeStatus
 from pev.evidence.records.bundles import (
@@ -31,6 +32,7 @@ from pev.evidence.records.runs import Fidelity, Outcome, Run, Verification
 
 __all__ = [
     "Action",
+    "Approvers",
     "Assumption",
     "Bounds",
     "BudgetStatus",
@@ -42,6 +44,7 @@ __all__ = [
     "Check",
     "Constraint",
     "Contract",
+    "Edit",
     "Event",
     "Fidelity",
     "FileChange",
@@ -56,6 +59,7 @@ __all__ = [
     "Page",
     "Pause",
     "PolicyHint",
+    "Quorum",
     "Report",
     "Resource",
     "Review",
@@ -71,4 +75,5 @@ __all__ = [
     "UntestedArea",
     "Verification",
     "VerificationStep",
+    "Vote",
 ]

@@ -431,9 +431,12 @@ class Harness:
     async def run(self, id: str) -> Run:
         return await self._use(queries.run, id)
 
-    async def detail(self, id: str) -> RunDetail:
-        """A run with its records, its events, the runs that it holds and the actions it allows."""
-        return await self._use(queries.detail, id)
+    async def detail(self, id: str, *, by: str | None = None) -> RunDetail:
+        """A run with its records, its events, the runs that it holds and the actions it allows.
+
+        With `by`, it also says whether that person may approve it, or approve it with changes.
+        """
+        return await self._use(queries.detail, id, by)
 
     async def expand_id(self, prefix: str) -> str:
         """The full id of the one run, or else ledger entry or bundle, that starts like this."""

@@ -175,6 +175,7 @@ def describe_request(run: Run, width: int | None, caller: str | None = None) -> 
         ("Goal", run.goal),
         ("Risk", run.risk_level),
         ("Why ask", run.approval_reason),
+        *votes(run),
         ("Asked by", asker(run)),
         ("Runs in", place(run)),
         ("Caller", caller),
@@ -198,6 +199,15 @@ def subject(run: Run) -> Field:
     if run.kind == "plan" and run.arguments:
         return "Plan", f"{count(len(run.arguments), 'step')}, under one approval"
     return "Tool", run.tool_name
+
+
+def votes(run: Run) -> list[Field]:
+    """Who has agreed, who still must, and what they changed."""
+    return [
+        ("Edited", run.edit and str(run.edit)),
+        ("Agreed", ", ".join(run.approvers) if run.quorum else None),
+        ("Needs", run.still_needs),
+    ]
 
 
 def asker(run: Run) -> str | None:

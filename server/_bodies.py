@@ -1,6 +1,6 @@
 """The bodies of requests, other than whole records."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
@@ -33,6 +33,12 @@ class Decision(Optional, frozen=True, kw_only=True):
 
     reason: str | None = None
     decided_by: str | None = None
+
+
+class Approval(Decision, frozen=True, kw_only=True):
+    """`args` gives new values for some of the call's arguments."""
+
+    args: dict[str, Any] | None = None
 
 
 class Rejections(Exact, frozen=True, kw_only=True):

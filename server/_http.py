@@ -7,10 +7,12 @@ from typing import Any
 import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
+from msgspec.structs import replace
 
+from pev import Forbidden
 from pev.errors import Escalated, InvalidTransition
 from pev.evidence import limits
-from pev.evidence.decoding import JsonObject, decode, parse_json
+from pev.evidence.decoding import JsonObject, decode, nearest, parse_json
 from pev.evidence.errors import (
     AlreadyExists,
     InvalidInput,
@@ -22,7 +24,7 @@ from pev.evidence.errors import (
 from pev.evidence.intake import read_record
 from pev.evidence.proofs.errors import CannotSign, NotProved
 from pev.evidence.records.base import Record
-from pev.server._bodies import Exact, Optional
+from pev.server._bodies import Approval, Exact, Optional
 from pev.server._replies import Failure, FailureCode
 from pev.server._route import Route
 
@@ -30,6 +32,7 @@ log = logging.getLogger("pev.server")
 
 _STATUSES: dict[type[PevError], int] = {
     InvalidInput: 400,
+    Forbidden: 403,
     NotFound: 404,
     AlreadyExists: 409,
     InvalidTransition: 409,
@@ -84,10 +87,21 @@ async def read_body(request: web.Request, route: Route) -> tuple[Any, list[str]]
     if data.strip():
         if issubclass(route.body, Exact):
             return decode(parse_json(data), route.body, strict=True), []
-        return read_record(parse_json(data), route.body)
+        body, warnings = read_record(parsed := parse_json(data), route.body)
+        return _with_exact_args(body, parsed) if isinstance(body, Approval) else body, warnings
     if issubclass(route.body, Optional):
         return route.body(), []
     raise InvalidInput("The request has no body. Send a JSON object.")
+
+
+def _with_exact_args(body: Approval, parsed: Mapping[str, Any]) -> Approval:
+    """To drop a null or a misspelt key, as elsewhere, would approve the call without the change."""
+    for key, value in parsed.items():
+        if key.casefold() == "args":
+            body = replace(body, args=msgspec.to_builtins(value))
+        elif nearest(key, ("args", "arguments", "edit", "changes"), 0.75):
+            raise InvalidInput(f"{key[:50]}: Give the changed arguments under args.")
+    return body
 
 
 async def _read(request: web.Request) -> bytes:

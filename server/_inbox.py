@@ -38,6 +38,8 @@ class Request(Record, frozen=True, kw_only=True):
     started_at_utc: datetime
     expires_at_utc: datetime | None
     caller_state: CallerState
+    approved_by: list[str]
+    still_needs: str | None
 
 
 class Inbox(Listing[Request], frozen=True, kw_only=True):
@@ -165,4 +167,6 @@ def _request(run: Run, caller_state: CallerState) -> Request:
         started_at_utc=run.started_at_utc,
         expires_at_utc=run.expires_at_utc,
         caller_state=caller_state,
+        approved_by=run.approvers,
+        still_needs=run.still_needs,
     )

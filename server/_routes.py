@@ -32,6 +32,7 @@ from pev.server import _sessions as sessions
 from pev.server import _streams as streams
 from pev.server import _views as views
 from pev.server._bodies import (
+    Approval,
     ConfidenceChange,
     Decision,
     GrantRequest,
@@ -96,7 +97,7 @@ ROUTES: tuple[Route, ...] = (
     Route("GET", _RUNS, "viewer", runs.list_runs, RunListing, filters=filters.RunFilters),
     Route("GET", _RUN, "viewer", runs.read_run, OneRun),
     Route("GET", f"{_RUN}/receipt", "viewer", runs.read_receipt, Receipt),
-    Route("POST", f"{_RUN}/approve", "operator", runs.approve, RunChanged, body=Decision),
+    Route("POST", f"{_RUN}/approve", "operator", runs.approve, RunChanged, body=Approval),
     Route("POST", f"{_RUN}/reject", "operator", runs.reject, RunChanged, body=Decision),
     Route("POST", f"{_RUN}/cancel", "operator", runs.cancel, RunChanged, body=Decision),
     Route("POST", f"{_RUN}/verify", "operator", runs.verify, RunChanged),

@@ -6,7 +6,7 @@ from pev.evidence.records.caveats import with_caveat
 from pev.evidence.records.files import undo_notes
 from pev.evidence.records.runs import has_empty_undo
 from pev.evidence.subjects import subject_of
-from pev.server._bodies import Decision, Resolution, RunUndoRequest
+from pev.server._bodies import Approval, Decision, Resolution, RunUndoRequest
 from pev.server._replies import OneRun, RunChanged, RunListing
 from pev.server._route import Ask
 
@@ -28,10 +28,13 @@ async def read_receipt(ask: Ask[None]) -> web.Response:
     return web.json_response(body=await ask.harness.receipt(ask.id))
 
 
-async def approve(ask: Ask[Decision]) -> RunChanged:
-    """Let a waiting call run, once."""
-    run = await ask.harness.approve(ask.id, **_decider(ask))
-    return RunChanged(run=run, message="Approved.")
+async def approve(ask: Ask[Approval]) -> RunChanged:
+    """Let a waiting call run, once, or vote for it. With `args`, the reply has the changed run."""
+    run = await ask.harness.approve(ask.id, args=ask.body.args, **_decider(ask))
+    message = "Approved." if run.approved else f"Counted. It still needs {run.still_needs}."
+    if run.id != ask.id:
+        message = f"The changed call is run {run.id}. {message}"
+    return RunChanged(run=run, message=message)
 
 
 async def reject(ask: Ask[Decision]) -> RunChanged:
@@ -71,6 +74,6 @@ async def rollback(ask: Ask[RunUndoRequest]) -> RunChanged:
     return RunChanged(run=run, message=message)
 
 
-def _decider(ask: Ask[Decision] | Ask[Resolution]) -> dict[str, str | None]:
+def _decider(ask: Ask[Approval] | Ask[Decision] | Ask[Resolution]) -> dict[str, str | None]:
     claim = ask.body.decided_by if ask.body.decided_by not in ("", ask.by) else None
     return {"by": ask.by, "claimed_by": claim, "reason": ask.body.reason}

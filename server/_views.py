@@ -44,6 +44,9 @@ class RunDetail(Record, frozen=True, kw_only=True):
     steps: list[PlanStep]
     caller_state: CallerState
     actions: list[str]
+    still_needs: str | None
+    cannot_approve: str | None
+    cannot_edit: str | None
     budgets: list[ChargeStatus]
     pause: LedgerEntry | None
 
@@ -60,7 +63,7 @@ class Machine(Record, frozen=True, kw_only=True):
 
 async def read_run_detail(ask: Ask[None]) -> RunDetail:
     """Read a run with its records, events, steps, caller's state and allowed actions."""
-    found = await ask.harness.detail(ask.id)
+    found = await ask.harness.detail(ask.id, by=ask.by)
     run = found.run
     outcome = run.outcome
     returned = outcome is not None and outcome.result is not None
@@ -79,6 +82,9 @@ async def read_run_detail(ask: Ask[None]) -> RunDetail:
         steps=_steps(run, found.contract, found.members) if run.kind == "plan" else [],
         caller_state=found.caller_state,
         actions=found.actions,
+        still_needs=run.still_needs,
+        cannot_approve=found.cannot_approve,
+        cannot_edit=found.cannot_edit,
         budgets=found.budgets,
         pause=found.pause,
     )

@@ -16,7 +16,7 @@ from tests.support import ROOT
 PAGES = [
     "README.md",
     *(f"docs/{name}.md" for name in ("tasks", "tools", "approvals", "checks", "undo", "workspace")),
-    *(f"docs/{name}.md" for name in ("budgets", "intent", "observe")),
+    *(f"docs/{name}.md" for name in ("approvers", "budgets", "intent", "observe", "refund-agent")),
 ]
 
 

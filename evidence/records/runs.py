@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from pev.evidence.records.approvals import Edit, Quorum, Vote
+from pev.evidence.records.approvals import Edit, Quorum, Vote, in_words
 from pev.evidence.records.base import Attributed, Record, Risk
 from pev.evidence.records.budgets import Charge
 from pev.evidence.records.bundles import Check, CheckStatus
@@ -295,6 +295,12 @@ class Run(Attributed, frozen=True, kw_only=True):
         if self.votes or not (self.approved and self.decided_by):
             return [vote.by for vote in self.votes]
         return [self.decided_by]
+
+    @property
+    def still_needs(self) -> str | None:
+        """In words, the approvals that an open request lacks, if it has a quorum."""
+        missing = self.quorum.missing(self.approvers) if self.quorum and self.is_undecided else []
+        return in_words(missing) or None
 
     @property
     def is_editable(self) -> bool:

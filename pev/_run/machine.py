@@ -16,7 +16,7 @@ from statemachine import State, StateMachine
 from statemachine.exceptions import TransitionNotAllowed
 
 from pev.errors import InvalidTransition, RollbackRefused
-from pev.evidence.records.approvals import Quorum, in_words, is_met, person
+from pev.evidence.records.approvals import Quorum, Vote, in_words, is_met, person
 from pev.evidence.records.runs import RUNNING, Run, RunStatus
 from pev.evidence.store.errors import Forbidden
 
@@ -82,8 +82,8 @@ def _undecided(model: Model) -> None:
     _require(not model.run.approved, model.run, said)
 
 
-def require_approver(run: Run, name: str, earlier: Sequence[str] = ()) -> None:
-    """Raise unless this person's approval, after those of `earlier`, brings the run nearer."""
+def _require_approver(run: Run, name: str, earlier: Sequence[str] = ()) -> None:
+    """Raise unless this person's approval counts, after those of `earlier`."""
     quorum = run.quorum or Quorum()
     missing = quorum.missing(earlier)
     if quorum.excludes(name):
@@ -101,7 +101,7 @@ def require_approver(run: Run, name: str, earlier: Sequence[str] = ()) -> None:
 
 def _vote_counts(model: Model) -> None:
     if votes := model.fields.get("votes"):
-        require_approver(model.run, votes[-1].by, model.run.approvers)
+        _require_approver(model.run, votes[-1].by, model.run.approvers)
 
 
 def _has_quorum(model: Model) -> None:
@@ -113,7 +113,7 @@ def _editable(model: Model) -> None:
     run = model.run
     _require(run.is_editable, run, "is a plan or a step of one. Approve or reject it as it is.")
     if by := model.fields.get("decided_by"):
-        require_approver(run, by)
+        _require_approver(run, by)
 
 
 def _cleared(model: Model) -> None:
@@ -405,6 +405,16 @@ def actions(run: Run) -> list[str]:
         for action, events in _ACTIONS.items()
         if any(machine.allows(run, event) for event in events)
     ]
+
+
+def why_not(run: Run, event: Literal["vote", "edit"], name: str) -> str | None:
+    """Why this person cannot vote for the run or edit it, or None if they can."""
+    votes = [*run.votes, Vote(by=name, at_utc=run.updated_at_utc)]
+    try:
+        Machine().send(run, event, votes=votes, decided_by=name)
+    except (InvalidTransition, NotAnApprover) as error:
+        return str(error)
+    return None
 
 
 def transitions() -> list[tuple[str, str, str]]:

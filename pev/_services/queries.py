@@ -44,6 +44,9 @@ class RunDetail(Record, frozen=True, kw_only=True):
     """The runs that it holds, such as each attempt at a plan's steps, in order."""
     caller_state: CallerState
     actions: list[str]
+    cannot_approve: str | None
+    """Why the person who asks cannot vote for it."""
+    cannot_edit: str | None
     budgets: list[ChargeStatus]
     """For a request: how it stands against each of its budgets now."""
     pause: LedgerEntry | None
@@ -67,7 +70,7 @@ async def run(engine: Engine, id: str) -> Run:
     return (await engine.repository.load(check_id(id, "run"))).run
 
 
-async def detail(engine: Engine, id: str) -> RunDetail:
+async def detail(engine: Engine, id: str, by: str | None = None) -> RunDetail:
     await engine.recovery.sweep()
     records = await engine.repository.load(check_id(id, "run"))
     events: list[JournalEntry] = []
@@ -86,6 +89,8 @@ async def detail(engine: Engine, id: str) -> RunDetail:
         journal=events,
         members=await engine.repository.members(id) if records.run.holds_runs else [],
         caller_state=await caller_state(engine, records.run),
+        cannot_approve=by and machine.why_not(records.run, "vote", by),
+        cannot_edit=by and machine.why_not(records.run, "edit", by),
         actions=machine.actions(records.run),
     )
 

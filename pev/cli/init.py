@@ -18,7 +18,7 @@ STARTER = {
         "planExecuteVerify": {"enabled": True, "requireApprovalForRisk": ["high", "critical"]},
         "store": {"url": ".pev/pev.db"},
         "workspace": {"folder": "."},
-        "approvals": {"timeoutSeconds": 3600},
+        "approvals": {"timeoutSeconds": 3600, "selfApproval": False},
         "tools": {},
         "rules": [],
     }

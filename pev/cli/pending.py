@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from pev import Decision, Harness, InvalidTransition, Run
+from pev import Decision, Forbidden, Harness, InvalidTransition, Run
 from pev.cli.options import by_option, json_option, request_filters
 from pev.cli.output import print_items, say, state, width
 from pev.cli.running import every, is_undecided, until_stopped, with_harness
@@ -107,9 +107,12 @@ async def _ask(harness: Harness, terminal: Terminal, run: Run, by: str | None) -
     if isinstance(answer, Decision):
         decide = harness.approve if answer.approved else harness.reject
         try:
-            await decide(run.id, by=answer.by, reason=answer.reason)
+            run = await decide(run.id, by=answer.by, reason=answer.reason)
+        except Forbidden as error:
+            say(f"Your answer changed nothing. {error}")
         except InvalidTransition as error:
             say(f"Your answer came too late, and changed nothing. {error}")
         else:
-            say(f"{'Approved' if answer.approved else 'Rejected'} {run.id}.")
+            done = f"{'Approved' if answer.approved else 'Rejected'} {run.id}."
+            say(f"Counted. It still needs {run.still_needs}." if run.still_needs else done)
     return answer != "quit"

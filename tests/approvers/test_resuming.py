@@ -1,0 +1,74 @@
+"""`decided`, and the manual's web application."""
+
+import asyncio
+import socket
+from contextlib import suppress
+
+import aiohttp
+import pytest
+
+import pev
+from tests.approvers.shop import ONE, TWO, declare, park
+from tests.support import run_in, until
+from tests.test_docs import blocks
+
+
+async def test_decided_outlasts_a_vote_and_follows_an_edit(open_harness):
+    agent, operator = await open_harness(rules=[ONE, TWO]), await open_harness()
+    request = await park(declare(agent)[0], "A", 900)
+    waiting = asyncio.create_task(agent.decided(request.id))
+
+    await operator.approve(request.id, by="ann")
+    edited = await operator.approve(request.id, by="ann", args={"amount": 800})
+    assert not (await asyncio.wait([waiting], timeout=0.2))[0]
+    approved = await operator.approve(edited.id, by="bob")
+
+    assert await waiting == approved == await agent.decided(request.id)
+
+
+@pytest.mark.parametrize("ending", ["reject", "cancel", "withdraw"])
+async def test_decided_returns_however_the_request_ends(open_harness, ending):
+    harness = await open_harness(rules=[ONE])
+    request = await park(declare(harness)[0], "A", 200)
+
+    run, ended = await asyncio.gather(
+        harness.decided(request.id), getattr(harness, ending)(request.id)
+    )
+
+    assert run == ended
+
+
+async def test_decided_returns_on_expiry(open_harness):
+    harness = await open_harness(rules=[ONE], approvals={"timeoutSeconds": 0.2})
+    request = await park(declare(harness)[0], "A", 200)
+
+    assert (await harness.decided(request.id)).reason_code == "expired"
+    with pytest.raises(pev.NotFound):
+        await harness.decided("pev_none")
+
+
+async def test_the_web_application_goes_on_in_another_process(harness, spawn):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    (source,) = blocks("docs/resuming.md", "python")
+
+    async def ask(method, id, **options):
+        with suppress(aiohttp.ClientConnectionError):
+            url = f"http://127.0.0.1:{port}/jobs/{id}"
+            async with aiohttp.request(method, url, **options) as reply:
+                return reply.status == 202 or (await reply.json())["answer"]
+
+    first, requests = spawn(source, port), {}
+    for id in "ab":
+        await until(lambda id=id: ask("PUT", id, data="900"))
+        requests[id] = await run_in(harness, "awaiting_approval", source_session_id=id)
+    first.kill()
+    first.wait()
+
+    await harness.approve(requests["a"].id, args={"amount": 600})
+    spawn(source, port)
+    assert await until(lambda: ask("GET", "a")) == "Refunded 600."
+    assert await ask("GET", "b") is None
+    await harness.reject(requests["b"].id, by="ann", reason="Paid already.")
+    assert "Paid already." in await until(lambda: ask("GET", "b"))
+    assert len(await harness.runs(status="verified")) == 1
