@@ -38,7 +38,7 @@ async def test_requests_are_told_apart_filtered_and_rejected_together(harness, o
     page = await open_page()
     rows = page.locator(".queue li")
     await expect(page).to_have_title("(122) Inbox · pev")
-    for text in ("make first", "ann · quiet"):
+    for text in ("make first", "quiet · ann"):
         await expect(rows.first).to_contain_text(text)
     await page.get_by_role("link", name="Newer").click()
     await expect(rows).to_have_count(22)

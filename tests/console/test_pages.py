@@ -164,6 +164,33 @@ async def test_the_overview_plots_what_happened(page, pages):
     await expect(page.get_by_text("2 decisions")).to_be_visible()
 
 
+@pytest.mark.parametrize("zone", ["America/Los_Angeles", "Asia/Kathmandu"])
+async def test_the_overviews_figures_equal_the_lists_behind_them(harness, open_page, deploy, zone):
+    @harness.tool(verify=[pev.verifiers.file_exists("late.txt")])
+    async def save():
+        return "saved"
+
+    with pytest.raises(pev.VerificationFailed) as failed:
+        await save()
+    Path("late.txt").touch()
+    await harness.verify(failed.value.run.id)
+    await save()
+    await park(deploy)
+    page = await open_page(viewport=PHONE, timezone_id=zone, locale="en-US")
+    await visit(page, "#/overview?hours=720")
+    today = failed.value.run.started_at_utc.astimezone(ZoneInfo(zone))
+    await expect(page.locator(".chart title").last).to_contain_text(f"{today:%b} {today.day}: 2 v")
+    await expect(page.locator(".bars").first).to_have_text("save1 of 2")
+    for label, runs in {"Runs": 3, "Asked a person": 1, "Effect checked": 2, "Failed": 1}.items():
+        tile = page.locator(".figure", has=page.get_by_text(label, exact=True))
+        await expect(tile.locator("strong")).to_have_text(str(runs))
+        await visit(page, await tile.get_attribute("href"))
+        await expect(page.locator("tbody tr")).to_have_count(runs)
+        start = today.date() - timedelta(days=29)
+        await expect(page.get_by_label("From")).to_have_value(start.isoformat())
+        await visit(page, "#/overview?hours=720")
+
+
 async def test_the_theme_can_be_switched_and_is_remembered(page):
     background = "getComputedStyle(document.body).backgroundColor"
     light = await page.evaluate(background)

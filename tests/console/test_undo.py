@@ -5,6 +5,7 @@ import pytest
 from playwright.async_api import expect
 
 import pev
+from pev.verifiers import file_equals
 from tests.console.support import button, submit, visit
 from tests.server.support import park
 from tests.support import last_run
@@ -86,3 +87,56 @@ async def test_a_plan_is_approved_followed_and_undone_as_a_whole(harness, page, 
     await submit(page, "Undo")
     await expect(steps).to_contain_text(["Rolled back", "Rolled back"])
     assert not list(Path().glob("*.txt"))
+
+
+async def test_a_plan_that_writes_a_file_twice_previews_its_end(harness, page, write):
+    Path("a.txt").write_text("old\n")
+    steps = [pev.step(write, "a.txt", "draft\n"), pev.step(write, "a.txt", "final\n")]
+    await park(harness.plan("Rewrite", steps).__aenter__)
+    await expect(page.locator(".diff :is(.added, .removed)")).to_have_text(["-old", "+final"])
+
+
+async def test_a_request_whose_target_changed_says_that_approval_is_void(page, write):
+    Path("a.txt").write_text("old\n")
+    await park(write, "a.txt", "new\n")
+    await expect(page.locator(".diff")).to_be_visible()
+    await expect(page.get_by_role("article")).not_to_contain_text("void")
+    Path("a.txt").write_text("edited meanwhile\n")
+    await page.reload()
+    await expect(page.get_by_role("alert")).to_contain_text("an approval would be void")
+
+
+async def test_verifying_again_warns_of_a_file_that_was_rewritten_since(harness, page):
+    @harness.tool(writes=["path"], verify=[file_equals("{path}", "{text}")])
+    async def save(path, text):
+        Path(path).write_text(text)
+
+    await save("a.txt", "first")
+    run = await last_run(harness)
+    await save("a.txt", "second")
+    await visit(page, f"#/runs/{run.id}")
+    await button(page, "Verify again").click()
+    await expect(page.get_by_role("dialog")).to_contain_text("changed since")
+    assert (await harness.run(run.id)).status == "verified"
+    await submit(page, "Verify all the same")
+    await expect(page.locator(".heading")).to_contain_text("Failed its checks")
+
+
+async def test_an_undo_of_many_files_counts_and_lists_them_all(harness, page):
+    @harness.tool(writes=["folder"])
+    async def build(folder):
+        for n in range(250):
+            Path(folder, f"{n:03}.txt").touch()
+
+    Path("out").mkdir()
+    await build("out")
+    await visit(page, f"#/runs/{(await last_run(harness)).id}")
+    dialog = page.get_by_role("dialog")
+    await button(page, "Undo…").click()
+    await expect(dialog).to_contain_text("Remove 250 paths")
+    await expect(dialog.locator("li")).to_have_count(250)
+    await submit(page, "Undo")
+    await expect(page.get_by_text("And 50 more paths.")).to_be_visible()
+    await expect(page.get_by_text("250 path(s) were put back").first).to_be_visible()
+    await button(page, "List every path").first.click()
+    await expect(dialog.locator("li").last).to_contain_text("249.txt")

@@ -42,6 +42,13 @@ export const get = (path, query = {}) => send("GET", `${path}?${new URLSearchPar
 export const post = (path, body = {}) => send("POST", path, { body });
 export const postAndWait = (path, body = {}) => send("POST", path, { body, long: true });
 
+/** A run's detail. For an open request, with what has changed since it was made. */
+export async function readRun(id) {
+  const detail = await get(`${one(RUNS, id)}/detail`);
+  const waits = detail.run.status === "awaiting_approval";
+  return { cautions: [], ...detail, ...(waits && (await get(`${one(RUNS, id)}/cautions`))) };
+}
+
 export async function signIn(accountToken) {
   session = await post(SESSION, { accountToken });
   sessionEnded = null;

@@ -2,7 +2,7 @@
 // changes that: whatever happens to the list, a key cannot reach a request that they have not opened.
 
 import { here, href } from "../lib/address.js";
-import { get, isOperator, one, RUNS } from "../lib/api.js";
+import { isOperator, readRun } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { ago, left } from "../lib/time.js";
 import { badge, count, empty, heading, risk } from "../parts/basics.js";
@@ -25,7 +25,7 @@ let seen = {};
 export const inboxQuery = ({ query }) => ({ needs: "any", oldestFirst: true, ...query });
 
 export async function inboxPage({ id, query }, pending) {
-  const read = (id) => id && get(`${one(RUNS, id)}/detail`);
+  const read = (id) => id && readRun(id);
   let [inbox, detail] = await Promise.all([pending, read(id)]);
   const { items: queue, nextCursor } = inbox;
   const isCurrent = () =>
@@ -114,7 +114,7 @@ function filters({ sessions, actors, tools }) {
 
 function entry(request, openId, query) {
   const isRequest = request.needs === "decision";
-  const who = [request.actorId, request.sourceSessionId].filter(Boolean).join(" · ");
+  const who = [request.sourceSessionId, request.actorId].filter(Boolean).join(" · ");
   return h(
     "li",
     { key: request.id },
@@ -132,7 +132,11 @@ function entry(request, openId, query) {
         "div.line.muted",
         h("span.cut", who || "Unnamed caller"),
         isRequest
-          ? h("span", `${request.callerState} · `, left(request.expiresAtUtc))
+          ? h(
+              "span",
+              request.callerState !== "parked" && `${request.callerState} · `,
+              left(request.expiresAtUtc),
+            )
           : ago(request.startedAtUtc),
       ),
     ),

@@ -3,7 +3,7 @@
 import { href } from "../lib/address.js";
 import { get } from "../lib/api.js";
 import { h, svg } from "../lib/dom.js";
-import { duration } from "../lib/time.js";
+import { duration, when } from "../lib/time.js";
 import { card, code, count, empty, heading, tabs } from "../parts/basics.js";
 
 const PERIODS = [
@@ -27,31 +27,58 @@ const OUTCOMES = [
 const CAVEAT =
   "For a verified run with no check of its own, the tool reported success; its effect was not checked.";
 
+// One failure among thousands of runs is drawn larger than its share, so that it can be seen.
+const SMALLEST_BAR = 0.02;
+
+const visible = (size, scale) => size && Math.max(size, scale * SMALLEST_BAR);
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 const inSpan = ({ counts }, statuses = Object.keys(counts)) =>
   sum(statuses.map((status) => counts[status] ?? 0));
 
 export async function overviewPage({ query: { hours = "24" } }) {
-  const {
-    spans,
-    spanSeconds,
-    failingTools,
-    approvalWaits: waits,
-    pending,
-  } = await get("admin/harness/pev/overview", { hours });
+  const { timeZone } = Intl.DateTimeFormat().resolvedOptions();
+  const overview = await get("admin/harness/pev/overview", { hours, timeZone });
+  const { spans, spanSeconds, failingTools, approvalWaits: waits } = overview;
   const total = (statuses) => sum(spans.map((span) => inSpan(span, statuses)));
+  const since = spans[0].startUtc;
+  const runs = (filters) => href("runs", null, { ...filters, createdFromUtc: since });
+  const share = (part, whole, noun) =>
+    whole > 0 && `${percent(part, whole)} of ${count(whole, noun)}`;
+  const recovered = overview.everFailed - total(["failed"]);
   return [
-    heading("Overview", "How recent runs ended, and how long people took to decide."),
+    heading("Overview", ["The runs that started since ", when(since), "."]),
     tabs("overview", "hours", hours, PERIODS),
     h(
       "div.figures",
-      figure("Waiting now", pending, href("inbox")),
-      figure("Runs", total(), href("runs")),
-      figure("Failed", total(["failed"]), href("runs", null, { status: "failed" })),
-      figure("Escalated", total(["escalated"]), href("runs", null, { status: "escalated" })),
+      figure(
+        "Waiting now",
+        overview.pending,
+        href("inbox", null, { needs: "decision" }),
+        "however old",
+      ),
+      figure("Runs", total(), runs()),
+      figure(
+        "Asked a person",
+        overview.asked,
+        runs({ asked: true }),
+        share(overview.asked, total(), "run"),
+      ),
+      figure(
+        "Effect checked",
+        overview.effectChecked,
+        runs({ effectChecked: true }),
+        share(overview.effectChecked, total(["verified"]), "verified run"),
+      ),
+      figure(
+        "Failed",
+        overview.everFailed,
+        runs({ everFailed: true }),
+        recovered > 0 && `${recovered.toLocaleString("en")} undone or checked again`,
+      ),
+      figure("Escalated", total(["escalated"]), runs({ status: "escalated" })),
     ),
     card(
-      "Outcomes over time",
+      "How they stand, by when they started",
       total() === 0
         ? empty("No runs in this period.", "Choose a longer one.")
         : [
@@ -71,7 +98,10 @@ export async function overviewPage({ query: { hours = "24" } }) {
       card(
         "Tools that fail verification",
         failingTools.length
-          ? bars("bad", failingTools.map(toolBar))
+          ? bars(
+              "bad",
+              failingTools.map((tool) => toolBar(tool, runs)),
+            )
           : empty("None has failed in this period."),
       ),
       card(
@@ -90,12 +120,20 @@ export async function overviewPage({ query: { hours = "24" } }) {
   ];
 }
 
-function figure(label, number, address) {
+/** It never rounds a few to none, or most to all. */
+function percent(part, whole) {
+  const rounded = Math.round((100 * part) / whole);
+  if (rounded === 0 && part > 0) return "Under 1%";
+  return rounded === 100 && part < whole ? "Over 99%" : `${rounded}%`;
+}
+
+function figure(label, number, address, note) {
   return h(
     "a.card.figure",
     { href: address },
     h("span.muted", label),
     h("strong", number.toLocaleString("en")),
+    note && h("span.muted.footnote", note),
   );
 }
 
@@ -117,7 +155,7 @@ function columns(spans, seconds) {
       "g",
       svg("title", told(span)),
       OUTCOMES.map(({ tone, statuses }) => {
-        const height = inSpan(span, statuses);
+        const height = visible(inSpan(span, statuses), top);
         y -= height;
         return (
           height > 0 &&
@@ -146,9 +184,9 @@ function columns(spans, seconds) {
   );
 }
 
-function toolBar({ toolName, failed, total }) {
+function toolBar({ toolName, failed, total }, runs) {
   return {
-    label: h("a", { href: href("runs", null, { toolName }) }, code(toolName)),
+    label: h("a", { href: runs({ toolName, everFailed: true }) }, code(toolName)),
     share: failed / total,
     text: `${failed} of ${total}`,
   };
@@ -172,7 +210,7 @@ function bars(tone, items) {
         svg(
           "svg",
           { "aria-hidden": "true" },
-          svg(`rect.${tone}`, { width: `${100 * share}%`, height: "100%", rx: 3 }),
+          svg(`rect.${tone}`, { width: `${100 * visible(share, 1)}%`, height: "100%", rx: 3 }),
         ),
         h("span", text),
       ),

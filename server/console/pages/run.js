@@ -1,6 +1,6 @@
 // One run: how it stands, how it got there, and what an operator can do about it.
 
-import { download, get, isOperator, one, RUNS } from "../lib/api.js";
+import { download, get, isOperator, one, readRun, RUNS } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { duration, left, when } from "../lib/time.js";
 import { actionButtons } from "../parts/actions.js";
@@ -23,7 +23,7 @@ import { caller, decisionBadge, isUndecided, runsIn, standing, status } from "..
 import { decisionForm } from "../parts/decision.js";
 import { diagram } from "../parts/diagram.js";
 import { attempt } from "../parts/feedback.js";
-import { cautions, undoReport } from "../parts/files.js";
+import { cautions, undoReport, voided } from "../parts/files.js";
 import { partOf, work } from "../parts/plan.js";
 import {
   askForReview,
@@ -50,7 +50,7 @@ const EVENTS = {
 let machine;
 
 export async function runPage({ id }) {
-  const detail = await get(`${one(RUNS, id)}/detail`);
+  const detail = await readRun(id);
   machine ??= await get("admin/harness/pev/machine");
   const { run, contract, bundle, journal } = detail;
   const open = isUndecided(run);
@@ -63,6 +63,7 @@ export async function runPage({ id }) {
       ],
       actionButtons(detail),
     ),
+    voided(detail),
     !open && standing(run),
     card(
       "Path",
@@ -85,10 +86,10 @@ export async function runPage({ id }) {
               Time: left(run.expiresAtUtc),
             }),
           work(detail),
-          open && cautions(run),
+          open && cautions(detail),
           open && decisionForm(detail),
         ),
-        card("Undo", undoReport(run.undo)),
+        card("Undo", undoReport(run)),
         card("Checks", verification(run)),
         card("Contract", contractParts(contract)),
         card("Evidence", bundle && evidenceParts(bundle)),

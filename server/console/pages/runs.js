@@ -28,6 +28,7 @@ export async function runsPage(place) {
         riskLevel: ["Risk", RISKS],
         toolName: ["Tool"],
         sourceSessionId: ["Session"],
+        actorId: ["Actor"],
         ...DATES,
       },
       columns: {
@@ -41,7 +42,7 @@ export async function runsPage(place) {
         Status: status,
         Tool: (run) => code(run.toolName),
         Risk: (run) => badge(run.riskLevel),
-        Session: (run) => run.sourceSessionId,
+        Session: (run) => [run.sourceSessionId, h("p.muted", run.actorId)],
         Started: (run) => ago(run.startedAtUtc),
       },
       nothing: empty(

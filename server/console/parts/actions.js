@@ -1,10 +1,10 @@
 // What an operator can do with a run, other than decide its request.
 
-import { isOperator, one, post, postAndWait, RUNS } from "../lib/api.js";
+import { get, isOperator, one, post, postAndWait, RUNS } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { button } from "./basics.js";
+import { button, notice, prose } from "./basics.js";
 import { named } from "./call.js";
-import { ask, attempt, field, reasonField, select } from "./feedback.js";
+import { ask, attempt, field, prepare, reasonField, select } from "./feedback.js";
 import { askToUndo } from "./files.js";
 
 const ACTIONS = {
@@ -24,8 +24,23 @@ export function actionButtons(detail) {
 const act = ({ run }, action, form) =>
   post(`${one(RUNS, run.id)}/${action}`, Object.fromEntries(form));
 
-function verifyAgain({ run }) {
-  return attempt(() => postAndWait(`${one(RUNS, run.id)}/verify`));
+/** The new verdict replaces the old, so it asks first if the checks would now judge another thing. */
+function verifyAgain(detail) {
+  const path = one(RUNS, detail.run.id);
+  const submit = () => postAndWait(`${path}/verify`);
+  const about = { title: "Verify this run again?", subject: named(detail) };
+  function open({ cautions }) {
+    if (cautions.length === 0) return attempt(submit);
+    const body = [
+      notice(
+        "warn",
+        cautions.map(({ text }) => prose(text)),
+      ),
+      h("p.muted", "The run takes the new verdict, even if it did its job at the time."),
+    ];
+    ask({ ...about, body, confirm: "Verify all the same", kind: "danger", submit });
+  }
+  return prepare(() => get(`${path}/cautions`), open, about);
 }
 
 function askToCancel(detail) {

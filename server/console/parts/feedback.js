@@ -89,7 +89,7 @@ export async function prepare(read, open, refusal) {
   const address = location.hash;
   try {
     const found = await read();
-    if (location.hash === address) open(found);
+    if (location.hash === address) await open(found);
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
     if (location.hash === address)

@@ -1,13 +1,16 @@
 // Changes to files, and the undoing of a run.
 
-import { one, postAndWait, RUNS } from "../lib/api.js";
+import { get, one, postAndWait, RUNS } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { reveal } from "../lib/reveal.js";
 import { when } from "../lib/time.js";
-import { badge, code, facts, muted, notice, prose, rows, words } from "./basics.js";
+import { badge, button, code, count, facts, muted, notice, prose, rows, words } from "./basics.js";
 import { named } from "./call.js";
 import { ask, prepare, reasonField } from "./feedback.js";
 
+// The last entry of a list of changes that was shortened.
+const MORE_PATHS = "...";
+const UNFOLDED_PATHS = 10;
 const LINE_KINDS = { "+": "added", "-": "removed", "@": "hunk", "\\": "hunk" };
 const FUNCTION = {
   planned: "The tool's rollback function will be called, once.",
@@ -38,15 +41,41 @@ function diffBlock(diff) {
   );
 }
 
+/** That an approval would be void, if the request's files have changed since it was made. */
+export function voided({ cautions }) {
+  const texts = cautions.map(({ text }) => prose(text));
+  return texts.length > 0 && h("div", { key: "void", role: "alert" }, notice("bad", texts));
+}
+
 /** For the approver: whether there is a way back, and whatever else the run warns of. */
-export function cautions(run) {
+export function cautions({ run, cautions: changed }) {
   const said = run.warnings.some((text) => text.includes("cannot be undone"));
   const final = !run.undoable && !run.readOnly && !said && `This ${run.kind} cannot be undone.`;
-  const texts = [final, ...run.warnings].filter(Boolean);
+  const stale = changed.length > 0 && "Its files have changed, so an approval would be void.";
+  const texts = [stale, final, ...run.warnings].filter(Boolean);
   return texts.length > 0 && h("div", { key: "cautions" }, notice("warn", texts.map(prose)));
 }
 
-export function undoReport(undo) {
+/** What a run changed. Its record lists only so many paths, and its snapshot has the rest. */
+export function changesOf(run) {
+  const listed = run.changes.filter(({ path }) => path !== MORE_PATHS);
+  const more = run.changes.find(({ path }) => path === MORE_PATHS);
+  return [fileChanges(listed), more && h("div.line", muted(more.summary), allPathsButton(run))];
+}
+
+function allPathsButton(run) {
+  const read = () => get(`${one(RUNS, run.id)}/paths`);
+  const open = ({ paths }) =>
+    ask({
+      title: `${count(paths.length, "path")} changed`,
+      subject: named({ run }),
+      body: rows(paths, ({ path, change }) => h("div.line", badge(change), code(path))),
+    });
+  return button("List every path", () => prepare(read, open, { title: "They cannot be listed" }));
+}
+
+export function undoReport(run) {
+  const { undo } = run;
   return (
     undo && [
       facts({
@@ -54,9 +83,16 @@ export function undoReport(undo) {
         By: undo.by,
         Reason: prose(undo.reason),
         When: when(undo.completedAtUtc ?? undo.startedAtUtc),
+        Paths: undo.steps.length > 0 && (undo.steps.length + undo.moreSteps).toLocaleString("en"),
         Error: prose(undo.error),
       }),
       undoSteps(undo),
+      undo.moreSteps > 0 &&
+        h(
+          "div.line",
+          muted(`And ${count(undo.moreSteps, "more path")}.`),
+          run.snapshot && allPathsButton(run),
+        ),
     ]
   );
 }
@@ -67,6 +103,19 @@ function undoSteps(undo) {
       h("div.line", h("strong", words(action)), code(path), status !== "planned" && badge(status)),
       prose(detail),
     ]),
+    prose(FUNCTION[undo.function]),
+  ];
+}
+
+/** A long list is folded, so that the buttons below it stay in sight. */
+export function undoPreview(undo) {
+  if (undo.steps.length <= UNFOLDED_PATHS) return undoSteps(undo);
+  const [removed, restored] = ["remove", "restore"].map((action) =>
+    count(undo.steps.filter((step) => step.action === action).length, "path"),
+  );
+  return [
+    h("p", h("strong", `Remove ${removed}, and restore ${restored}.`)),
+    h("details", h("summary", "Every path"), undoSteps({ steps: undo.steps })),
     prose(FUNCTION[undo.function]),
   ];
 }
@@ -87,7 +136,7 @@ export function askToUndo(detail) {
       title: run.kind === "plan" ? "Undo this plan?" : "Undo this run?",
       subject,
       id: run.id,
-      body: [h("p.muted", intro), undoSteps(undo), reasonField()],
+      body: [h("p.muted", intro), undoPreview(undo), reasonField()],
       confirm: "Undo",
       kind: "danger",
       submit: (form) => postAndWait(path, Object.fromEntries(form)),

@@ -3,7 +3,7 @@
 import { h } from "../lib/dom.js";
 import { badge, block, code, link, notice, part, risk } from "./basics.js";
 import { argumentList, failure, fidelityNote, result, status, unchecked } from "./call.js";
-import { fileChanges } from "./files.js";
+import { changesOf, fileChanges } from "./files.js";
 
 export function work(detail) {
   const { run, steps } = detail;
@@ -24,7 +24,7 @@ export function work(detail) {
         run.status === "awaiting_approval" ? "Will change" : "Would have changed",
         fileChanges(run.preview),
       ),
-    part("Changed", fileChanges(run.changes)),
+    part("Changed", changesOf(run)),
   ];
 }
 
@@ -47,6 +47,6 @@ function step({ action, arguments: values, fidelity, run }, { run: plan, contrac
     run && failure(run) && notice("bad", block(failure(run))),
     argumentList(values),
     fidelityNote(fidelity),
-    run && fileChanges(run.changes),
+    run && changesOf(run),
   );
 }

@@ -36,6 +36,7 @@ export function checkList(checks) {
       h("strong", check.name || check.id),
       check.kind && muted(CHECK_KINDS[check.kind] ?? words(check.kind)),
       !check.required && muted("optional"),
+      check.carriedOver && muted("carried over from an earlier round"),
     ),
     prose(check.summary),
     check.error && block(check.error),

@@ -6,7 +6,7 @@ import { actionButtons } from "./actions.js";
 import { badge, code, facts, link, muted, prose, risk, whoFacts } from "./basics.js";
 import { caller, isUndecided, paths, runsIn, standing, status } from "./call.js";
 import { decisionForm } from "./decision.js";
-import { cautions } from "./files.js";
+import { cautions, voided } from "./files.js";
 import { partOf, work } from "./plan.js";
 
 /** `back` and `next` are the addresses of the list and of the request after this one. */
@@ -31,6 +31,7 @@ export function requestPane(detail, back, next) {
       h("span.end", link("runs", run.id, "Open the run")),
     ),
     h("h2", run.goal),
+    voided(detail),
     !open &&
       h(
         "div.outcome",
@@ -59,7 +60,7 @@ export function requestPane(detail, back, next) {
       }),
     ),
     work(detail),
-    open && cautions(run),
+    open && cautions(detail),
     open && decisionForm(detail),
   );
 }

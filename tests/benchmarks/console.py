@@ -1,0 +1,70 @@
+"""How long the console's pages take, with 1,000 requests waiting and 100,000 runs stored."""
+
+import asyncio
+import shutil
+import statistics
+import sys
+import time
+
+import pev
+from tests.benchmarks.growth import fill, run_id
+from tests.benchmarks.support import example_settings, scratch
+from tests.console.support import DESKTOP, chromium, visit
+from tests.server.support import park, serving
+
+STORED = int(sys.argv[1]) if sys.argv[1:] else 100_000
+WAITING = 1_000
+ROUNDS = 7
+
+
+async def ask_for_approvals(harness):
+    @harness.tool(risk="high")
+    async def restart(service):
+        return "restarted"
+
+    calls = [
+        park(restart, f"worker-{n}", session_id=f"busy_{n % 20}", actor_id=f"agent_{n % 5}")
+        for n in range(WAITING)
+    ]
+    return await asyncio.gather(*calls)
+
+
+async def milliseconds(page, address):
+    """From the change of address until the page is read, drawn and laid out."""
+    times = []
+    for _ in range(ROUNDS):
+        await visit(page, "#/none")
+        started = time.perf_counter()
+        await visit(page, address)
+        title = await page.locator("h1").inner_text()
+        times.append(1000 * (time.perf_counter() - started))
+        assert not any(word in title for word in ("Not found", "not valid", "could not")), address
+    return statistics.median(times)
+
+
+async def measure(folder, program):
+    await fill(folder, STORED)
+    harness = pev.Harness(example_settings(folder))
+    async with serving(harness) as url, chromium(program) as browser:
+        requests = await ask_for_approvals(harness)
+        page = await browser.new_page(viewport=DESKTOP)
+        await page.goto(f"{url}/#token={await harness.create_token('bench', 'operator')}")
+        await page.get_by_text("Live", exact=True).wait_for()
+        pages = {
+            "the inbox": "#/inbox",
+            "a request": f"#/inbox/{requests[50].id}",
+            "a search of the inbox": "#/inbox?search=worker-99",
+            "runs": "#/runs",
+            "runs of a rare actor": "#/runs?actorId=agent_3",
+            "a run": f"#/runs/{run_id(STORED // 2)}",
+            "the ledger": "#/ledger",
+            "the overview of every run": "#/overview",
+        }
+        print(f"{STORED:,} runs stored, {WAITING:,} waiting{'ms':>17}")
+        for name, address in pages.items():
+            print(f"{name:<40}{await milliseconds(page, address):>10.0f}")
+
+
+if __name__ == "__main__":
+    with scratch() as work:
+        asyncio.run(measure(work, shutil.which("chromium") or sys.exit("Install chromium.")))
