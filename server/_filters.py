@@ -24,6 +24,10 @@ class Dated(Paged, frozen=True, kw_only=True):
     created_to_utc: datetime | None = None
 
 
+def _only(what: str) -> Meta:
+    return Meta(description=f"Only the runs that {what}. It cannot be false.")
+
+
 class RunFilters(Dated, frozen=True, kw_only=True):
     status: RunStatus | None = None
     risk_level: Risk | None = None
@@ -31,12 +35,17 @@ class RunFilters(Dated, frozen=True, kw_only=True):
     source_session_id: str | None = None
     plan_id: str | None = None
     task_id: str | None = None
+    actor_id: str | None = None
+    to_resolve: Annotated[bool | None, _only("wait to be resolved")] = None
+    asked: Annotated[bool | None, _only("asked for approval")] = None
+    effect_checked: Annotated[bool | None, _only("a check of their effect verified")] = None
+    ever_failed: Annotated[bool | None, _only("have ever had a failed verdict")] = None
 
 
 class InboxFilters(Paged, frozen=True, kw_only=True):
     needs: Literal["decision", "resolution", "any"] = "decision"
     search: Annotated[
-        str | None, Meta(description="Words that are all in its goal, names or arguments.")
+        str | None, Meta(description="Words that are all in its goal, intent, names or arguments.")
     ] = None
     source_session_id: str | None = None
     actor_id: str | None = None
@@ -96,6 +105,9 @@ class ExportFilters(Record, frozen=True, kw_only=True):
 
 class OverviewFilters(Record, frozen=True, kw_only=True):
     hours: float = 24
+    time_zone: Annotated[str, Meta(description="An IANA name. Days begin as they do there.")] = (
+        "UTC"
+    )
 
 
 class EventFilters(Record, frozen=True, kw_only=True):

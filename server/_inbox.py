@@ -110,23 +110,18 @@ async def reject_many(ask: Ask[Rejections]) -> Rejected:
 
 
 async def _waiting(harness: Harness) -> list[Run]:
+    requests = await _every_run(harness, status="awaiting_approval")
+    unresolved = await _every_run(harness, to_resolve=True)
+    return [run for run in requests if run.is_undecided] + unresolved
+
+
+async def _every_run(harness: Harness, **filters: Any) -> list[Run]:
     found: list[Run] = []
-    for status in ("awaiting_approval", "escalated", "cancelled"):
-        cursor = None
-        while True:
-            page = await harness.runs(status=status, limit=limits.PAGE_MAX, cursor=cursor)
-            found += [
-                run
-                for run in page
-                if (
-                    not run.approved
-                    if status == "awaiting_approval"
-                    else "resolve" in harness.actions(run) and run.reason_code != "verification_off"
-                )
-            ]
-            if not (cursor := page.next_cursor):
-                break
-    return found
+    cursor = None
+    while True:
+        found += (page := await harness.runs(limit=limits.PAGE_MAX, cursor=cursor, **filters))
+        if not (cursor := page.next_cursor):
+            return found
 
 
 def _need(run: Run) -> Need:
@@ -145,7 +140,7 @@ def _matches(run: Run, wanted: dict[str, Any]) -> bool:
         return False
     if not wanted["search"]:
         return True
-    names = (run.id, run.goal, run.tool_name, run.source_session_id, run.actor_id)
+    names = (run.id, run.goal, run.tool_name, run.source_session_id, run.actor_id, run.intent)
     text = "\n".join([*filter(None, names), *map(as_text, run.arguments.values())]).casefold()
     return all(word in text for word in wanted["search"].casefold().split())
 

@@ -117,6 +117,8 @@ ROUTES: tuple[Route, ...] = (
           media_type=sessions.MARKDOWN),
 
     Route("GET", f"{_RUN}/detail", "viewer", views.read_run_detail, views.RunDetail),
+    Route("GET", f"{_RUN}/cautions", "viewer", views.read_cautions, views.Cautions),
+    Route("GET", f"{_RUN}/changes", "viewer", views.read_changes, views.Changes),
     Route("GET", f"{_PEV}/machine", "viewer", views.read_machine, views.Machine),
     Route("GET", f"{_PEV}/inbox", "viewer", inbox.read_inbox, inbox.Inbox,
           filters=filters.InboxFilters),

@@ -7,6 +7,7 @@ import msgspec
 from pev.evidence import Action, Bundle, Contract, Fidelity, JournalEntry, LedgerEntry, Run
 from pev.evidence.records.base import Record
 from pev.evidence.records.budgets import ChargeStatus
+from pev.evidence.records.files import FileChange
 from pev.evidence.records.overview import Overview
 from pev.evidence.subjects import subject_of
 from pev.server._inbox import CallerState
@@ -51,6 +52,14 @@ class RunDetail(Record, frozen=True, kw_only=True):
     pause: LedgerEntry | None
 
 
+class Cautions(Record, frozen=True, kw_only=True):
+    cautions: list[str]
+
+
+class Changes(Record, frozen=True, kw_only=True):
+    changes: list[FileChange]
+
+
 class Transition(Record, frozen=True, kw_only=True):
     source: str
     event: str
@@ -88,6 +97,16 @@ async def read_run_detail(ask: Ask[None]) -> RunDetail:
         budgets=found.budgets,
         pause=found.pause,
     )
+
+
+async def read_cautions(ask: Ask[None]) -> Cautions:
+    """Say what has changed that bears on approving a request, or on verifying a run again."""
+    return Cautions(cautions=await ask.harness.cautions(ask.id))
+
+
+async def read_changes(ask: Ask[None]) -> Changes:
+    """List every path that a run changed, even those that its record has no room for."""
+    return Changes(changes=await ask.harness.changes(ask.id))
 
 
 async def read_machine(ask: Ask[None]) -> Machine:

@@ -53,6 +53,8 @@ class Undo(Record, frozen=True, kw_only=True):
     by: str
     reason: str | None = None
     steps: list[UndoStep] = []
+    more_steps: int = 0
+    """How many more paths it has than the record has room for. A dry run lists them all."""
     function: Literal["planned", "started", "done", "failed"] | None = None
     """The tool's `rollback`. Once it has `started`, it is never called again."""
     error: str | None = None

@@ -39,3 +39,9 @@ class Overview(Record, frozen=True, kw_only=True):
     approval_waits: ApprovalWaits
     pending: int
     """Requests that await a decision now, however old."""
+    asked: int
+    """The runs that asked for approval."""
+    effect_checked: int
+    """The verified runs whose effect a check looked at."""
+    ever_failed: int
+    """The runs that have had a failed verdict, even if since undone or verified."""

@@ -4,6 +4,8 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from pev._policy.judgement import Judgement
 from pev._run import workspace
 from pev._run.steps.execution import Effects
@@ -15,7 +17,7 @@ from pev.evidence.files import attribution, diffs, manifests
 from pev.evidence.files.blobs import Blobs, MissingBlob
 from pev.evidence.files.manifests import Manifest
 from pev.evidence.files.surveyor import Surveyor, Workspace
-from pev.evidence.records.files import Snapshot
+from pev.evidence.records.files import FileChange, Snapshot
 from pev.evidence.redaction import Redactor
 from pev.evidence.store import Store
 from pev.settings import Settings
@@ -24,6 +26,7 @@ from pev.verifiers.call import Changed
 T = TypeVar("T")
 
 _THREADS = ThreadPool("pev.files", 16)
+_WRITTEN_AGAIN = "a later step may change it again; no diff is shown"
 
 
 class FileTracker:
@@ -44,7 +47,7 @@ class FileTracker:
         return self._spans_hosts and host not in (None, host_name())
 
     async def preview(self, judgement: Judgement, contents: Sequence[bytes | None]) -> Preview:
-        """What the paths hold now, and what each call would make of them with its content."""
+        """What the paths hold now, and what the calls' declared contents would make of them."""
         whole = judgement.call
 
         def look() -> Preview:
@@ -55,20 +58,23 @@ class FileTracker:
             for position, step in enumerate(judgement.steps, 1):
                 fingerprint = self._fingerprint(step.call.paths, step.written_earlier)
                 preview.step_fingerprints[position] = fingerprint
+            intended: dict[str, FileChange] = {}
             for step, content in zip(judgement.calls, contents, strict=True):
                 call = step.call
                 manifest = self.surveyor.measure(call.writes, self._workspace(step))
                 if manifest.problem:
                     preview.undo_problems.append(diffs.shown_path(manifest.problem, call.redactor))
                 preview.warnings += _shown(workspace.reach_of(step, manifest), call.redactor)
-                if content is None:
-                    continue
-                path = os.path.realpath(alias := call.writes[0])
-                if not any(manifests.overlap(path, other) for other in step.written_earlier):
-                    change = diffs.describe_intent(
+                written = manifests.roots_of(call.writes)
+                for path, change in intended.items():
+                    if any(manifests.overlap(path, other) for other in written):
+                        intended[path] = replace(change, summary=_WRITTEN_AGAIN, diff=None)
+                if content is not None:
+                    path = os.path.realpath(alias := call.writes[0])
+                    intended[path] = diffs.describe_intent(
                         path, manifest[path], content, call.redactor, alias
                     )
-                    preview.changes += [change] if change else []
+            preview.changes += intended.values()
             return preview
 
         has_files = whole.paths or any(step.workspace for step in judgement.calls)

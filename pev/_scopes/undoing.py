@@ -46,14 +46,14 @@ async def undo_members(
 
         await engine.repository.amend(scope.id, begin)
         try:
-            paths = _steps(await undo_all(engine, undoable, request, dry_run=False))
+            undone = await undo_all(engine, undoable, request, dry_run=False)
         except (Escalated, InvalidTransition) as error:
             await engine.repository.amend(scope.id, partial(undo.break_off, error=str(error)))
             raise
         for plan in members:
             if plan.holds_runs and "rollback" in actions(plan):
                 await mark_undone(engine, plan.id, request, left)
-        return await mark_undone(engine, scope.id, request, left, paths)
+        return await mark_undone(engine, scope.id, request, left, undone)
 
 
 async def uncaptured(engine: Engine, runs: Sequence[Run]) -> list[Run]:
@@ -71,11 +71,12 @@ async def mark_undone(
     scope_id: str,
     request: UndoRequest,
     left: Sequence[Run],
-    paths: Sequence[UndoStep] = (),
+    undone: Sequence[Run] = (),
 ) -> Run:
     """Record the run as rolled back, if all its members have been. `left` are as `uncaptured`."""
     members = await engine.repository.members(scope_id)
     left = [run for run in left if scope_id in (run.plan_id, run.task_id)]
+    paths, more = _steps(undone), sum(run.undo.more_steps for run in undone if run.undo)
 
     def step(records: RunRecords) -> None:
         follow(records, members)
@@ -89,7 +90,7 @@ async def mark_undone(
             return
         if not begun:
             undo.begin(records, _planned(engine, request, paths), None)
-        undo.complete(records, steps=list(paths))
+        undo.complete(records, steps=paths, more_steps=more)
 
     return (await engine.repository.amend(scope_id, step)).run
 

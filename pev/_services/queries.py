@@ -23,6 +23,7 @@ from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.records.runs import Run
 from pev.evidence.store import Query, every
 from pev.evidence.store.interface import S
+from pev.evidence.store.tables import RUN_FLAGS
 from pev.evidence.values import encodable
 
 Time = datetime | str | None
@@ -145,7 +146,7 @@ def query(
     created_to_utc: Time = None,
     limit: int = limits.PAGE_DEFAULT,
     cursor: str | None = None,
-    **equal: str | None,
+    **equal: str | bool | None,
 ) -> Query:
     """A value that no record could have is an error, not an empty list."""
     since, until = created_from_utc, created_to_utc
@@ -153,15 +154,21 @@ def query(
         raise InvalidInput(f"limit: Give a whole number from 1 to {limits.PAGE_MAX}.")
     return Query(
         equal={
-            name: encodable(decode(value, _type_of(kind, name), path=name))
-            for name, value in equal.items()
-            if value is not None
+            name: _wanted(kind, name, value) for name, value in equal.items() if value is not None
         },
         since=None if since is None else parse_time(since, "created_from_utc"),
         until=None if until is None else parse_time(until, "created_to_utc"),
         limit=min(limit, limits.PAGE_MAX),
         cursor=cursor,
     )
+
+
+def _wanted(kind: type[Stored], name: str, value: Any) -> str | bool:
+    if name not in RUN_FLAGS:
+        return encodable(decode(value, _type_of(kind, name), path=name))
+    if value is not True:
+        raise InvalidInput(f"{name}: Give true, or leave it out.")
+    return True
 
 
 @cache

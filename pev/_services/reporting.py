@@ -55,6 +55,10 @@ async def sessions(engine: Engine, limit: int, cursor: str | None) -> Page[Sessi
     return await engine.store.sessions(queries.query(Run, limit=limit, cursor=cursor))
 
 
+async def changes(engine: Engine, id: str) -> list[FileChange]:
+    return (await _with_all_changes(engine, await queries.run(engine, id))).changes
+
+
 async def _gather(engine: Engine, id: str, whole: RunRecords | None) -> Report:
     """`whole` is a task or plan. Without one, `id` is a session's."""
     from pev.evidence.reports.builder import ReportBuilder  # no governed call needs it

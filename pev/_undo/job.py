@@ -19,7 +19,6 @@ from pev._runtime.threads import fill
 from pev._tools.context import current, inside_run, using
 from pev._tools.declaration import Tool
 from pev.errors import Escalated, RollbackConflict, RollbackRefused
-from pev.evidence import limits
 from pev.evidence.files.attribution import Span
 from pev.evidence.files.blobs import MissingBlob
 from pev.evidence.files.diffs import shown_path
@@ -32,6 +31,8 @@ from pev.evidence.redaction import MASK, redact
 from pev.evidence.values import record_error
 from pev.verifiers.call import RecordedCall
 from pev.verifiers.callbacks import call_back
+
+_URGENCY = {"conflict": 2, "failed": 2, "kept": 1}
 
 
 class UndoRequest(Struct, frozen=True):
@@ -226,9 +227,9 @@ class UndoJob:
         return MASK if blind and all(shown != change.path for change in run.changes) else shown
 
     def _steps(self) -> list[UndoStep]:
-        """Those in trouble come first, since the list is bounded."""
+        """Those in trouble come first, since the list on record is bounded."""
         moves: Sequence[Move] = self._restoration.moves if self._restoration else []
-        moves = sorted(moves, key=lambda move: move.status not in ("conflict", "failed"))
+        moves = sorted(moves, key=lambda move: _URGENCY.get(move.status, 0), reverse=True)
         return [
             UndoStep(
                 path=self._shown(move.path),
@@ -236,7 +237,7 @@ class UndoJob:
                 status=move.status,
                 detail=move.detail,
             )
-            for move in moves[: limits.LISTED_FILES]
+            for move in moves
         ]
 
 

@@ -78,7 +78,12 @@ def as_one(run_id: str, undone: Sequence[Run]) -> Run:
     others = [id for id in undos if id != run_id]
     notes = [f"It is undone together with run {', '.join(others)}.", *run.undo.notes]
     notes += [note for id in others for note in undo_notes(undos[id])]
-    whole = replace(run.undo, steps=list(steps.values()), notes=list(dict.fromkeys(notes)))
+    whole = replace(
+        run.undo,
+        steps=list(steps.values()),
+        more_steps=sum(undo.more_steps for undo in undos.values()),
+        notes=list(dict.fromkeys(notes)),
+    )
     return replace(run, undo=whole)
 
 

@@ -64,6 +64,7 @@ request_filters = stacked(
     click.option("--risk", "risk_level", type=RISK, help="Only runs of this risk."),
     click.option("--tool", "tool_name", metavar="NAME", help="Only calls of this tool."),
     click.option("--session", "source_session_id", metavar="ID", help="Only this session's."),
+    click.option("--actor", "actor_id", metavar="ID", help="Only this actor's."),
 )
 run_filters = stacked(
     click.option("--status", type=STATUS, metavar="STATUS", help="Only runs with this status."),

@@ -9,17 +9,19 @@ import click
 
 from pev import Harness, Run
 from pev.cli.options import json_option, run_filters
-from pev.cli.output import print_items, say, state
+from pev.cli.output import print_json, say, state
 from pev.cli.running import with_harness
 from pev.cli.tables import print_table
 from pev.evidence import limits
 from pev.evidence.records.caveats import UNCHECKED, exit_code, is_unchecked
+from pev.evidence.subjects import subject_of
 from pev.evidence.text import shorten
 from pev.terminal import span
 
 
 @click.command()
 @run_filters
+@click.option("--to-resolve", is_flag=True, default=None, help="Only runs that need resolving.")
 @click.option("--from", "created_from_utc", metavar="TIME", help="Started at or after (ISO 8601).")
 @click.option("--to", "created_to_utc", metavar="TIME", help="Started up to (ISO 8601).")
 @click.option(
@@ -36,7 +38,8 @@ async def runs(harness: Harness, as_json: bool, limit: int, **filters: Any) -> N
     """List runs, newest first."""
     page = await harness.runs(limit=limit, **filters)
     if as_json:
-        print_items(page, page.next_cursor)
+        subjects = {run.id: subject_of(run) for run in page}
+        print_json({"items": list(page), "nextCursor": page.next_cursor, "subjects": subjects})
     elif not page:
         say("No run matches." if any(filters.values()) else "There are no runs yet.")
     else:

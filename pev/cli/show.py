@@ -152,6 +152,8 @@ def describe_undo(undo: Undo, room: int | None) -> Iterator[str]:
     for step in undo.steps:
         detail = f" ({step.detail})" if step.detail else ""
         yield from hanging(f"    {step.status:<10}", f"{step.action} {step.path}{detail}", room)
+    if undo.more_steps:
+        yield f"    and {undo.more_steps:,} more"
     if undo.function:
         yield f"    {undo.function:<10}call the tool's rollback function"
     elif not undo.steps:

@@ -86,6 +86,7 @@ async def test_a_runs_page_offers_what_its_state_allows(harness, page, pages):
 
     await visit(page, pages["run"])
     await button(page, "Verify again").click()
+    await submit(page, "Verify")
     await expect(page.get_by_text("Earlier:")).to_be_visible()
     async with page.expect_download() as saving:
         await button(page, "Receipt").click()

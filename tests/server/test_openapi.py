@@ -78,6 +78,8 @@ async def examples(harness, deploy):
     return {
         run: (done.id, None),
         f"{run}/detail": (plan.run.id, None),
+        f"{run}/cautions": (waiting[0], None),
+        f"{run}/changes": (done.id, None),
         f"{run}/rollback": (plan.run.id, {"dryRun": False}),
         f"{run}/receipt": (done.id, None),
         f"{run}/report": (plan.run.id, None),

@@ -5,6 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from pev._run.records import RunRecords
+from pev.evidence import limits
 from pev.evidence.records.bundles import Check, CheckStatus
 from pev.evidence.records.files import Undo, undo_notes
 from pev.evidence.records.runs import Lease
@@ -20,7 +21,7 @@ def rule_out(records: RunRecords, problem: str) -> None:
 
 def begin(records: RunRecords, undo: Undo, lease: Lease | None) -> None:
     """The intent is on disk before any file is touched."""
-    records.send("begin_undo", undo=undo, undo_refusal=None, lease=lease)
+    records.send("begin_undo", undo=_bounded(undo), undo_refusal=None, lease=lease)
     records.journal("undoing", undo.by)
 
 
@@ -40,8 +41,9 @@ def complete(records: RunRecords, **fields: Any) -> None:
     records.send(
         "undo", undo=undo, decision="rollback", reason_code="undone", lease=None, recommendations=[]
     )
-    kept = sum(step.status == "kept" for step in undo.steps)
-    done = [f"{len(undo.steps) - kept} path(s) were put back and read again."] * bool(undo.steps)
+    paths = len(undo.steps) + undo.more_steps
+    kept = sum(step.status == "kept" for step in fields.get("steps", undo.steps))
+    done = [f"{paths - kept} path(s) were put back and read again."] * bool(paths)
     done += [f"{kept} stayed as they are."] * bool(kept)
     done += ["The tool's rollback function returned."] * (undo.function == "done")
     done = done or ["There was nothing to put back."]
@@ -82,7 +84,14 @@ def call_off(records: RunRecords, why: str, remembered: Undo | None = None) -> N
 
 def _current(records: RunRecords, **fields: Any) -> Undo:
     assert records.run.undo is not None
-    return replace(records.run.undo, **fields)
+    if "steps" in fields:
+        fields.setdefault("more_steps", 0)
+    return _bounded(replace(records.run.undo, **fields))
+
+
+def _bounded(undo: Undo) -> Undo:
+    listed = undo.steps[: limits.LISTED_FILES]
+    return replace(undo, steps=listed, more_steps=undo.more_steps + len(undo.steps) - len(listed))
 
 
 def _add_check(records: RunRecords, undo: Undo, status: CheckStatus, summary: str) -> None:

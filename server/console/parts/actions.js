@@ -24,21 +24,22 @@ export function actionButtons(detail) {
 const act = ({ run }, action, form) =>
   post(`${one(RUNS, run.id)}/${action}`, Object.fromEntries(form));
 
-/** The new verdict replaces the old, so it asks first if the checks would now judge another thing. */
+/** The new verdict replaces the old, so it asks first if a good one could be lost. */
 function verifyAgain(detail) {
   const path = one(RUNS, detail.run.id);
   const submit = () => postAndWait(`${path}/verify`);
   const about = { title: "Verify this run again?", subject: named(detail) };
   function open({ cautions }) {
-    if (cautions.length === 0) return attempt(submit);
+    if (cautions.length === 0 && detail.run.status !== "verified") return attempt(submit);
     const body = [
-      notice(
-        "warn",
-        cautions.map(({ text }) => prose(text)),
+      cautions.length > 0 && notice("warn", cautions.map(prose)),
+      h(
+        "p.muted",
+        "The checks look at things as they are now. The run takes the new verdict, even if it did its job at the time.",
       ),
-      h("p.muted", "The run takes the new verdict, even if it did its job at the time."),
     ];
-    ask({ ...about, body, confirm: "Verify all the same", kind: "danger", submit });
+    const [confirm, kind] = cautions.length ? ["Verify all the same", "danger"] : ["Verify"];
+    ask({ ...about, body, confirm, kind, submit });
   }
   return prepare(() => get(`${path}/cautions`), open, about);
 }

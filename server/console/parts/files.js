@@ -43,7 +43,7 @@ function diffBlock(diff) {
 
 /** That an approval would be void, if the request's files have changed since it was made. */
 export function voided({ cautions }) {
-  const texts = cautions.map(({ text }) => prose(text));
+  const texts = cautions.map(prose);
   return texts.length > 0 && h("div", { key: "void", role: "alert" }, notice("bad", texts));
 }
 
@@ -64,12 +64,14 @@ export function changesOf(run) {
 }
 
 function allPathsButton(run) {
-  const read = () => get(`${one(RUNS, run.id)}/paths`);
-  const open = ({ paths }) =>
+  const read = () => get(`${one(RUNS, run.id)}/changes`);
+  const open = ({ changes }) =>
     ask({
-      title: `${count(paths.length, "path")} changed`,
+      title: changes.at(-1).path === MORE_PATHS ? "Changed paths" : `${count(changes.length, "path")} changed`,
       subject: named({ run }),
-      body: rows(paths, ({ path, change }) => h("div.line", badge(change), code(path))),
+      body: rows(changes, ({ path, change, summary }) =>
+        path === MORE_PATHS ? muted(summary) : h("div.line", badge(change), code(path)),
+      ),
     });
   return button("List every path", () => prepare(read, open, { title: "They cannot be listed" }));
 }
