@@ -6,24 +6,28 @@ import { h, patch } from "./lib/dom.js";
 import { listen, stopListening } from "./lib/live.js";
 import { tick } from "./lib/time.js";
 import { bundlePage, bundlesPage, contractPage } from "./pages/bundles.js";
-import { grantsPage } from "./pages/grants.js";
+import { controlsPage } from "./pages/controls.js";
 import { inboxKeys, inboxPage, inboxQuery, inboxShown } from "./pages/inbox.js";
 import { entryPage, ledgerPage } from "./pages/ledger.js";
 import { overviewPage } from "./pages/overview.js";
 import { runPage } from "./pages/run.js";
 import { runsPage } from "./pages/runs.js";
+import { reportPage, sessionPage, sessionsPage } from "./pages/sessions.js";
 import { signInPage, trySignIn } from "./pages/sign-in.js";
-import { bar, restoreTheme } from "./parts/bar.js";
+import { banner, bar, restoreTheme } from "./parts/bar.js";
 import { empty, message, notice } from "./parts/basics.js";
 import { closeDialog } from "./parts/feedback.js";
 
 const SECTIONS = new Map([
   ["inbox", { title: "Inbox", list: inboxPage, one: inboxPage }],
+  ["sessions", { title: "Sessions", list: sessionsPage, one: sessionPage }],
+  ["reports", { title: "Report", one: reportPage, under: "sessions" }],
   ["runs", { title: "Runs", list: runsPage, one: runPage }],
   ["bundles", { title: "Bundles", list: bundlesPage, one: bundlePage }],
   ["contracts", { title: "Contract", one: contractPage }],
   ["ledger", { title: "Ledger", list: ledgerPage, one: entryPage }],
-  ["grants", { title: "Grants", list: grantsPage }],
+  ["controls", { title: "Controls", list: controlsPage }],
+  ["grants", { title: "Controls", list: controlsPage, under: "controls" }],
   ["overview", { title: "Overview", list: overviewPage }],
 ]);
 // A caller's death and a grant's end write no event, so the page is also read by the clock.
@@ -75,7 +79,10 @@ async function draw() {
 }
 
 function drawBar() {
-  patch(document.getElementById("bar"), api.session && bar(here().section, waiting));
+  const { section } = here();
+  const current = SECTIONS.get(section)?.under ?? section;
+  patch(document.getElementById("bar"), api.session && bar(current, waiting));
+  patch(document.getElementById("banner"), api.session && banner());
 }
 
 async function read(place) {

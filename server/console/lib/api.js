@@ -5,10 +5,13 @@ import { noteServerTime } from "./time.js";
 
 export const RUNS = "admin/harness/pev/runs";
 export const INBOX = "admin/harness/pev/inbox";
+export const SESSIONS = "admin/harness/pev/sessions";
 export const BUNDLES = "admin/harness/evidence";
 export const CONTRACTS = "admin/harness/contracts";
 export const LEDGER = "admin/governance/ledger";
 export const GRANTS = "admin/governance/grants";
+export const PAUSES = "admin/governance/pauses";
+export const BUDGETS = "admin/governance/budgets";
 const SESSION = "auth/session";
 
 const OVERDUE_MS = 3000;
@@ -39,6 +42,7 @@ export class ApiError extends Error {
 export const isOperator = () => session?.role === "operator";
 export const one = (list, id) => `${list}/${encodeURIComponent(id)}`;
 export const get = (path, query = {}) => send("GET", `${path}?${new URLSearchParams(query)}`);
+/** A `body` that is a string is JSON already. */
 export const post = (path, body = {}) => send("POST", path, { body });
 export const postAndWait = (path, body = {}) => send("POST", path, { body, long: true });
 
@@ -120,7 +124,8 @@ async function exchange(method, path, { body, form = "json", long = false }) {
     }, OVERDUE_MS),
   ];
   try {
-    const response = await fetch(path, { method, headers, signal, body: JSON.stringify(body) });
+    const json = typeof body === "string" ? body : JSON.stringify(body);
+    const response = await fetch(path, { method, headers, signal, body: json });
     noteServerTime(response.headers.get("Date"));
     const reply = await response[response.ok ? form : "json"]().catch(() => null);
     signal.throwIfAborted();

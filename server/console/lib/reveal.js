@@ -32,6 +32,14 @@ export function hasUnseen(text) {
   return UNSEEN.test(text.replace(/[\n\t]/g, ""));
 }
 
+/** The same JSON, with an escape for each character that `hasUnseen` finds. */
+export function escapeUnseen(json) {
+  const escape = (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return json.replace(new RegExp(UNSEEN, "gu"), (found) =>
+    found in LAYOUT ? found : found.split("").map(escape).join(""),
+  );
+}
+
 function label(character) {
   const code = character.codePointAt(0).toString(16).toUpperCase().padStart(4, "0");
   return `⟨${NAMES[character] ?? `U+${code}`}⟩`;

@@ -1,6 +1,6 @@
 // Evidence bundles, and the contracts that they name.
 
-import { BUNDLES, CONTRACTS, get, isOperator, one, RUNS } from "../lib/api.js";
+import { BUNDLES, CONTRACTS, download, get, isOperator, one, RUNS } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { ago, when } from "../lib/time.js";
 import {
@@ -20,7 +20,8 @@ import {
   whoFacts,
   words,
 } from "../parts/basics.js";
-import { unchecked } from "../parts/call.js";
+import { caveat } from "../parts/call.js";
+import { attempt } from "../parts/feedback.js";
 import { DATES } from "../parts/filters.js";
 import { listing } from "../parts/listing.js";
 import {
@@ -80,9 +81,10 @@ export async function bundlePage({ id }) {
     heading(
       bundle.title || bundle.id,
       prose(bundle.summary),
+      button("Receipt", () => attempt(() => download(`${one(BUNDLES, id)}/receipt`, `${id}.receipt.json`))),
       isOperator() && button("Add a review…", () => askForReview(bundle)),
     ),
-    await caveat(bundle),
+    caveatNotice(await runOf(bundle)),
     h(
       "div.columns",
       { key: "columns" },
@@ -115,16 +117,17 @@ export async function bundlePage({ id }) {
 
 export async function contractPage({ id }) {
   const { contract } = await get(one(CONTRACTS, id));
+  const run = await runOf(contract);
   return [
     heading(
       contract.goal || contract.id,
       h("div.line", badge(contract.status), risk(contract.riskLevel)),
     ),
-    await caveat(contract),
+    caveatNotice(run),
     h(
       "div.columns",
       { key: "columns" },
-      h("div", card("Contract", contractParts(contract))),
+      h("div", card("Contract", contractParts(contract, { observed: run?.observed }))),
       h(
         "div",
         about(contract, {
@@ -136,10 +139,8 @@ export async function contractPage({ id }) {
   ];
 }
 
-async function caveat({ runId }) {
-  const warning = runId && unchecked((await get(one(RUNS, runId))).run);
-  return warning && notice("warn", warning);
-}
+const runOf = async ({ runId }) => runId && (await get(one(RUNS, runId))).run;
+const caveatNotice = (run) => run && caveat(run) && notice("warn", caveat(run));
 
 function about(record, own) {
   const common = {

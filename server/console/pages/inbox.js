@@ -128,6 +128,7 @@ function entry(request, openId, query) {
         isRequest ? risk(request.riskLevel) : badge("escalated", "To resolve"),
       ),
       request.subject && h("code.clamped", request.subject),
+      request.stillNeeds && h("div.line", h("span.cut.caution", votes(request))),
       h(
         "div.line.muted",
         h("span.cut", who || "Unnamed caller"),
@@ -141,6 +142,11 @@ function entry(request, openId, query) {
       ),
     ),
   );
+}
+
+function votes({ approvedBy, stillNeeds }) {
+  const so = approvedBy.length ? `Approved by ${approvedBy.join(", ")}; needs` : "Needs";
+  return `${so} ${stillNeeds}`;
 }
 
 function keyHelp() {
@@ -208,7 +214,7 @@ function step(by) {
 function neighbour(queue, run, by) {
   const index = queue.findIndex(({ id }) => id === run.id);
   if (index >= 0) return queue[index + by];
-  const needs = run.resolution ? "resolution" : "decision";
+  const needs = run.resolution || run.reconciled ? "resolution" : "decision";
   const isLater = (other) =>
     other.needs === needs ? other.startedAtUtc > run.startedAtUtc : other.needs === "resolution";
   return by > 0 ? queue.find(isLater) : queue.findLast((other) => !isLater(other));

@@ -21,6 +21,7 @@ import { decisionBadge as decision } from "../parts/call.js";
 import { DATES } from "../parts/filters.js";
 import { grantTerms, revokeButton } from "../parts/grant-form.js";
 import { listing } from "../parts/listing.js";
+import { resumeButton } from "../parts/pauses.js";
 
 const title = (entry) => entry.actionSummary || entry.id;
 
@@ -46,7 +47,7 @@ export async function ledgerPage(place) {
           h("p.muted", entry.decisionReason),
         ],
         Decision: (entry) =>
-          h("div.line", decision(entry), entry.status === "revoked" && badge("revoked")),
+          h("div.line", decision(entry), entry.status === "revoked" && badge("revoked", entry.pause && "Resumed")),
         By: (entry) => [entry.decidedBy, entry.grantId && h("p.muted", "by a grant")],
         Tool: (entry) => code(entry.toolName),
         When: (entry) => ago(entry.createdAtUtc),
@@ -67,7 +68,7 @@ export async function entryPage({ id }) {
     heading(
       title(entry),
       h("div.line", decision(entry), risk(entry.riskLevel), code(entry.toolName)),
-      revocable && revokeButton(entry),
+      revocable && (entry.pause ? resumeButton(entry) : revokeButton(entry)),
     ),
     h(
       "div.columns",

@@ -19,11 +19,20 @@ import {
   whoFacts,
   words,
 } from "../parts/basics.js";
-import { caller, decisionBadge, isUndecided, runsIn, standing, status } from "../parts/call.js";
+import {
+  caller,
+  decisionBadge,
+  isUndecided,
+  observedBadge,
+  runsIn,
+  standing,
+  status,
+} from "../parts/call.js";
 import { decisionForm } from "../parts/decision.js";
 import { diagram } from "../parts/diagram.js";
 import { attempt } from "../parts/feedback.js";
-import { cautions, undoReport, voided } from "../parts/files.js";
+import { cautions, voided } from "../parts/files.js";
+import { editNote, grounds, intent } from "../parts/grounds.js";
 import { partOf, work } from "../parts/plan.js";
 import {
   askForReview,
@@ -33,6 +42,7 @@ import {
   evidenceParts,
   reviewList,
 } from "../parts/records.js";
+import { undoReport } from "../parts/undo.js";
 
 const EVENTS = {
   requested: "Approval requested",
@@ -45,7 +55,11 @@ const EVENTS = {
   undoing: "Undo under way",
   rolled_back: "Undone",
   appended: "Evidence added",
+  voted: "Vote cast",
+  edited: "Arguments changed",
 };
+// It judges how the tool was declared, and says nothing of this call. The bundle's page has it.
+const COMPLETENESS = "contract_completeness";
 
 let machine;
 
@@ -59,8 +73,9 @@ export async function runPage({ id }) {
       run.goal,
       [
         detail.subject && h("code.clamped", detail.subject),
-        h("div.line", status(run), risk(run.riskLevel), code(run.toolName)),
+        h("div.line", status(run), observedBadge(run), risk(run.riskLevel), code(run.toolName)),
       ],
+      run.kind !== "call" && link("reports", id, "Its report"),
       actionButtons(detail),
     ),
     voided(detail),
@@ -78,20 +93,23 @@ export async function runPage({ id }) {
       h(
         "div",
         card(
-          run.kind === "plan" ? "Plan" : "Call",
+          words(run.kind),
           open &&
             facts({
               "Why it asks": prose(run.approvalReason),
               Caller: caller(detail.callerState),
               Time: left(run.expiresAtUtc),
             }),
+          intent(run),
+          editNote(run),
           work(detail),
+          grounds(detail),
           open && cautions(detail),
           open && decisionForm(detail),
         ),
         card("Undo", undoReport(run)),
         card("Checks", verification(run)),
-        card("Contract", contractParts(contract)),
+        card("Contract", contractParts(contract, run)),
         card("Evidence", bundle && evidenceParts(bundle)),
       ),
       h(
@@ -128,14 +146,15 @@ export async function runPage({ id }) {
 }
 
 function verification(run) {
+  const telling = (checks) => checks.filter(({ id }) => id !== COMPLETENESS);
   return (
     run.verification && [
       prose(run.verification.summary),
-      checkList(run.verification.checks),
+      checkList(telling(run.verification.checks)),
       run.earlierVerifications
         .toReversed()
         .map(({ checks, status, completedAtUtc }) =>
-          earlierRound(checks, badge(status), " ", when(completedAtUtc)),
+          earlierRound(telling(checks), badge(status), " ", when(completedAtUtc)),
         ),
     ]
   );
@@ -172,11 +191,13 @@ function about(run) {
     ...whoFacts(run),
     "Runs in": runsIn(run),
     "Tool ran": words(run.toolRan),
+    "Exit code": run.outcome?.exitCode,
     Took: run.outcome && duration(run.outcome.durationMs / 1000),
     Run: code(run.id),
     Call: code(run.callId),
     Trace: code(run.traceId),
     Plan: partOf(run),
+    Task: link("reports", run.taskId),
     Repeats: link("runs", run.previousRunId),
     Contract: link("contracts", run.harnessContractId),
     Bundle: link("bundles", run.evidenceBundleId),

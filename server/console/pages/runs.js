@@ -2,7 +2,7 @@ import { RUNS } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { ago } from "../lib/time.js";
 import { badge, code, empty, heading, link } from "../parts/basics.js";
-import { failure, status, unchecked } from "../parts/call.js";
+import { caveat, failure, observedBadge, status } from "../parts/call.js";
 import { DATES, RISKS } from "../parts/filters.js";
 import { listing } from "../parts/listing.js";
 
@@ -37,12 +37,12 @@ export async function runsPage(place) {
           subjects[run.id] && h("code.clamped", subjects[run.id]),
           run.status === "failed" && h("p.muted.clamped", failure(run)),
           run.planId && h("p.muted", `Step ${run.position} of a plan`),
-          unchecked(run),
+          caveat(run),
         ],
-        Status: status,
+        Status: (run) => h("div.line", status(run), observedBadge(run)),
         Tool: (run) => code(run.toolName),
         Risk: (run) => badge(run.riskLevel),
-        Session: (run) => [run.sourceSessionId, h("p.muted", run.actorId)],
+        Session: (run) => [link("sessions", run.sourceSessionId, run.sourceSessionId), h("p.muted", run.actorId)],
         Started: (run) => ago(run.startedAtUtc),
       },
       nothing: empty(

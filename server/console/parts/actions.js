@@ -5,7 +5,7 @@ import { h } from "../lib/dom.js";
 import { button, notice, prose } from "./basics.js";
 import { named } from "./call.js";
 import { ask, attempt, field, prepare, reasonField, select } from "./feedback.js";
-import { askToUndo } from "./files.js";
+import { askToUndo } from "./undo.js";
 
 const ACTIONS = {
   resolve: ["Resolve…", askToResolve],

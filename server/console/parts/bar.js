@@ -6,7 +6,7 @@ import { h } from "../lib/dom.js";
 import { isLive } from "../lib/live.js";
 import { attempt } from "./feedback.js";
 
-const LINKS = ["Inbox", "Runs", "Bundles", "Ledger", "Grants", "Overview"];
+const LINKS = ["Inbox", "Sessions", "Runs", "Bundles", "Ledger", "Controls", "Overview"];
 const THEME = "pev-theme";
 
 export function bar(current, waiting) {
@@ -32,6 +32,11 @@ export function bar(current, waiting) {
         h("button.quiet", { type: "button", onclick: () => attempt(signOut) }, "Sign out"),
     ),
   ];
+}
+
+export function banner() {
+  const effect = " Calls are recorded and checked, but none is held for approval or refused.";
+  return session.observe && h("p", h("strong", "Observe mode: nothing is enforced."), effect);
 }
 
 function connection() {

@@ -129,9 +129,11 @@ export function table(items, columns, context) {
 
 export function whoFacts(record) {
   const session = record.sourceSessionId ?? record.sessionId;
+  // A record that was posted may name a session that has no runs, and so no page.
+  const hasPage = record.runId || "toolRan" in record;
   return {
     Actor: record.actorId,
-    Session: session && h("a", { href: href("runs", null, { sourceSessionId: session }) }, session),
+    Session: hasPage ? link("sessions", session, session) : session,
     Channel: record.channelId,
     Sender: record.senderId,
   };

@@ -9,6 +9,7 @@ import {
   bullets,
   code,
   count,
+  link,
   muted,
   notice,
   part,
@@ -28,9 +29,21 @@ const CALLERS = {
   gone: "The agent has stopped. The call runs if it is made again.",
 };
 const FAILURES = { tool_failed: "Tool error", check_failed: "Failed its checks" };
+const WOULD = {
+  ask: ["Observed: would ask", "needed approval"],
+  deny: ["Observed: would deny", "been refused"],
+};
+const RECONCILED = {
+  found: "The tool never reported. Its reconcile function found that the call had its effect.",
+  not_done: "The tool never reported. Its reconcile function found that the call had no effect.",
+};
 const ENDINGS = {
   rejected_by_person: (run) => `Rejected by ${run.decidedBy}. The tool did not run.`,
   denied_by_rule: () => "Denied by a rule. The tool did not run.",
+  over_budget: () => "Refused, as it was over a budget. The tool did not run.",
+  paused: () => "Refused by a pause. The tool did not run.",
+  outside_task: () => "Refused, as it would write outside its task. The tool did not run.",
+  edited: () => "An approver changed its arguments. It will never run as it was asked.",
   expired: () => "The request expired. The tool did not run.",
   cancelled_by_operator: (run) => `Cancelled by ${run.decidedBy}.`,
   undone: ({ undo }) => (undo ? `Undone by ${undo.by}.` : "Undone."),
@@ -52,25 +65,43 @@ export const named = ({ run, subject }) => [
   muted(run.id, run.sourceSessionId && ` in session ${run.sourceSessionId}`),
 ];
 
+/** Only a run whose effect a check has seen is shown as plainly verified. */
 export function status(run) {
+  if (run.resolution === run.status) return resolved(run.status);
   if (run.status === "failed") return badge("failed", FAILURES[run.reasonCode]);
+  if (run.status === "verified") {
+    const exit = run.outcome?.exitCode;
+    if (exit) return badge("warning", `Exited with ${exit}`);
+    if (run.verification?.effectChecked === false) return badge("plain", "Not checked");
+  }
+  if (run.replacedBy) return badge("plain", "Replaced by an edit");
   return badge(
     run.status,
     run.status === "awaiting_approval" && run.approved ? "Approved, not started" : null,
   );
 }
 
-/** What a ledger entry decided. A resolution is stored as an approval or a rejection. */
-export function decisionBadge({ decision, source, runId }) {
+const resolved = (outcome) => badge(outcome === "failed" ? "failed" : "plain", `Resolved as ${outcome}`);
+
+export const observedBadge = (run) =>
+  run.observed && badge(run.would ? "warning" : "plain", WOULD[run.would]?.[0] ?? "Observed");
+
+/** What a ledger entry decided. A resolution or a pause is stored as an approval or a rejection. */
+export function decisionBadge({ decision, source, runId, pause, grant }) {
   if (runId && source === "evidence_review")
-    return badge(decision, `Resolved as ${decision === "approved" ? "verified" : "failed"}`);
+    return resolved(decision === "approved" ? "verified" : "failed");
+  if (pause) return badge("warning", "Paused");
+  if (grant) return badge(decision, "Granted");
   return badge(decision, runId && decision === "revoked" ? "Cancelled or undone" : null);
 }
 
-/** The warning that goes wherever such a run's outcome is shown. */
-export function unchecked({ verification, outcome }) {
-  const applies = verification?.effectChecked === false && outcome && outcome.error === null;
-  return applies && h("p.unchecked", "The tool reported success; its effect was not checked.");
+/** The warning that goes wherever such a run's outcome is shown, in the words of caveats.py. */
+export function caveat({ verification, outcome }) {
+  const isUnchecked = verification?.effectChecked === false && outcome?.error === null;
+  const text = outcome?.exitCode
+    ? `The command exited with ${outcome.exitCode}.${isUnchecked ? " Its effect was not checked." : ""}`
+    : isUnchecked && "The tool reported success; its effect was not checked.";
+  return text && h("p.unchecked", text);
 }
 
 /** `value.json` is text from the server, as JSON.parse would round numbers and reorder keys. */
@@ -118,20 +149,36 @@ export function paths(resources) {
 export function standing(run) {
   const ending = ENDINGS[run.reasonCode]?.(run);
   const reason = run.reasonCode === "undone" ? run.undo?.reason : run.reason;
-  const byPerson = run.approved && !ending;
+  const approvers = run.votes.map(({ by }) => by).join(", ") || run.decidedBy;
+  const isApproved = run.approved && (!ending || run.reasonCode === "resolved");
   // What the checks warn of is shown with the checks.
   const warnings = run.warnings.filter((text) => !run.verification?.risks.includes(text));
   return notice(
-    tone(run.status),
+    run.status === "verified" ? verifiedAs(run)[0] : tone(run.status),
     h("p", h("strong", ending ?? headline(run))),
-    unchecked(run),
+    caveat(run),
+    run.observed && observation(run),
+    prose(RECONCILED[run.reconciled]),
+    run.replacedBy && h("p", link("runs", run.replacedBy, "Open the run that took its place")),
     run.prunedAtUtc && h("p", "Its arguments, result and evidence have been pruned."),
     run.outcome?.error && block(run.outcome.error),
-    byPerson && run.decidedBy && h("p", `Approved by ${run.decidedBy}.`),
+    isApproved && approvers && h("p", `Approved by ${approvers}.`),
     reason && h("blockquote", prose(reason)),
     run.status === "awaiting_approval" && h("p", "The approval has ", left(run.expiresAtUtc), "."),
     [...warnings, ...run.recommendations].map(prose),
   );
+}
+
+/** The tone and headline of a run whose status is verified. */
+function verifiedAs({ outcome, verification, resolution }) {
+  if (outcome?.exitCode) return ["warn", "It ran, and ended with an error code."];
+  const isChecked = verification?.effectChecked !== false && !resolution;
+  return isChecked ? ["good", "Verified."] : ["plain", "It ran to its end."];
+}
+
+function observation({ would, wouldReason }) {
+  const otherwise = would && ` Otherwise it would have ${WOULD[would][1]}. ${wouldReason ?? ""}`;
+  return h("p", "It was only observed: nobody approved it, and nothing was enforced.", otherwise);
 }
 
 /** Why a run that a person could have decided is no longer theirs to decide. */
@@ -143,6 +190,7 @@ export function whoDecided(run) {
 /** What went wrong, in the words of the tool or of the checks. */
 export function failure(run) {
   if (!["failed", "escalated", "rejected", "rolled_back"].includes(run.status)) return null;
+  if (run.resolution === "failed") return run.reason;
   if (run.outcome?.error) return run.outcome.error;
   const bad = (check) => check.required && ["failed", "unknown"].includes(check.status);
   const check = run.verification?.checks.find(bad);
@@ -157,9 +205,9 @@ function headline(run) {
   return (
     {
       awaiting_approval: "It starts when its caller picks it up.",
-      executing: run.kind === "plan" ? "The plan is under way." : "The tool is running.",
+      executing: run.kind === "call" ? "The tool is running." : `The ${run.kind} is under way.`,
       verifying: "The checks are running.",
-      verified: "Verified.",
+      verified: verifiedAs(run)[1],
       failed: run.verification?.summary,
     }[run.status] ?? ended
   );

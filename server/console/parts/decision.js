@@ -6,6 +6,7 @@ import { h, patch } from "../lib/dom.js";
 import { dropDraft, keepDraft } from "../lib/drafts.js";
 import { button, notice } from "./basics.js";
 import { isUndecided, whoDecided } from "./call.js";
+import { askToEdit } from "./edit-form.js";
 import { reasonField, toast } from "./feedback.js";
 import { askForGrant, grantNote } from "./grant-form.js";
 
@@ -50,11 +51,16 @@ function controls(detail) {
           `The server did not answer your ${lost}, which may still take effect. The first decision that it gets stands.`,
         ),
       grantNote(run),
+      detail.cannotApprove && notice("plain", detail.cannotApprove),
     ),
     h(
       "div.actions",
-      button("Approve", (event) => decide(detail, "approve", event), "primary.approve", state),
+      !detail.cannotApprove &&
+        button("Approve", (event) => decide(detail, "approve", event), "primary.approve", state),
       button("Reject", (event) => decide(detail, "reject", event), "danger", state),
+      !detail.cannotEdit &&
+        detail.arguments.length > 0 &&
+        button("Edit…", () => askToEdit(detail), "quiet", state),
       !run.needsPerson &&
         button("Allow calls like this…", () => askForGrant(detail), "quiet", state),
     ),

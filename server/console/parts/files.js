@@ -1,23 +1,15 @@
-// Changes to files, and the undoing of a run.
+// Changes to files.
 
-import { get, one, postAndWait, RUNS } from "../lib/api.js";
+import { get, one, RUNS } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { reveal } from "../lib/reveal.js";
-import { when } from "../lib/time.js";
-import { badge, button, code, count, facts, muted, notice, prose, rows, words } from "./basics.js";
+import { badge, button, code, count, muted, notice, prose, rows } from "./basics.js";
 import { named } from "./call.js";
-import { ask, prepare, reasonField } from "./feedback.js";
+import { ask, prepare } from "./feedback.js";
 
 // The last entry of a list of changes that was shortened.
 const MORE_PATHS = "...";
-const UNFOLDED_PATHS = 10;
 const LINE_KINDS = { "+": "added", "-": "removed", "@": "hunk", "\\": "hunk" };
-const FUNCTION = {
-  planned: "The tool's rollback function will be called, once.",
-  started: "The tool's rollback function was called, and has not returned.",
-  done: "The tool's rollback function was called, and returned.",
-  failed: "The tool's rollback function failed, and is never called again.",
-};
 
 export function fileChanges(changes) {
   return changes.map(({ path, change, summary, diff }) =>
@@ -29,7 +21,7 @@ export function fileChanges(changes) {
   );
 }
 
-function diffBlock(diff) {
+export function diffBlock(diff) {
   // The first two lines only name the file again.
   const lines = diff
     .replace(/^--- .*\n\+\+\+ .*\n/, "")
@@ -50,7 +42,7 @@ export function voided({ cautions }) {
 /** For the approver: whether there is a way back, and whatever else the run warns of. */
 export function cautions({ run, cautions: changed }) {
   const said = run.warnings.some((text) => text.includes("cannot be undone"));
-  const final = !run.undoable && !run.readOnly && !said && `This ${run.kind} cannot be undone.`;
+  const final = !run.undoable && run.kind !== "task" && !run.readOnly && !said && `This ${run.kind} cannot be undone.`;
   const stale = changed.length > 0 && "Its files have changed, so an approval would be void.";
   const texts = [stale, final, ...run.warnings].filter(Boolean);
   return texts.length > 0 && h("div", { key: "cautions" }, notice("warn", texts.map(prose)));
@@ -63,7 +55,7 @@ export function changesOf(run) {
   return [fileChanges(listed), more && h("div.line", muted(more.summary), allPathsButton(run))];
 }
 
-function allPathsButton(run) {
+export function allPathsButton(run) {
   const read = () => get(`${one(RUNS, run.id)}/changes`);
   const open = ({ changes }) =>
     ask({
@@ -74,76 +66,4 @@ function allPathsButton(run) {
       ),
     });
   return button("List every path", () => prepare(read, open, { title: "They cannot be listed" }));
-}
-
-export function undoReport(run) {
-  const { undo } = run;
-  return (
-    undo && [
-      facts({
-        Status: words(undo.status),
-        By: undo.by,
-        Reason: prose(undo.reason),
-        When: when(undo.completedAtUtc ?? undo.startedAtUtc),
-        Paths: undo.steps.length > 0 && (undo.steps.length + undo.moreSteps).toLocaleString("en"),
-        Error: prose(undo.error),
-      }),
-      undoSteps(undo),
-      undo.moreSteps > 0 &&
-        h(
-          "div.line",
-          muted(`And ${count(undo.moreSteps, "more path")}.`),
-          run.snapshot && allPathsButton(run),
-        ),
-    ]
-  );
-}
-
-function undoSteps(undo) {
-  return [
-    rows(undo.steps, ({ action, path, status, detail }) => [
-      h("div.line", h("strong", words(action)), code(path), status !== "planned" && badge(status)),
-      prose(detail),
-    ]),
-    prose(FUNCTION[undo.function]),
-  ];
-}
-
-/** A long list is folded, so that the buttons below it stay in sight. */
-export function undoPreview(undo) {
-  if (undo.steps.length <= UNFOLDED_PATHS) return undoSteps(undo);
-  const [removed, restored] = ["remove", "restore"].map((action) =>
-    count(undo.steps.filter((step) => step.action === action).length, "path"),
-  );
-  return [
-    h("p", h("strong", `Remove ${removed}, and restore ${restored}.`)),
-    h("details", h("summary", "Every path"), undoSteps({ steps: undo.steps })),
-    prose(FUNCTION[undo.function]),
-  ];
-}
-
-/** Shows a dry run first. The real one looks at every path again before it writes. */
-export function askToUndo(detail) {
-  const { run } = detail;
-  const path = `${one(RUNS, run.id)}/rollback`;
-  const subject = named(detail);
-  function open({ run: { undo } }) {
-    const intro =
-      run.kind === "plan"
-        ? "Each step is undone, the last first, with its tool's rollback function if it has one."
-        : undo.steps.length || undo.function
-          ? "Nothing has been changed yet. This is what an undo does:"
-          : "There is nothing to put back. The run is only marked as undone.";
-    ask({
-      title: run.kind === "plan" ? "Undo this plan?" : "Undo this run?",
-      subject,
-      id: run.id,
-      body: [h("p.muted", intro), undoPreview(undo), reasonField()],
-      confirm: "Undo",
-      kind: "danger",
-      submit: (form) => postAndWait(path, Object.fromEntries(form)),
-    });
-  }
-  const refusal = { title: "This cannot be undone now", subject };
-  return prepare(() => postAndWait(path, { dryRun: true }), open, refusal);
 }

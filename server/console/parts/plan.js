@@ -2,7 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { badge, block, code, link, notice, part, risk } from "./basics.js";
-import { argumentList, failure, fidelityNote, result, status, unchecked } from "./call.js";
+import { argumentList, caveat, failure, fidelityNote, result, status } from "./call.js";
 import { changesOf, fileChanges } from "./files.js";
 
 export function work(detail) {
@@ -17,7 +17,7 @@ export function work(detail) {
             steps.map((one) => step(one, detail)),
           ),
         )
-      : part("Arguments", argumentList(detail.arguments)),
+      : part(run.kind === "task" ? "Terms" : "Arguments", argumentList(detail.arguments)),
     !isPlan && result(detail),
     run.toolRan === "no" &&
       part(
@@ -43,7 +43,7 @@ function step({ action, arguments: values, fidelity, run }, { run: plan, contrac
       risk(action.riskLevel),
       h("span.end", run ? status(run) : idle),
     ),
-    run ? unchecked(run) : !checked && h("p.caution", "Its effect will not be checked."),
+    run ? caveat(run) : !checked && h("p.caution", "Its effect will not be checked."),
     run && failure(run) && notice("bad", block(failure(run))),
     argumentList(values),
     fidelityNote(fidelity),

@@ -39,6 +39,7 @@ export function checkList(checks) {
       check.carriedOver && muted("carried over from an earlier round"),
     ),
     prose(check.summary),
+    contradiction(check),
     check.error && block(check.error),
     more(
       facts({
@@ -51,6 +52,11 @@ export function checkList(checks) {
     ),
   ]);
 }
+
+export const contradiction = ({ status, exitCode }) =>
+  status === "passed" &&
+  Boolean(exitCode) &&
+  h("p.caution", `It says passed, but its exit code is ${exitCode}.`);
 
 /** A bundle's checks by round, the latest first. A run marks those of its Nth round with "#N". */
 export function rounds({ runId, checks }) {
@@ -68,13 +74,13 @@ export function earlierRound(checks, ...label) {
   return h("details", h("summary", "Earlier: ", label), checkList(checks));
 }
 
-export function contractParts(contract) {
-  const assumed = assumptions(contract.assumptions);
+export function contractParts(contract, run) {
+  const unasked = run?.observed ? "Not enforced" : "Not needed";
   return [
     facts({
-      Request: prose(contract.userRequestSummary),
+      Request: contract.userRequestSummary !== run?.intent && prose(contract.userRequestSummary),
       Approval: [
-        contract.approvalRequired === "none" ? "Not needed" : words(contract.approvalRequired),
+        contract.approvalRequired === "none" ? unasked : words(contract.approvalRequired),
         contract.approvalReason && muted(" · ", contract.approvalReason),
       ],
     }),
@@ -136,7 +142,7 @@ export function contractParts(contract) {
       "Constraints",
       bullets(contract.constraints, ({ text, scope }) => [text, scope && muted(" (", scope, ")")]),
     ),
-    assumed,
+    assumptions(contract.assumptions),
   ];
 }
 

@@ -4,9 +4,10 @@ import { h } from "../lib/dom.js";
 import { ago, left } from "../lib/time.js";
 import { actionButtons } from "./actions.js";
 import { badge, code, facts, link, muted, prose, risk, whoFacts } from "./basics.js";
-import { caller, isUndecided, paths, runsIn, standing, status } from "./call.js";
+import { caller, isUndecided, observedBadge, paths, runsIn, standing, status } from "./call.js";
 import { decisionForm } from "./decision.js";
 import { cautions, voided } from "./files.js";
+import { editNote, grounds, intent } from "./grounds.js";
 import { partOf, work } from "./plan.js";
 
 /** `back` and `next` are the addresses of the list and of the request after this one. */
@@ -28,6 +29,7 @@ export function requestPane(detail, back, next) {
       code(run.toolName),
       risk(run.riskLevel),
       status(run),
+      observedBadge(run),
       h("span.end", link("runs", run.id, "Open the run")),
     ),
     h("h2", run.goal),
@@ -53,13 +55,17 @@ export function requestPane(detail, back, next) {
         ...whoFacts(run),
         "Runs in": detail.contract.plannedActions.some(isCommand) && runsIn(run),
         Plan: partOf(run),
+        Task: link("reports", run.taskId),
         Repeats: link("runs", run.previousRunId),
         Reads: paths(readSet),
         Writes: paths(writeSet),
         Checks: open && checks(planned),
       }),
     ),
+    intent(run),
+    editNote(run),
     work(detail),
+    grounds(detail),
     open && cautions(detail),
     open && decisionForm(detail),
   );
