@@ -21,6 +21,7 @@ ALL = (
     "growth",
     "reports",
     "prompts",
+    "console",
 )
 
 for name in sys.argv[1:] or ALL:

@@ -57,6 +57,9 @@ async def measure(folder, program):
             "runs": "#/runs",
             "runs of a rare actor": "#/runs?actorId=agent_3",
             "a run": f"#/runs/{run_id(STORED // 2)}",
+            "sessions": "#/sessions",
+            "a session of 200 runs": "#/sessions/session_00001",
+            "controls": "#/controls",
             "the ledger": "#/ledger",
             "the overview of every run": "#/overview",
         }

@@ -2,6 +2,7 @@
 
 from contextlib import AsyncExitStack
 
+import pytest
 import pytest_asyncio
 from playwright.async_api import expect
 
@@ -22,9 +23,14 @@ async def browser():
         yield started
 
 
+@pytest.fixture
+def settings():
+    return {}
+
+
 @pytest_asyncio.fixture(loop_scope="module")
-async def harness(configure):
-    async with pev.Harness(configure()) as opened:
+async def harness(configure, settings):
+    async with pev.Harness(configure(**settings)) as opened:
         yield opened
 
 

@@ -1,4 +1,4 @@
-"""`python -m tests.console.screenshot` makes docs/images/console.png.
+"""`python -m tests.console.screenshot` makes the console's pictures in docs/images.
 
 Given a folder, it instead saves every page there, at desktop and phone width, light and dark.
 """
@@ -11,10 +11,12 @@ from contextlib import chdir
 from pathlib import Path
 
 import pev
-from tests.console.scene import scene
-from tests.console.support import DESKTOP, PHONE, chromium, visit
+from tests.console.scene import SETTINGS, scene
+from tests.console.support import DESKTOP, PHONE, button, chromium, visit
 from tests.server.support import serving
 from tests.support import ROOT
+
+DIALOGS = {"refund": "Edit…", "session": "Undo…", "controls": "New pause…"}
 
 
 async def every_page(page, pages, folder):
@@ -22,14 +24,23 @@ async def every_page(page, pages, folder):
         await page.set_viewport_size(viewport)
         for name, address in pages.items():
             await visit(page, address)
-            for scheme in ("light", "dark"):
-                await page.emulate_media(color_scheme=scheme)
-                await page.screenshot(path=folder / f"{name}-{size}-{scheme}.png", full_page=True)
+            await in_both_themes(page, folder / f"{name}-{size}")
+        for name, opener in DIALOGS.items():
+            await visit(page, pages[name])
+            await button(page, opener).click()
+            await page.get_by_role("dialog").wait_for()
+            await in_both_themes(page, folder / f"{name}-dialog-{size}", whole=False)
+
+
+async def in_both_themes(page, stem, whole=True):
+    for scheme in ("light", "dark"):
+        await page.emulate_media(color_scheme=scheme)
+        await page.screenshot(path=f"{stem}-{scheme}.png", full_page=whole)
 
 
 async def main(folder):
     program = shutil.which("chromium") or sys.exit("Install chromium, and put it on PATH.")
-    harness = pev.Harness({"harness": {"executionMode": "plan-execute-verify"}})
+    harness = pev.Harness({"harness": {"executionMode": "plan-execute-verify", **SETTINGS}})
     async with serving(harness) as url, scene(harness) as pages, chromium(program) as browser:
         token = await harness.create_token("on-call", "operator")
         page = await browser.new_page(viewport=DESKTOP, device_scale_factor=1 if folder else 1.5)
@@ -38,8 +49,9 @@ async def main(folder):
         if folder:
             await every_page(page, pages, folder)
         else:
-            await visit(page, pages["request"])
-            await page.screenshot(path=ROOT / "docs/images/console.png", full_page=True)
+            for name, file in {"refund": "console.png", "session": "session.png"}.items():
+                await visit(page, pages[name])
+                await page.screenshot(path=ROOT / "docs/images" / file, full_page=True)
 
 
 if __name__ == "__main__":

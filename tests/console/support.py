@@ -35,3 +35,14 @@ async def submit(page, name):
     """Confirm the open dialog, and wait for it to close."""
     await button(page.get_by_role("dialog"), name).click()
     await page.get_by_role("dialog").wait_for(state="detached")
+
+
+def card(page, title):
+    return page.locator("section", has=page.get_by_role("heading", name=title, exact=True))
+
+
+async def saved(page, name):
+    """What the button of this name downloads."""
+    async with page.expect_download() as saving:
+        await button(page, name).click()
+    return (await (await saving.value).path()).read_bytes()

@@ -11,8 +11,8 @@ import pev
 import pev.verifiers
 from pev.evidence.proofs.notes import PublicKey
 from pev.evidence.proofs.verifying import verify_receipt
-from tests.console.scene import scene
-from tests.console.support import DESKTOP, PHONE, button, submit, visit
+from tests.console.scene import SETTINGS, scene
+from tests.console.support import DESKTOP, PHONE, button, card, saved, submit, visit
 from tests.server.support import park
 from tests.support import last_run
 
@@ -21,6 +21,11 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 VIOLATIONS = """async () => (await axe.run({resultTypes: ["violations"]})).violations
     .flatMap(rule => rule.nodes.map(node => `${rule.id}: ${node.html}`))"""
 UNCHECKED = "The tool reported success; its effect was not checked."
+
+
+@pytest.fixture
+def settings():
+    return SETTINGS
 
 
 @pytest_asyncio.fixture(loop_scope="module")
@@ -48,6 +53,9 @@ async def test_every_page_passes_axe_and_fits_the_screen(open_page, pages, viewp
     await visit(page, pages["request"])
     await button(page, "Allow calls like this…").click()
     await scan("dialog")
+    await page.keyboard.press("Escape")
+    await button(page, "Edit…").click()
+    await scan("edit")
     await page.keyboard.press("Escape")
     await button(page, "Sign out").click()
     await page.get_by_label("Token").wait_for()
@@ -88,9 +96,7 @@ async def test_a_runs_page_offers_what_its_state_allows(harness, page, pages):
     await button(page, "Verify again").click()
     await submit(page, "Verify")
     await expect(page.get_by_text("Earlier:")).to_be_visible()
-    async with page.expect_download() as saving:
-        await button(page, "Receipt").click()
-    receipt = (await (await saving.value).path()).read_bytes()
+    receipt = await saved(page, "Receipt")
     verify_receipt(receipt, [PublicKey.parse((await harness.public_keys())[0])])
     await button(page, "Add a review…").click()
     await page.get_by_label("Notes").fill("Compared with the backup.")
@@ -256,6 +262,18 @@ async def test_lists_and_plans_say_how_each_run_failed(harness, page):
     await expect(page.locator(".steps")).to_contain_text("the bucket is full")
 
 
+async def test_a_long_file_that_ends_early_shows_where(harness, page):
+    @harness.tool(verify=[pev.verifiers.file_equals("a.txt", "{text}")])
+    async def save(text):
+        Path("a.txt").write_text(text[:-40])
+
+    with pytest.raises(pev.VerificationFailed) as failed:
+        await save("x" * 1270 + "the lost end".ljust(40, "!"))
+    await visit(page, f"#/runs/{failed.value.run.id}")
+    for text in ("the lost end", "it ends early"):
+        await expect(card(page, "Checks")).to_contain_text(text)
+
+
 async def test_a_bundle_shows_its_latest_round_and_marks_earlier_ones(harness, page):
     @harness.tool(verify=[pev.verifiers.file_exists("late.txt")])
     async def save():
@@ -269,13 +287,14 @@ async def test_a_bundle_shows_its_latest_round_and_marks_earlier_ones(harness, p
     await expect(page.locator("tbody")).to_contain_text("after 1 earlier round")
     await expect(page.locator("tbody")).not_to_contain_text("failed")
     await visit(page, f"#/bundles/{run.evidence_bundle_id}")
-    checks = page.locator("section", has=page.get_by_role("heading", name="Checks"))
+    checks = card(page, "Checks")
     await expect(checks.locator("> ul > li")).to_have_count(len(run.verification.checks))
     await expect(checks.locator("> ul .badge.bad")).to_have_count(0)
     await expect(checks.locator("> details > summary")).to_contain_text("Earlier: round 1, 1 of")
 
     area, check = {"description": "Windows", "riskLevel": "high"}, {"kind": "load_test"}
+    check |= {"status": "passed", "exitCode": 2}
     posted = await harness.create_bundle({"untestedAreas": [area], "checks": [check]})
     await visit(page, f"#/bundles/{posted.id}")
-    for text in ("High risk Windows", "Load test"):
+    for text in ("High risk Windows", "Load test", "says passed, but its exit code is 2"):
         await expect(page.get_by_role("main")).to_contain_text(text)

@@ -69,6 +69,7 @@ async def test_every_field_of_a_run_stays_text(harness, page):
         return text
 
     who = dict.fromkeys(["session_id", "actor_id", "channel_id", "sender_id", "call_id"], TEXT)
+    who["intent"] = TEXT
     run = await park(tool, TEXT, {TEXT: [TEXT]}, **who)
     await expect(page.get_by_role("article")).to_contain_text("Holds control or invisible")
     assert SHOWN in await page.locator("pre").all_text_contents()
@@ -81,7 +82,10 @@ async def test_every_field_of_a_run_stays_text(harness, page):
     with pev.context(**who), pytest.raises(pev.VerificationFailed):
         await tool(TEXT, {TEXT: [TEXT]})
     await harness.grant(MARKUP, args={TEXT: TEXT}, actor_id=MARKUP, by=MARKUP, reason=TEXT)
+    await harness.pause(session_id=MARKUP, by=MARKUP, reason=TEXT)
     for address in (
+        "#/sessions",
+        f"#/sessions/{await page.evaluate('encodeURIComponent', run.source_session_id)}",
         f"#/runs/{run.id}",
         "#/runs",
         "#/bundles",

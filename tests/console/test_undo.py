@@ -72,10 +72,10 @@ async def test_a_plan_is_approved_followed_and_undone_as_a_whole(harness, page, 
     await expect(steps).to_contain_text(["first", "second"])
     await expect(page.locator(".queue li")).to_have_count(1)
     await button(page, "Approve").click()
-    await expect(steps).to_contain_text(["Verified", "Not run"])
+    await expect(steps).to_contain_text(["Not checked", "Not run"])
     go_on.set()
     await call
-    await expect(steps).to_contain_text(["Verified", "Verified"])
+    await expect(steps).to_contain_text(["Not checked", "Not checked"])
 
     await page.get_by_role("link", name="Write b.txt").click()
     await page.get_by_role("link", name="Step 2 of a plan").click()

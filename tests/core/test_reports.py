@@ -62,6 +62,36 @@ async def test_the_overview_counts_what_happened(harness):
     assert overview.approval_waits.count == sum(b.count for b in overview.approval_waits.bands) == 1
 
 
+@pytest.mark.parametrize("zone", ["America/Los_Angeles", "Asia/Katmandu"])
+async def test_the_overviews_days_are_the_zones_own_across_a_change_of_clocks(configure, zone):
+    midnight = datetime(2026, 3, 9, tzinfo=ZoneInfo(zone)).astimezone(UTC)
+    now = midnight - timedelta(seconds=1)
+    async with pev.Harness(configure(), clock=lambda: now) as harness:
+        await harness.execute("before", {}, dict)
+        now = midnight
+        await harness.execute("after", {}, dict)
+        spans = (await harness.overview(720, time_zone=zone)).spans
+        with pytest.raises(pev.InvalidInput, match="IANA"):
+            await harness.overview(time_zone="../nowhere")
+    assert {span.start_utc.astimezone(ZoneInfo(zone)).time() for span in spans} == {time(0)}
+    assert [span.counts for span in spans[-3:]] == [{}, {"verified": 1}, {"verified": 1}]
+
+
+async def test_runs_are_found_by_actor_and_by_flag(harness):
+    with pev.context(actor_id="ann"):
+        await fate(harness, "risky", {}, risk="high")
+    await harness.execute("checked", {}, dict, verify=[lambda call: True])
+    for filters, names in [
+        ({"actor_id": "ann"}, ["risky"]),
+        ({"asked": True}, ["risky"]),
+        ({"effect_checked": True}, ["checked"]),
+        ({"asked": True, "effect_checked": True}, []),
+    ]:
+        assert [run.tool_name for run in await harness.runs(**filters)] == names
+    with pytest.raises(pev.InvalidInput, match="leave it out"):
+        await harness.runs(asked=False)
+
+
 async def test_explain_names_the_setting_that_decides_and_records_nothing(open_harness):
     harness = await open_harness(
         tools={"look": {"readOnly": True}, "ship*": {"risk": "high"}},
