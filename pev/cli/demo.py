@@ -30,7 +30,11 @@ _SETTINGS = {
                 "args": {"path": "*production*"},
                 "effect": "ask",
                 "reason": "Changes to production are reviewed.",
-            }
+            },
+            {"tool": "refund", "args": {"amount": {"above": 100}}, "effect": "ask", "approvals": 2},
+        ],
+        "budgets": [
+            {"tool": "refund", "sum": "amount", "max": 200, "per": "session", "effect": "ask"}
         ],
     }
 }
@@ -136,4 +140,4 @@ async def _serve(stage: Stage, home: Path, port: int) -> None:
 
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(listen(stage.harness, None, port, announce))
-        tasks.create_task(keep_working(stage.tools))
+        tasks.create_task(keep_working(stage.harness, stage.tools))

@@ -11,6 +11,7 @@ import pev
 from pev.verifiers import file_absent, file_contains, file_equals
 
 ORDERS = Path("orders.txt")
+REFUNDS = Path("refunds.txt")
 
 
 class Tools:
@@ -68,6 +69,13 @@ class Tools:
             process = await asyncio.create_subprocess_shell(command)
             return {"exit_code": await process.wait()}
 
+        @harness.tool(goal="Refund order {order}", verify=[file_contains(str(REFUNDS), "{order}")])
+        async def refund(order: str, amount: float) -> str:
+            with REFUNDS.open("a") as refunds:
+                refunds.write(f"{order} {amount}\n")
+            return f"Refunded {amount}"
+
+        self.refund = refund
         self.shell = shell
         self.write_file = write_file
         self.delete_file = delete_file

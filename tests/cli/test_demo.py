@@ -63,6 +63,15 @@ async def test_the_served_demo_signs_a_newcomer_in_and_obeys_them(screen):
                 return (await reply.json())["items"]
 
         run = (await until(requests))[0]
+        for path in ("harness/pev/sessions", "governance/pauses", "governance/grants"):
+            async with client.get(f"/admin/{path}") as reply:
+                assert (await reply.json())["items"], path
+
+        async def budget_uses():
+            async with client.get("/admin/governance/budgets") as reply:
+                return (await reply.json())["items"][0]["uses"]
+
+        assert (await until(budget_uses))[0]["holder"] == "ticket-1"
         async with client.post(f"/admin/harness/pev/runs/{run['id']}/approve") as reply:
             assert reply.status == 200
     await demo.expect("Deleted build-1.log")

@@ -2,6 +2,8 @@ import asyncio
 import json
 import os
 from contextlib import aclosing, suppress
+from datetime import UTC, datetime, time, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 
