@@ -82,7 +82,9 @@ async def support(harness):
     await harness.pause(actor_id="crawler", by="on-call", reason="It keeps fetching one page.")
     async with pev.Harness(replace(harness.settings, observe=True)) as observer:
         with pev.context(session_id="trial-run", actor_id="ops-agent"):
-            await observer.execute("drop_cache", {"region": "eu-west"}, lambda region: "dropped", risk="high")
+            await observer.execute(
+                "drop_cache", {"region": "eu-west"}, lambda region: "dropped", risk="high"
+            )
         observed = await last_run(observer)
     return {"refund": f"#/inbox/{request.id}", "observed": f"#/runs/{observed.id}"}
 

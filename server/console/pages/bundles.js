@@ -81,7 +81,9 @@ export async function bundlePage({ id }) {
     heading(
       bundle.title || bundle.id,
       prose(bundle.summary),
-      button("Receipt", () => attempt(() => download(`${one(BUNDLES, id)}/receipt`, `${id}.receipt.json`))),
+      button("Receipt", () =>
+        attempt(() => download(`${one(BUNDLES, id)}/receipt`, `${id}.receipt.json`)),
+      ),
       isOperator() && button("Add a review…", () => askForReview(bundle)),
     ),
     caveatNotice(await runOf(bundle)),

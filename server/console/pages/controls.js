@@ -52,7 +52,10 @@ export async function controlsPage(place) {
       null,
       budgets.items.length
         ? h("div.card", rows(budgets.items, budgetUse))
-        : h("div.card.flush", empty("No budgets.", "The setting ", code("budgets"), " makes them.")),
+        : h(
+            "div.card.flush",
+            empty("No budgets.", "The setting ", code("budgets"), " makes them."),
+          ),
     ),
     section(
       "Grants",

@@ -47,7 +47,11 @@ export async function ledgerPage(place) {
           h("p.muted", entry.decisionReason),
         ],
         Decision: (entry) =>
-          h("div.line", decision(entry), entry.status === "revoked" && badge("revoked", entry.pause && "Resumed")),
+          h(
+            "div.line",
+            decision(entry),
+            entry.status === "revoked" && badge("revoked", entry.pause && "Resumed"),
+          ),
         By: (entry) => [entry.decidedBy, entry.grantId && h("p.muted", "by a grant")],
         Tool: (entry) => code(entry.toolName),
         When: (entry) => ago(entry.createdAtUtc),

@@ -42,7 +42,10 @@ export async function runsPage(place) {
         Status: (run) => h("div.line", status(run), observedBadge(run)),
         Tool: (run) => code(run.toolName),
         Risk: (run) => badge(run.riskLevel),
-        Session: (run) => [link("sessions", run.sourceSessionId, run.sourceSessionId), h("p.muted", run.actorId)],
+        Session: (run) => [
+          link("sessions", run.sourceSessionId, run.sourceSessionId),
+          h("p.muted", run.actorId),
+        ],
         Started: (run) => ago(run.startedAtUtc),
       },
       nothing: empty(

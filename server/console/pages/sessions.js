@@ -123,7 +123,12 @@ async function reportView(place, report, { path, run, sessionId, runs, undo }) {
   return [
     heading(
       run ? run.goal : `Session ${report.id}`,
-      [run && `A ${run.kind} of `, count(report.calls, "call"), ", last active ", ago(report.updatedAtUtc)],
+      [
+        run && `A ${run.kind} of `,
+        count(report.calls, "call"),
+        ", last active ",
+        ago(report.updatedAtUtc),
+      ],
       save("Markdown", "markdown", "md"),
       save("Receipt", "receipt", "receipt.json"),
       isOperator() && [
@@ -134,7 +139,11 @@ async function reportView(place, report, { path, run, sessionId, runs, undo }) {
     h(
       "div.verdict",
       { key: "verdict" },
-      notice(tone(standing), h("p", h("strong", `${verdict}.`), " ", report.summary), limits(report)),
+      notice(
+        tone(standing),
+        h("p", h("strong", `${verdict}.`), " ", report.summary),
+        limits(report),
+      ),
     ),
     pauses.map((entry) => pauseNotice(entry, "Matching calls are refused.")),
     h(

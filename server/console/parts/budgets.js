@@ -12,7 +12,8 @@ export function budgetUse({ budget, summary, uses }) {
       h("span", holder ?? (budget.per === "all" ? "Everyone" : `No ${budget.per}`)),
       meter(budget.max, used),
       h("span", `${used} of ${budget.max}`),
-      freesAtUtc && h("span.muted.footnote", "The oldest call stops counting at ", when(freesAtUtc)),
+      freesAtUtc &&
+        h("span.muted.footnote", "The oldest call stops counting at ", when(freesAtUtc)),
     );
   return [
     h(

@@ -81,7 +81,8 @@ export function status(run) {
   );
 }
 
-const resolved = (outcome) => badge(outcome === "failed" ? "failed" : "plain", `Resolved as ${outcome}`);
+const resolved = (outcome) =>
+  badge(outcome === "failed" ? "failed" : "plain", `Resolved as ${outcome}`);
 
 export const observedBadge = (run) =>
   run.observed && badge(run.would ? "warning" : "plain", WOULD[run.would]?.[0] ?? "Observed");

@@ -32,7 +32,10 @@ export function askToEdit(detail) {
       h("p.muted", "The call runs with these values instead, and the model is told what changed."),
       editors.map(({ control }) => control),
       fixed.length > 0 &&
-        notice("plain", h("p", "Not on record whole, so left as they are: ", code(fixed.join(", ")))),
+        notice(
+          "plain",
+          h("p", "Not on record whole, so left as they are: ", code(fixed.join(", "))),
+        ),
       reasonField(),
     ],
     confirm: "Approve as changed",
@@ -44,7 +47,11 @@ export function askToEdit(detail) {
 function editor({ name, json }) {
   const isText = json.startsWith('"') && !hasUnseen(JSON.parse(json));
   const before = isText ? JSON.parse(json) : escapeUnseen(json);
-  const input = h("textarea.pattern.whole", { rows: 1, spellcheck: "false", autocapitalize: "off" });
+  const input = h("textarea.pattern.whole", {
+    rows: 1,
+    spellcheck: "false",
+    autocapitalize: "off",
+  });
   input.value = before;
   function change() {
     const text = input.value;

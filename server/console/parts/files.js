@@ -42,7 +42,12 @@ export function voided({ cautions }) {
 /** For the approver: whether there is a way back, and whatever else the run warns of. */
 export function cautions({ run, cautions: changed }) {
   const said = run.warnings.some((text) => text.includes("cannot be undone"));
-  const final = !run.undoable && run.kind !== "task" && !run.readOnly && !said && `This ${run.kind} cannot be undone.`;
+  const final =
+    !run.undoable &&
+    run.kind !== "task" &&
+    !run.readOnly &&
+    !said &&
+    `This ${run.kind} cannot be undone.`;
   const stale = changed.length > 0 && "Its files have changed, so an approval would be void.";
   const texts = [stale, final, ...run.warnings].filter(Boolean);
   return texts.length > 0 && h("div", { key: "cautions" }, notice("warn", texts.map(prose)));
@@ -59,7 +64,10 @@ export function allPathsButton(run) {
   const read = () => get(`${one(RUNS, run.id)}/changes`);
   const open = ({ changes }) =>
     ask({
-      title: changes.at(-1).path === MORE_PATHS ? "Changed paths" : `${count(changes.length, "path")} changed`,
+      title:
+        changes.at(-1).path === MORE_PATHS
+          ? "Changed paths"
+          : `${count(changes.length, "path")} changed`,
       subject: named({ run }),
       body: rows(changes, ({ path, change, summary }) =>
         path === MORE_PATHS ? muted(summary) : h("div.line", badge(change), code(path)),

@@ -60,7 +60,14 @@ export function pauseNotice(entry, effect) {
       "warn",
       h(
         "div",
-        h("p", h("strong", entry.actionSummary), " · ", entry.decidedBy, ", ", ago(entry.createdAtUtc)),
+        h(
+          "p",
+          h("strong", entry.actionSummary),
+          " · ",
+          entry.decidedBy,
+          ", ",
+          ago(entry.createdAtUtc),
+        ),
         prose(entry.decisionReason),
         h("p", effect),
       ),

@@ -2,7 +2,19 @@
 
 import { h } from "../lib/dom.js";
 import { ago } from "../lib/time.js";
-import { badge, block, bullets, card, code, count, link, muted, prose, rows, words } from "./basics.js";
+import {
+  badge,
+  block,
+  bullets,
+  card,
+  code,
+  count,
+  link,
+  muted,
+  prose,
+  rows,
+  words,
+} from "./basics.js";
 import { diffBlock } from "./files.js";
 import { quote } from "./grounds.js";
 import { contradiction } from "./records.js";
@@ -123,7 +135,9 @@ function gaps({ unchecked, uncheckedTools, uncaptured }) {
 
 function netChanges({ changes, folder }) {
   const open = changes.filter(({ diff }) => diff).length <= UNFOLDED_DIFFS;
-  const deletedFirst = changes.toSorted((a, b) => (b.change === "deleted") - (a.change === "deleted"));
+  const deletedFirst = changes.toSorted(
+    (a, b) => (b.change === "deleted") - (a.change === "deleted"),
+  );
   return deletedFirst.map(({ path, change, summary, diff }) => {
     const isWithin = folder && path.startsWith(`${folder}/`);
     const head = [
@@ -132,7 +146,12 @@ function netChanges({ changes, folder }) {
       muted(summary.replace(" -> ", " → ")),
     ];
     return diff
-      ? h("details.file", { key: path, open }, h("summary", h("span.value-head", head)), diffBlock(diff))
+      ? h(
+          "details.file",
+          { key: path, open },
+          h("summary", h("span.value-head", head)),
+          diffBlock(diff),
+        )
       : h("div.file.value-head", { key: path }, head);
   });
 }

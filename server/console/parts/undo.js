@@ -63,7 +63,10 @@ function togetherNote(run) {
     partners(run).length > 0 &&
     notice(
       "warn",
-      h("p", "Its changes cannot be told from those of these runs, so they are undone only together:"),
+      h(
+        "p",
+        "Its changes cannot be told from those of these runs, so they are undone only together:",
+      ),
       bullets(partners(run), (id) => link("runs", id)),
     )
   );
