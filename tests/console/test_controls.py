@@ -1,7 +1,6 @@
 """Pauses, budgets, votes, edits and observe mode."""
 
 import asyncio
-from contextlib import suppress
 
 import pytest
 from playwright.async_api import expect
@@ -98,7 +97,7 @@ async def test_an_observed_call_never_looks_approved(configure, page, open_page)
         with pev.context(session_id="s"):
             await observer.execute("wipe", {}, lambda: "done", risk="high")
         run = await last_run(observer)
-        watching = await open_page(base=url)
+        watching = await open_page("viewer", base=url)
         await expect(watching.get_by_role("banner")).to_contain_text("nothing is enforced")
         main = watching.get_by_role("main")
         for address in ("#/runs", "#/sessions/s", f"#/inbox/{run.id}", f"#/runs/{run.id}"):
@@ -111,14 +110,13 @@ async def test_an_observed_call_never_looks_approved(configure, page, open_page)
 
 
 async def test_a_failure_that_may_have_had_its_effect_is_resolved_as_such(harness, page):
-    @harness.tool(timeout=0.01, verify=[lambda call: False])
+    @harness.tool(verify=[lambda call: True])
     async def pay():
-        await asyncio.Event().wait()
+        raise TimeoutError("no reply")
 
-    with suppress(pev.RunError):
+    with pytest.raises(TimeoutError):
         await pay()
     run = await last_run(harness)
-    run = run if run.status == "failed" else await harness.verify(run.id)
     assert (run.status, run.unresolved) == ("failed", True)
     await expect(page.locator(".queue li")).to_contain_text("To resolve")
     await button(page, "Resolve…").click()
