@@ -33,6 +33,7 @@ from pev._scopes.task import Task
 from pev._services import (
     audit,
     budgets,
+    cautions,
     decisions,
     diagnosis,
     editing,
@@ -71,6 +72,7 @@ from pev.evidence.records.base import Confidence, Page
 from pev.evidence.records.budgets import BudgetStatus
 from pev.evidence.records.bundles import Bundle, Check
 from pev.evidence.records.contracts import Contract
+from pev.evidence.records.files import FileChange
 from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.records.overview import Overview
 from pev.evidence.records.reports import Report, SessionSummary
@@ -420,12 +422,21 @@ class Harness:
         source_session_id: str | None = None,
         plan_id: str | None = None,
         task_id: str | None = None,
+        actor_id: str | None = None,
+        to_resolve: bool | None = None,
+        asked: bool | None = None,
+        effect_checked: bool | None = None,
+        ever_failed: bool | None = None,
         created_from_utc: Time = None,
         created_to_utc: Time = None,
         limit: int = PAGE_DEFAULT,
         cursor: str | None = None,
     ) -> Page[Run]:
-        """Runs, newest first."""
+        """Runs, newest first.
+
+        Each flag, if true, keeps only some runs: those that wait to be resolved, that asked for
+        approval, that a check of their effect verified, or that have ever had a failed verdict.
+        """
         return await self._use(queries.page, Run, _query(Run, locals()))
 
     async def run(self, id: str) -> Run:
@@ -437,6 +448,14 @@ class Harness:
         With `by`, it also says whether that person may approve it, or approve it with changes.
         """
         return await self._use(queries.detail, id, by)
+
+    async def changes(self, id: str) -> list[FileChange]:
+        """`run.changes`, with the paths that had no room there if this machine has the snapshot."""
+        return await self._use(reporting.changes, id)
+
+    async def cautions(self, id: str) -> list[str]:
+        """What has changed that bears on approving this request, or on verifying this run again."""
+        return await self._use(cautions.cautions, self._tools, id)
 
     async def expand_id(self, prefix: str) -> str:
         """The full id of the one run, or else ledger entry or bundle, that starts like this."""
@@ -801,9 +820,12 @@ class Harness:
         """Agents' sessions, the one with the latest run first."""
         return await self._use(reporting.sessions, limit, cursor)
 
-    async def overview(self, hours: float = 24) -> Overview:
-        """Outcomes over time, the tools that fail verification, and how long approvals wait."""
-        return await self._use(overview.overview, hours)
+    async def overview(self, hours: float = 24, *, time_zone: str = "UTC") -> Overview:
+        """Outcomes over time, the tools that fail verification, and how long approvals wait.
+
+        Days and hours begin as they do in `time_zone`, an IANA name.
+        """
+        return await self._use(overview.overview, hours, time_zone)
 
     async def metrics(self) -> str:
         """The whole store's figures, in Prometheus's text format."""
