@@ -142,7 +142,7 @@ def status_of(charge: Charge, total: Total) -> ChargeStatus:
     if fits_at is not None:
         words.append(f"There is room again by {_next_second(fits_at):%Y-%m-%d %H:%M:%S} UTC.")
     elif not fits and charge.amount is not None:
-        words.append("Waiting will not make room.")
+        words.append("Time will not free enough.")
     if terms.reason and not fits:
         words.append(terms.reason)
     summary = " ".join(words)

@@ -57,5 +57,5 @@ async def statuses(store: Store, charges: Iterable[Charge]) -> list[ChargeStatus
 async def has_run_out(store: Store, grant: LedgerEntry) -> bool:
     if grant.expires_at_utc is None or grant.expires_at_utc <= store.now():
         return True
-    most = grant.grant and grant.grant.max_uses
+    most = grant.grant.max_uses if grant.grant else None
     return most is not None and (await store.total(total_key(grant.id))).used >= most

@@ -137,7 +137,10 @@ class PlanScope(Scope):
 
     def _is_unfinished(self, runs: Sequence[Run], error: Exception | None) -> bool:
         """Whether these steps leave the verdict open, so that the block must be entered again."""
-        found = [members.status_of(run) for run in members.by_position(runs).values()]
+        last_attempts = members.by_position(runs).values()
+        if any(run.reason_code == "paused" for run in last_attempts):
+            return True
+        found = [members.status_of(run) for run in last_attempts]
         cut_short = len(found) < len(self._judgement.steps) and isinstance(
             error, AlreadyRan | StoreError
         )

@@ -27,7 +27,7 @@ async def test_parallel_calls_spend_exactly_the_budget(open_shop):
     assert await shop.endings(21, 20, 0.01, 0) == ["over_budget", "ran", "over_budget", "ran"]
     refusal = await shop.call(5)
     assert isinstance(refusal, pev.Rejected) and refusal.run.tool_ran == "no"
-    assert "and 200 is used. This call needs 5. Waiting will not make room." in str(refusal)
+    assert "and 200 is used. This call needs 5. Time will not free enough." in str(refusal)
     assert (await shop.harness.audit()).ok
 
 
@@ -99,7 +99,7 @@ async def test_the_window_slides_and_a_refused_call_can_be_repeated(open_shop):
         shop.wait(10)
     room = began + timedelta(seconds=70)
     assert f"room again by {room:%Y-%m-%d %H:%M:%S} UTC" in str(await shop.call(120, call_id="c"))
-    assert "Waiting will not make room" in str(await shop.call(201))
+    assert "Time will not free enough" in str(await shop.call(201))
     shop.wait(39)
     assert await shop.endings(120, call_id="c") == ["over_budget"]
     (use,) = (await shop.harness.budgets())[0].uses
@@ -318,3 +318,14 @@ async def test_a_call_that_is_over_budget_uses_no_grant(open_shop):
     shop = await open_shop(SUM, tools=HIGH)
     await shop.harness.grant("refund", max_uses=1)
     assert await shop.endings(201, 1, 1) == ["over_budget", "ran", "asks"]
+
+
+async def test_a_call_that_was_declined_at_the_hosts_prompt_is_freed(open_shop):
+    shop = await open_shop(ASK, tools={"refund": {"writes": "order"}})
+    ticket = await shop.harness.begin(
+        "refund", {"amount": 500, "order": "a.txt"}, prompt="the terminal"
+    )
+    assert await shop.used() == {None: "500"}
+    shop.wait(1000)
+    assert (await shop.harness.run(ticket.run_id)).reason_code == "dropped_by_host"
+    assert await shop.used() == {None: "0"}

@@ -105,3 +105,41 @@ async def test_the_commands(open_shop):
     await cli("grants", "create", "mail", "--max-uses", "2")
     assert "2 uses" in (await cli("grants")).stdout
     assert "--max-uses" in (await cli("grants", "create", "x", "--max-uses", "0", status=2)).stderr
+
+
+async def test_no_start_is_committed_after_a_pause(open_harness):
+    agent, operator = await open_harness(), await open_harness()
+
+    async def caller(name):
+        with pytest.raises(pev.Rejected):
+            while True:
+                await agent.execute("work", {"name": name}, dict)
+
+    callers = asyncio.gather(*map(caller, range(16)))
+    await run_in(operator, "verified")
+    pause = await operator.pause()
+    await callers
+    (paused,) = await operator.journal(subject=pause.id)
+    later = [entry.event.kind for entry in await operator.journal(after=paused.seq)]
+    assert "started" not in later and later.count("rejected") == 16
+
+
+async def test_a_plan_that_a_pause_stops_goes_on_after_it(open_shop):
+    shop = await open_shop(planExecuteVerify={"autoRollbackOnFailedVerification": True})
+    pauses = []
+
+    async def follow_plan():
+        with pev.context(call_id="p"):
+            async with shop.harness.plan(
+                "Refund", [pev.step(shop.refund, n) for n in (1, 2)]
+            ) as plan:
+                await shop.refund(1)
+                pauses[:] = pauses or [await shop.harness.pause(tool="refund")]
+                await shop.refund(2)
+        return plan.run.status
+
+    for _ in range(2):
+        with pytest.raises(pev.Rejected, match="paused"):
+            await follow_plan()
+    await shop.harness.resume(pauses[0].id)
+    assert await follow_plan() == "verified" and shop.paid == [1, 2]
