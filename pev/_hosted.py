@@ -111,10 +111,10 @@ async def find(pipeline: Pipeline, tool: NameOrFunction, args: Any) -> Run | Non
     call = _readable(tools.policy(tool, {}).tool, tools.with_defaults(tool, args))
     async with pipeline.lifecycle.engine() as engine:
         digest, key = identify(call, engine.store.salt)
-        same = [
-            run for run in await engine.store.related_runs(key, digest, "") if run.call_key == key
-        ]
-    return max(same, key=lambda run: (run.attempt, run.started_at_utc), default=None)
+        related = await engine.store.related_runs(key, digest, "")
+    same = [run for run in related if run.call_key == key]
+    retried = next((run for run in related if run.retry_key == key), None)
+    return retried or max(same, key=lambda run: (run.attempt, run.started_at_utc), default=None)
 
 
 async def request(

@@ -204,7 +204,7 @@ def subject(run: Run) -> Field:
 def votes(run: Run) -> list[Field]:
     """Who has agreed, who still must, and what they changed."""
     return [
-        ("Edited", run.edit and str(run.edit)),
+        ("Edited", str(run.edit) if run.edit else None),
         ("Agreed", ", ".join(run.approvers) if run.quorum else None),
         ("Needs", run.still_needs),
     ]

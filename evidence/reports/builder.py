@@ -168,6 +168,7 @@ class ReportBuilder:
         self._facts.add_call(run)
         self._counts["observed"] += run.observed
         in_effect = run.tool_ran != "no" and run.status != "rolled_back"
+        in_effect = in_effect and run.reconciled != "not_done"
         if in_effect and is_unchecked(run):
             room = run.tool_name in self._unchecked or len(self._unchecked) < limits.REPORT_ENTRIES
             self._unchecked[run.tool_name if room else "..."] += 1

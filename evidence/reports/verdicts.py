@@ -51,7 +51,7 @@ class Facts:
         if run.status == "failed" and run.reason_code == "check_failed":
             self._failed_checks += 1
             self._last_failure = max(ended, self._last_failure or ended)
-        if run.read_only:
+        if run.read_only or run.reconciled == "not_done":
             return
         if run.undo is not None:
             ended = run.undo.completed_at_utc or run.updated_at_utc

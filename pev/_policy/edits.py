@@ -26,7 +26,7 @@ _KINDS: dict[type, str] = {
 }
 
 
-def edit_of(run: Run, given: Any, by: str) -> Edit | None:
+def edit_of(run: Run, given: Any, by: str, secrecy: Secrecy) -> Edit | None:
     """The request's edit with these changes on top. None if they change nothing."""
     try:
         wanted = as_mapping(given)
@@ -37,7 +37,7 @@ def edit_of(run: Run, given: Any, by: str) -> Edit | None:
             f"args: The call has no argument {record_text(unknown[0], redact, limits.NAME_CHARS)}. "
             f"It has: {', '.join(run.arguments) or 'none'}."
         )
-    shown, notes = record_arguments(wanted, Secrecy(), redact, limits.INPUT_BYTES)
+    shown, notes = record_arguments(wanted, secrecy, redact, limits.INPUT_BYTES)
     changes = {}
     for name, value in shown.items():
         if _is_same(wanted[name], run.arguments[name]):

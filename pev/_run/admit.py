@@ -157,6 +157,8 @@ class Admission:
             related = await self._related()
         if not related:
             return None, []
+        if self._observes:  # it will run in any case, so it is nobody's retry
+            related = [run for run in related if run.call_key == key or not run.awaits_retry]
         reconciles = self._call.tool.reconcile and not self._observes
         if reconciles and (unknown := [run for run in related if run.unresolved]):
             self._reconciled.update(run.id for run in unknown)

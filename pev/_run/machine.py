@@ -334,7 +334,11 @@ _EFFECTS: dict[RunEvent, dict[str, Any] | Callable[[Run], dict[str, Any]]] = {
         "unheard": True,
         "unresolved": run.status != "cancelled",  # until its checks have spoken
     },
-    "find_not_done": {"reconciled": "not_done", "unheard": True, "unresolved": False},
+    "find_not_done": lambda run: {
+        "reconciled": "not_done",
+        "unheard": run.status != "cancelled",  # an operator did not want it tried again
+        "unresolved": False,
+    },
     "resume_checks": {"unheard": True},
     "begin_undo": _undo_is("running"),
     "continue_undo": _undo_is("running"),

@@ -53,7 +53,7 @@ async def reconcile(engine: Engine, run: Run, tool: Tool, call: ProposedCall | N
             return recorded.with_result(found.result) if found else recorded
         outcome = run.outcome
         result = found.result if found else outcome and outcome.result
-        return call.as_call(result, outcome and outcome.error, run)
+        return call.as_call(result, outcome.error if outcome else None, run)
 
     async def judge(step: Callable[..., None], found: Found | None) -> Run:
         records = await engine.repository.amend(run.id, partial(step, lease=claim.lease()))

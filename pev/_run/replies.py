@@ -55,7 +55,7 @@ def objection(run: Run, result: Any = None, *, fresh: bool = True) -> RunError |
     It is `fresh` for the caller that has just run the tool.
     """
     error = _objection(run, result, fresh)
-    if error is not None and run.edit is not None:
+    if error is not None and run.edit and run.edit.after:  # pruning leaves no values
         error.args = (f"{error} {run.edit}",)
     return error
 
@@ -142,6 +142,7 @@ def _task_objection(run: Run, fresh: bool) -> RunError | None:
 def _replay(run: Run) -> Any:
     outcome = run.outcome
     ran = f"The call to {_subject(run)} already ran, and is not run again."
+    ran += f" {run.edit}" if run.edit and run.edit.after else ""
     if run.pruned_at_utc is not None and run.tool_ran != "no":
         pruned = f"{ran} It ended {run.status}, and its record has been pruned."
         raise AlreadyRan(with_caveat(pruned, run), run)
@@ -166,6 +167,8 @@ def _how_far(run: Run) -> str:
     by = f" by {run.decided_by}" if run.reason_code == "cancelled_by_operator" else ""
     if run.tool_ran == "no":
         return f"{by}, so it did not run."
+    if run.reconciled == "not_done":
+        return f"{by}, and had no effect."
     if run.tool_ran == "yes":
         return f"{by}, but the tool had run."
     if run.still_running:

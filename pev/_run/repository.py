@@ -64,7 +64,7 @@ class Repository:
             ends_turn=run.snapshot is not None and run.lease is None,
             starts=run if starts and not run.observed else None,
             totals=totals,
-            together_with=other and other.changes(),
+            together_with=other.changes() if other else None,
         )
         records.preconditions, records.predecessor = [], None
         if other is not None:

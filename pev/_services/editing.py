@@ -28,7 +28,8 @@ async def approve(
         original = await engine.repository.load(check_id(id, "run"))
         run = original.run
         Machine().send(run, "vote")
-        if (edit := edit_of(run, args, by)) is None:
+        secrecy = pipeline.tools.known(run.tool_name).secrecy
+        if (edit := edit_of(run, args, by, secrecy)) is None:
             return await decisions.approve(engine, id, signoff)
         Machine().send(run, "edit", decided_by=by)
         judgement = await _judge(pipeline, run, run.arguments | edit.after)

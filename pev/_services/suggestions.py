@@ -56,7 +56,7 @@ def _is_unwanted(run: Run) -> bool:
         declined
         or run.risk_level == "critical"
         or run.would == "deny"
-        or run.reason_code in ("rejected_by_person", "denied_by_rule")
+        or run.reason_code in ("rejected_by_person", "denied_by_rule", "edited")
         or (run.reason_code == "cancelled_by_operator" and run.approval_required)
     )
 

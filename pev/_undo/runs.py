@@ -109,6 +109,7 @@ def may_have_effect(run: Run) -> bool:
     traceless = run.status == "failed" and run.decision != "rollback" and not run.changes
     traceless = traceless and run.undoable and not run.unresolved
     traceless = traceless and not (run.snapshot and run.snapshot.workspace)
+    traceless = traceless or run.reconciled == "not_done"
     return run.tool_ran != "no" and run.status != "rolled_back" and not traceless
 
 

@@ -69,14 +69,14 @@ class Parked:
     @property
     def request(self) -> dict[str, Any]:
         """For the host to show. The arguments are those on record, so secrets are masked."""
-        run = self.run
+        run, needs = self.run, self.run.still_needs
         return {
             "run_id": run.id,
             "tool": run.tool_name,
             "arguments": run.arguments,
             "risk": run.risk_level,
             "why": run.approval_reason,
-            "warnings": run.warnings,
+            "warnings": [*run.warnings, f"It needs {needs}."] if needs else run.warnings,
         }
 
 
@@ -131,11 +131,16 @@ class Governor:
             if answer and not earlier and (reply := await self._rejection_elsewhere(call)):
                 return reply
             recorded = await self._execute(call, body, answer, earlier, to_json)
-            replayed = None if body.ran else await self._find(call)
         except (Exception, TimedOut) as error:
             return _ending(error, body.ran)
-        edit = replayed and replayed.edit
-        return body.ran or Replayed(recorded, str(edit) if edit else None)
+        return body.ran or Replayed(recorded, await self._note_on(call))
+
+    async def _note_on(self, call: ToolCall) -> str | None:
+        """What an approver changed. A store that fails now must not cost the call its result."""
+        with suppress(pev.StoreError):
+            if (run := await self._find(call)) and run.edit:
+                return str(run.edit)
+        return None
 
     async def _observe(self, call: ToolCall, body: Body, to_json: Callable[[Any], Any]) -> Ran:
         """The framework gets just what its tool gave, or its own complaint about the arguments."""

@@ -8,7 +8,16 @@ import click
 
 from pev import Harness, InvalidTransition, Run
 from pev.cli.exits import REFUSED
-from pev.cli.options import app_option, by_option, duration, json_option, run_filters, stacked
+from pev.cli.options import (
+    app_option,
+    by_option,
+    call_arguments,
+    duration,
+    json_option,
+    json_or_text,
+    run_filters,
+    stacked,
+)
 from pev.cli.output import (
     print_change,
     print_json,
@@ -38,17 +47,38 @@ _one_or_many = stacked(
 @click.command()
 @click.argument("id")
 @click.option("--reason", help="Kept on record.")
+@click.option(
+    "--arg", "pairs", multiple=True, metavar="NAME=VALUE", help="Change an argument. Repeatable."
+)
+@click.option("--args", "whole", metavar="JSON", help="The changed arguments, as one object.")
 @by_option
 @json_option
 @changes
 async def approve(
-    harness: Harness, id: str, reason: str | None, by: str | None, as_json: bool
+    harness: Harness,
+    id: str,
+    reason: str | None,
+    pairs: tuple[str, ...],
+    whole: str | None,
+    by: str | None,
+    as_json: bool,
 ) -> None:
-    """Let a pending call run, once."""
-    run = await harness.approve(await harness.expand_id(id), by=by, reason=reason)
-    waiting = await harness.caller_state(run) == "waiting"
-    later = "" if waiting else " It runs when the agent makes the call again."
-    print_change("run", run, f"Approved {_named(run)}.{later}", as_json)
+    """Let a pending call run, once, or vote for it.
+
+    A VALUE is text where the call gave text, and otherwise JSON.
+    """
+    id, args = await harness.expand_id(id), call_arguments(pairs, whole, str)
+    given = (await harness.run(id)).arguments if pairs else {}
+    for name in (pair.partition("=")[0] for pair in pairs):
+        if not isinstance(given.get(name), str):
+            args[name] = json_or_text(args[name])
+    run = await harness.approve(id, by=by, reason=reason, args=args or None)
+    message = f"Approved {_named(run)}."
+    if not run.approved:
+        message = f"Counted for {_named(run)}. It still needs {run.still_needs}."
+    elif await harness.caller_state(run) != "waiting":
+        message += " It runs when the agent makes the call again."
+    print_change("run", run, message if run.id == id else f"{run.edit} {message}", as_json)
 
 
 @click.command()

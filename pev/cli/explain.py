@@ -1,15 +1,15 @@
 """`pev explain`."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
 import click
 
 import pev
-from pev.cli.options import RISK, app_option, call_arguments, json_option
+from pev.cli.options import RISK, app_option, call_arguments, json_option, json_or_text
 from pev.cli.output import print_json, say, width
 from pev.cli.running import with_harness
+from pev.evidence.records.approvals import in_words
 from pev.terminal import fields, hanging
 
 _OUTCOMES = {
@@ -66,7 +66,7 @@ async def explain(
     if shell:
         declared |= {"category": "shell", "command": shell}
     with pev.context(session_id=session, actor_id=actor, tool_call_count=calls, intent=intent):
-        found = await harness.explain(tool, call_arguments(pairs, whole, _json_or_text), **declared)
+        found = await harness.explain(tool, call_arguments(pairs, whole, json_or_text), **declared)
     if as_json:
         print_json({"explanation": found})
         return
@@ -75,6 +75,7 @@ async def explain(
         f"A call of {found.tool_name}",
         *fields([("Outcome", f"{found.outcome}: {_OUTCOMES[found.outcome]}")], room),
         *fields([("Risk", found.risk), ("Decided by", found.decided_by)], room),
+        *fields([("Needs", found.quorum and in_words(found.quorum.groups))], room),
         *_reasons(found, room),
         *_segments(found, room),
         *fields([("Advice", found.advice)], room),
@@ -98,10 +99,3 @@ def _segments(found: pev.Explanation, room: int | None) -> Iterator[str]:
         yield from hanging(" " * 16, segment.reason, room)
         for path in segment.writes:
             yield from hanging(" " * 16, f"Writes {path}", room)
-
-
-def _json_or_text(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return text

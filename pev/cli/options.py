@@ -83,6 +83,13 @@ def duration(value: str) -> timedelta:
     return timedelta(seconds=seconds)
 
 
+def json_or_text(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
 def call_arguments(
     pairs: Iterable[str], whole: str | None, convert: Callable[[str], Any]
 ) -> dict[str, Any]:

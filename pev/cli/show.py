@@ -24,6 +24,7 @@ from pev.terminal import (
     place,
     subject,
     value,
+    votes,
 )
 
 _TOOL_RAN = {"yes": "yes", "no": "no", "unknown": "it started; its outcome is not known"}
@@ -106,13 +107,17 @@ def _summary(run: Run) -> list[Field]:
         ("Call id", run.call_id),
         ("Trace", run.trace_id),
         ("Follows", run.previous_run_id),
+        ("Now run", run.replaced_by),
+        ("Key", run.idempotency_key if run.unresolved or run.reconciled else None),
         ("Why ask", run.approval_reason),
+        *votes(run),
         ("Decided by", run.decided_by),
         ("Reason", run.reason),
         ("Started", moment(run.started_at_utc)),
         ("Expires", moment(run.expires_at_utc) if waiting else None),
         ("Ended", moment(run.completed_at_utc)),
         ("Tool ran", "it is still running" if run.still_running else _TOOL_RAN[run.tool_ran]),
+        ("Reconciled", run.reconciled and run.reconciled.replace("_", " ")),
         ("Undoable", None if run.undo else "yes" if run.undoable else "no: it cannot be undone"),
     ]
 

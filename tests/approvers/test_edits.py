@@ -241,3 +241,28 @@ async def test_a_plan_cannot_be_edited(agent):
     plan = await park(enter)
     with pytest.raises(pev.InvalidTransition, match="is a plan"):
         await agent.approve(plan.id, args={step: {} for step in plan.arguments})
+
+
+async def test_a_declared_secret_cannot_be_filled_in(agent):
+    request = await park(declare(agent, secret="note")[0], "A", 200, note=None)
+
+    with pytest.raises(pev.InvalidInput, match="holds a secret"):
+        await agent.approve(request.id, args={"note": "1234"})
+
+
+async def test_a_changed_call_stays_within_its_task(agent, operator):
+    @agent.tool(risk="high", writes="path")
+    def write(path):
+        Path(path).write_text("new")
+
+    async with agent.task("Write", may_change=["a*"]) as task:
+        for path in ("b.txt", "a2.txt"):
+            call = asyncio.create_task(write.aio("a.txt"))
+            await operator.approve(
+                (await run_in(agent, "awaiting_approval")).id, args={"path": path}
+            )
+            await asyncio.gather(call, return_exceptions=True)
+
+    assert [path.name for path in Path().glob("*.txt")] == ["a2.txt"]
+    assert task.run.status == "verified"
+    pev.verify_receipt(await agent.receipt(task.run.id), await agent.public_keys())

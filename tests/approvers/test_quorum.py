@@ -30,6 +30,7 @@ async def test_two_different_people_must_agree(open_harness):
     await call
 
     assert paid == [("A", 900)]
+    assert [entry.action_type for entry in await harness.ledger(run_id=id)] == ["write", "vote"]
     run = await harness.run(id)
     assert "Approved by Ann Lee, bob." in [check.summary for check in run.verification.checks]
     first_vote = (await harness.ledger(run_id=id))[-1]

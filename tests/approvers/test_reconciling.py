@@ -265,3 +265,23 @@ async def test_current_is_only_the_governed_tools_own(harness):
 
     assert await refund.aio(5) == ((await last_run(harness)).id, {"amount": 5}, None)
     assert pev.current() is None
+
+
+async def test_a_call_without_effect_does_not_count_in_its_sessions_undo_or_report(harness):
+    bank = Bank(harness, "request")
+    await harness.verify((await bank.break_off(session_id="s")).id)
+
+    assert await harness.rollback_session("s") == []
+    assert (await harness.report("s")).uncaptured == 0
+
+
+async def test_an_observed_call_is_never_given_anothers_result_or_key(open_harness):
+    harness = await open_harness(observe=True)
+    bank = Bank(harness, "reply")
+    with pytest.raises(pev.OutcomeUnknown):
+        await bank.call("c1")
+    await harness.verify((await last_run(harness)).id)
+
+    await bank.call("c2")
+
+    assert len(set(bank.keys)) == 2

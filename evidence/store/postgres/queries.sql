@@ -180,6 +180,7 @@ ORDER BY failures DESC, tool_name;
 SELECT (ledger.created - runs.created) / 1e6::float8
 FROM ledger JOIN runs ON runs.id = ledger.run_id
 WHERE ledger.created >= :since AND parsed(ledger.doc)->>'source' = 'tool_approval'
+    AND ledger.action_type IS DISTINCT FROM 'vote'
 ORDER BY ledger.created DESC LIMIT 10000;
 
 -- name: tally_flags

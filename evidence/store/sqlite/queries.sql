@@ -296,6 +296,7 @@ FROM (
 -- name: tally_waits
 SELECT (ledger.created - runs.created) / 1e6 FROM ledger CROSS JOIN runs ON runs.id = ledger.run_id
 WHERE ledger.created >= :since AND json_extract(ledger.doc, '$.source') = 'tool_approval'
+    AND ledger.action_type IS NOT 'vote'
 ORDER BY ledger.created DESC LIMIT 10000;
 
 -- name: tally_flags

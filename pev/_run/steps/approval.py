@@ -34,10 +34,11 @@ def approve(records: RunRecords, by: str, reason: str | None, seconds: float) ->
         records.send(
             "approve", decision="proceed", decided_by=by, reason=reason, expires_at_utc=expires
         )
-    run = records.run
-    records.add_decision("approved", "tool_approval", by, reason, expires_at_utc=run.expires_at_utc)
-    _add_review(records, "approved", by, reason)
-    if not run.approved:
+        records.add_decision("approved", "tool_approval", by, reason, expires_at_utc=expires)
+        _add_review(records, "approved", by, reason)
+    else:
+        records.add_decision("approved", "tool_approval", by, reason, action_type="vote")
+        _add_review(records, "approved", by, reason)
         records.journal("voted", by)
 
 
