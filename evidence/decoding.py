@@ -232,7 +232,7 @@ def _branch(value: Any, union: types.UnionType, path: str) -> types.Type:
         case list() | tuple():
             wanted = (types.ListType, types.VarTupleType)
         case _:
-            wanted = (types.StrType,) if isinstance(value, str) else ()
+            wanted = (types.StrType, types.LiteralType) if isinstance(value, str) else ()
     return next((kind for kind in union.types if isinstance(kind, wanted)), union.types[0])
 
 

@@ -37,8 +37,10 @@ class Capture:
         try:
             return self._gap_of_entry(path)
         except (FileNotFoundError, NotADirectoryError):
-            return None
-        except OSError:
+            # By the time that the command runs, a build may have made it.
+            as_folder, as_file = (self._is_ignored(path, is_folder=each) for each in (True, False))
+            return "is an ignored folder" if as_folder and not as_file else None
+        except (OSError, RecursionError):
             return "cannot be read"
 
     def _gap_of_entry(self, path: str) -> str | None:

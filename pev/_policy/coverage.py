@@ -102,10 +102,10 @@ class Coverage:
 
     def _folders(self, segment: Segment) -> list[str]:
         """The shell's `cd` takes `..` as it is spelled, and a program where the links lead."""
+        if any("\0" in each for each in segment.folders):
+            return [os.sep]
         start = self._subject.start
         spelled = [os.path.join(start, os.path.expanduser(each)) for each in segment.folders]
-        if any("\0" in each for each in spelled):
-            return [os.sep]
         return [os.path.realpath(each) for f in spelled for each in (f, os.path.normpath(f))]
 
     def _beyond(self, kind: str, segment: Segment) -> Iterator[str]:
@@ -122,8 +122,16 @@ class Coverage:
                 yield f"`{path.name}` is only known at run time."
             elif not all(is_within(os.path.realpath(place), project) for place in path.places):
                 yield f"`{path.name}` is outside the project."
+            elif kind == "check" and any(map(self._is_guarded, path.places)):
+                yield f"`{path.name}` is git's or pev's own."
             elif path.writes and segment.kinds == ("commit",) and os.path.lexists(path.places[0]):
                 yield f"It may discard the changes to `{path.name}`."
+
+    def _is_guarded(self, place: str) -> bool:
+        settings = self._subject.settings
+        own = filter(None, [settings.file, *settings.own_files()])
+        inside = os.path.relpath(place, self._subject.project).split(os.sep)
+        return ".git" in inside or any(is_within(place, os.path.realpath(each)) for each in own)
 
     def _beyond_capture(self, segment: Segment, paths: list[CallPath]) -> Iterator[str]:
         if problem := self._subject.call.capture_problem:

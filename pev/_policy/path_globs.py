@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 _MOST_SPELLINGS = 256
 _CHOICE = re.compile(r"\{([^{},]*+,[^{}]*+)\}|(?<![^/])\*\*/")
 _HOME = re.compile(r"\$(?:HOME|\{HOME\})(?=/|\Z)")
+_IN_NO_PATH = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
 _WILDCARD = re.compile(r"[*?\[\]]")
 
 
@@ -101,6 +102,8 @@ def _is_under(place: str, pattern: str) -> bool:
 
 def _spellings(given: str, *, widely: bool) -> Iterator[str]:
     """Without `{a,b}` and `**/`, which fnmatch lacks."""
+    if _IN_NO_PATH.search(given):
+        return
     pending, count = [f"~{given[found.end() :]}" if (found := _HOME.match(given)) else given], 0
     while pending:
         text = pending.pop()

@@ -99,7 +99,8 @@ class _Shown:
         return f"`{self._words(segment.text)}`"
 
     def text(self, sentence: str) -> str:
-        return _QUOTED.sub(lambda found: f"`{self._words(found[1])}`", sentence)
+        quoted = _QUOTED.sub(lambda found: f"`{self._words(found[1])}`", sentence)
+        return shorten(self._redactor.mask_values(quoted), _QUOTED_CHARS * 3)
 
     def _words(self, text: str) -> str:
         if (redacted := self._redacted) is not None:

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 Doubt = Literal["none", "real", "remote"]
 """It is `remote` for a word that is not known, and may be no path at all."""
 _DOUBTS: tuple[Doubt, ...] = ("none", "real", "remote")
+_SHOW_NO_CONTENT = ("ls", "wc", "du", "df", "stat", "file", "readlink", "realpath", "tree")
 
 
 class Match(NamedTuple):
@@ -225,6 +226,8 @@ def _matches(selector: Selector, subject: Subject) -> Iterator[Match]:
             yield Match(segment, doubt="real" if is_guess else "none")
             continue
         for match in (*of_arguments, *globs.matches(subject.paths_of(segment))):
+            if match.doubt != "none" and segment.read_only and segment.program in _SHOW_NO_CONTENT:
+                continue
             is_file = segment.read_only or (match.path is not None and match.path.writes)
             doubt = "remote" if match.doubt != "none" and not is_file else match.doubt
             yield Match(segment, match.path, doubt)

@@ -20,7 +20,11 @@ _MOST_FOLDERS = 16
 _LONGEST_PATH = 4096
 _HOME = re.compile(r"(?:^|(?<==))\$(?:HOME|\{HOME\})(?=/|\Z)")
 _HERE = re.compile(r"(?:^|(?<==))\$(?:PWD|\{PWD\}|\(pwd\))(?=/|\Z)")
-_NUMBER = re.compile(r"\$\((?:nproc|sysctl -n hw\.\w+)\)|\$[?#$]")
+# Each gives a number, or the id of a commit.
+_NUMBER = re.compile(
+    r"\$\((?:nproc|sysctl -n hw\.\w+|git merge-base [\w ./~^-]+|git rev-parse HEAD[~^\d]*)\)"
+    r"|\$[?#$]"
+)
 _BRACES = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
 # Besides expansions: a sequence in braces, and a pattern that may be `..`.
 _UNKNOWN = re.compile(r"[$`]|\{.*(?:,|\.\.)|[<>]\(|^~[-+\d]|(?:^|/)\.[*?\[][^/]*/")

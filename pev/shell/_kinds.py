@@ -24,7 +24,7 @@ from pev.shell._words import Word, literal
 # Whatever the tool, these would make a check run inline code, install, or reach further.
 _BEYOND_A_CHECK = (
     r"(?i)--?(?:eval|exec|shell|command|cmd|global|system|(?:auto-?)?install|publish|deploy|push"
-    r"|upload)\b|.*(?:\bdata:|\b(?:https?|git|ssh)://(?!localhost\b|127\.0\.0\.1\b))"
+    r"|upload)\b|(?:-|/dev/stdin)$|.*(?:\bdata:|\b(?:https?|git|ssh)://(?!localhost\b|127\.0\.0\.1\b))"
 )
 _MOST_LAUNCHERS = 4
 
@@ -198,6 +198,14 @@ def _cmake(entry: Entry, options: Options, work: Work) -> None:
     work.require(all(is_check(word.text, "all") or word.text.isdigit() for word in targets))
 
 
+def _dotnet(entry: Entry, options: Options, work: Work) -> None:
+    """MSBuild's flags may start with a slash, and then only their values can be files."""
+    work.names.reads[:] = [
+        literal(re.sub(r"^/[a-zA-Z]+:|^/nologo$", "", word.text)) if not word.dynamic else word
+        for word in work.names.reads
+    ]
+
+
 def _activate(entry: Entry, options: Options, work: Work) -> None:
     work.require([word.text.endswith("/bin/activate") for word in options.operands] == [True])
 
@@ -283,6 +291,7 @@ KIND_JUDGES: dict[str, _Judge] = {
     "checkout": _checkout,
     "cmake": _cmake,
     "copy": _copy,
+    "dotnet": _dotnet,
     "export": _export,
     "first-is-verb": _first_is_verb,
     "move": _move,

@@ -13,6 +13,7 @@ from fnmatch import fnmatchcase
 
 import msgspec
 
+from pev import _urls as urls
 from pev.shell._options import marks, read_options
 from pev.shell._records import Segment
 from pev.shell._table import Entry, base_name, look_up
@@ -152,6 +153,11 @@ def _is(word: Word, wanted: Word) -> bool:
         return fixed.startswith(word.prefix) or word.prefix.startswith(fixed)
     # `HEAD:main` and `+refs/heads/main` push to `main`.
     branch = word.text.rpartition(":")[2].removeprefix("+").removeprefix("refs/heads/")
+    if (urls.is_url(word.text) or urls.is_url(wanted.text)) and urls.may_match(
+        word.text, wanted.text
+    ):
+        return True
     texts = {word.text, posixpath.normpath(word.text), branch}
-    patterns = {wanted.text, posixpath.normpath(wanted.text)}
+    home = posixpath.expanduser("~") + wanted.text[1:] if wanted.text[:2] == "~/" else wanted.text
+    patterns = {wanted.text, posixpath.normpath(wanted.text), home}
     return any(fnmatchcase(text, pattern) for text in texts for pattern in patterns)

@@ -11,10 +11,10 @@ _CHECKS = frozenset(
 )
 _SHIPS = re.compile(r"deploy|publish|install|upload|push|release", re.I)
 _OTHER_WORK = frozenset(
-    """add bootstrap bump clean cleanup commit create db delete deps destroy docker down download
-    drop fetch image images link live login migrate migration migrations nuke promote provision
-    prune pull purge remote remove reset restore rm rollback seed send serve setup ship staging
-    start submit sync tag teardown up update upgrade wipe""".split()  # noqa: SIM905
+    """add bootstrap bump clean cleanup commit connected create db delete deps destroy docker down
+    download drop fetch image images jib link live login migrate migration migrations nuke promote
+    provision prune pull purge remote remove reset restore rm rollback seed send serve setup ship
+    staging start submit sync tag teardown up update upgrade wipe""".split()  # noqa: SIM905
 )
 _WORD = re.compile(r"[A-Z]?[a-z0-9]+|[A-Z]+(?![a-z])")
 

@@ -1,10 +1,17 @@
 """A project with the settings of `pev init --coding`. Lines are judged there, and never run."""
 
+import json
 import os
 
 from click.testing import CliRunner
 
 import pev
+import pev.settings
+from pev._policy.judge import judge
+from pev._policy.proposal import propose
+from pev._policy.tool_policy import tool_policy
+from pev._tools.context import current
+from pev._tools.declaration import declare
 from pev.cli.init import init
 
 FILES = {
@@ -40,3 +47,11 @@ async def outcomes(harness, lines):
         command = line.replace("/project", os.getcwd())
         found.append((line, await harness.explain("Bash", {"command": command})))
     return found
+
+
+def judged(folder, keys, tool, args, options):
+    """The judgement alone, which needs no store."""
+    harness = {"executionMode": "plan-execute-verify", **keys}
+    (folder / "pev.json").write_text(json.dumps({"harness": harness}))
+    policy = tool_policy(declare(tool, options), pev.settings.load(folder / "pev.json"))
+    return judge(propose(policy.tool, args, current.get()), policy)

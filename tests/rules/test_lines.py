@@ -1,0 +1,229 @@
+"""Allow rules on shell lines, and the reasons for asking. The lines are judged, and never run."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+import pev
+from tests.core.test_policy import fate
+from tests.rules import project
+from tests.support import ROOT, last_run, outside_data, stored_bytes
+
+WORKSPACE = {"workspace": {"folder": "."}}
+KINDS = {"kinds": ["check", "edit", "commit", "remote_read"], "effect": "allow"}
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("npm test 2>&1 | tail -20", "run"),
+        ("git status && npm test", "run"),
+        ("cd src && timeout 60 npm test", "run"),
+        ("cd src && cd .. && npm test", "run"),
+        ("cd .. && npm test", "ask"),
+        ("cd out && npm test", "ask"),
+        ('cd "$d" && npm test', "ask"),
+        ("env -C /tmp npm test", "ask"),
+        ("find / -execdir npm test ';'", "ask"),
+        ("sudo npm test", "ask"),
+        ("npm test > log", "ask"),
+        ("npm test | python", "ask"),
+        ("git restore f", "ask"),
+        ("git branch -D b", "ask"),
+        ("git commit -m tidy", "run"),
+        ("git commit -m tidy --no-verify", "deny"),
+    ],
+)
+def test_what_only_reads_needs_no_rule(outcome, line, expected):
+    rules = [
+        {"command": ["npm test", "git *"], "effect": "allow"},
+        {"command": "git commit --no-verify", "effect": "deny"},
+    ]
+    assert outcome(rules, line) == expected
+
+
+def test_each_kind_needs_a_rule_and_rules_cover_a_line_together(outcome):
+    lines = ["make lint", "touch a", "git add .", "gh pr view 1"]
+    for kind, own in zip(KINDS["kinds"], lines, strict=True):
+        rule = {"kinds": kind, "effect": "allow"}
+        assert [x for x in lines if outcome(rule, x, settings=WORKSPACE) == "run"] == [own]
+        rule = {"kinds": kind, "effect": "deny"}
+        assert [x for x in lines if outcome(rule, x) == "deny"] == [own]
+    rules = [{"kinds": "edit", "effect": "allow"}, {"command": "./job", "effect": "allow"}]
+    assert outcome(rules, "./job > log", settings=WORKSPACE) == "run"
+    assert outcome(rules, "./job > ../log", settings=WORKSPACE) == "ask"
+    assert outcome(rules, "./other > log", settings=WORKSPACE) == "ask"
+
+
+def test_kinds_allow_nothing_for_a_tool_that_merely_has_a_command(outcome):
+    assert outcome(KINDS, {"host": "prod", "command": "make"}) == "ask"
+    assert outcome(KINDS, {"command": "make", "cwd": "src"}, category="shell") == "run"
+    assert outcome(KINDS, {"command": "make", "cwd": "/opt"}, category="shell") == "ask"
+
+
+RUN = """
+mkdir -p build && cd build && cmake .. && make -j8
+dotnet build /p:Configuration=Release
+g++ -I/usr/include/eigen3 -o a a.cpp
+git checkout main
+sed -i s/a/b/ src/*.py
+mv src/app.py docs
+rm -r docs
+rm .env
+cp /etc/hosts .
+"""
+ASK = """
+rm -r node_modules
+rm -r dist
+rm -r .
+rm -r logs
+rm pev.json
+rm twin
+: > big.bin
+cp README.md big.bin
+touch node_modules/pad/new
+touch vendor/new
+touch out/new
+touch "$f"
+mv src /tmp
+mv out o && touch o/x
+cp -r node_modules/pad src
+cd /tmp; touch x
+mkdir .git/x
+git checkout src
+git rm ../x
+go build -o /tmp/x
+dotnet build /p:OutDir=/tmp/x
+gcc -o .git/hooks/pre-commit a.c
+cd .. && make
+echo 1 | node --test -
+mvn verify jib:build
+"""
+
+
+def test_kinds_stay_inside_the_project_and_its_capture(outcome):
+    os.mkdir("logs")
+    for name in ("big.bin", "logs/old.bin"):
+        Path(name).write_bytes(bytes(2**20 + 1))
+    os.link("secrets/key", "twin")
+    keys = {"workspace": {"folder": ".", "ignore": ["vendor/"]}}
+    for lines, expected in ((RUN, "run"), (ASK, "ask")):
+        lines = lines.strip().splitlines()
+        assert [x for x in lines if outcome(KINDS, x, settings=keys) != expected] == []
+
+
+def test_an_edit_needs_a_capture(outcome, configure):
+    assert outcome(KINDS, "touch a") == "ask"
+    assert outcome(KINDS, "touch a", settings=WORKSPACE, workspace=False) == "ask"
+    assert "without a workspace" in pev.settings.load(configure(rules=[KINDS])).notices[0]
+
+
+@pytest.mark.parametrize("fits", [True, False])
+async def test_an_edit_runs_unasked_only_if_it_can_be_undone(open_harness, fits):
+    snapshots = {} if fits else {"maxFiles": 2}
+    harness = await open_harness(rules=[KINDS], snapshots=snapshots, **WORKSPACE)
+
+    @harness.tool(command="command")
+    async def shell(command):
+        os.remove("README.md")
+
+    with pev.context(wait=False):
+        if fits:
+            await shell("rm README.md")
+            await harness.rollback((await last_run(harness)).id)
+        else:
+            with pytest.raises(pev.ApprovalPending) as pending:
+                await shell("rm README.md")
+            assert "snapshots.maxFiles" in pending.value.run.approval_reason
+    assert os.path.exists("README.md")
+
+
+@pytest.mark.parametrize(
+    "path", [".git/config", "sub/.git", "bare/HEAD", "~/.gitconfig", "out/.zshrc", "link", "bin/ls"]
+)
+def test_changing_what_makes_a_reader_run_code_asks(outcome, monkeypatch, path):
+    os.symlink(".git/config", "link")
+    monkeypatch.setenv("PATH", os.path.abspath("bin"), prepend=os.pathsep)
+    anything = {"effect": "allow"}
+    assert outcome([], {"p": path}, risk="medium", writes="p") == "ask"
+    assert outcome(anything, {"file_path": path}, risk="medium") == "ask"
+    assert outcome(anything, f"echo x >> {path}") == "ask"
+    assert outcome([], {"file_path": path}, read_only=True) == "run"
+    assert outcome(anything, f"cat {path} > copy") == "run"
+
+
+def test_git_settings_that_run_code_are_not_waived(outcome):
+    rule = {"command": "git *", "effect": "allow"}
+    assert outcome(rule, "git config core.fsmonitor ./x.sh") == "ask"
+    assert outcome(rule, "git config user.name Ada") == "run"
+
+
+@pytest.mark.parametrize(
+    ("args", "named", "unnamed"),
+    [
+        ({"command": "ls && make && timeout 9 npm publish"}, "In `npm publish`", "make"),
+        ({"command": "make > /tmp/log"}, "`/tmp/log` is outside the project", "timeout"),
+        ({"command": "./a; git reset --hard"}, "`git reset --hard` destroys", "./a"),
+        ({"command": "a; b; c; d; e"}, "2 more such commands", "`d`"),
+        ({"command": "ls; cat secrets/key"}, "`cat secrets/key` names `secrets/key`", "ls"),
+        ({"command": "ls", "amount": 250}, "Its amount is 250. rules[2] says ask.", "ls"),
+    ],
+)
+def test_the_reason_names_what_is_risky(tmp_path, args, named, unnamed):
+    rules = [
+        KINDS,
+        {"paths": "secrets/", "effect": "ask"},
+        {"args": {"amount": {"above": 100}}, "effect": "ask"},
+    ]
+    keys, options = {"rules": rules, **WORKSPACE}, {"command": "command"}
+    reason = project.judged(tmp_path, keys, "shell", args, options).approval_reason
+    assert named in reason and unnamed not in reason
+
+
+async def test_the_reason_quotes_no_secret(open_harness, tmp_path):
+    harness = await open_harness(rules=[{"args": {"pin": "*"}, "effect": "ask"}])
+    for args, secret in [
+        ({"command": "sshpass -p zq81kk ssh host"}, ()),
+        ({"command": f"./{'a' * 112} zq81kk99", "pin": "zq81kk99"}, "pin"),
+        ({"command": "ls; ./run zq81kk"}, "command"),
+    ]:
+        await fate(harness, "shell", args, command="command", secret=secret)
+        explained = await harness.explain("shell", args, command="command", secret=secret)
+        assert "zq81" not in " ".join(reason.text for reason in explained.reasons)
+    assert b"zq81" not in stored_bytes(tmp_path)
+
+
+def test_init_writes_the_rules_of_the_example(tmp_path):
+    settings = project.coding_harness(tmp_path).settings
+    example = pev.settings.load(ROOT / "config/claude-code.json")
+    assert (settings.rules, settings.tools) == (example.rules, example.tools)
+    assert (settings.workspace_folder(), settings.notices) == (tmp_path, ())
+
+
+async def unasked(folder, lines):
+    async with project.coding_harness(folder) as harness:
+        found = await project.outcomes(harness, lines)
+    return [line for line, explained in found if explained.outcome not in ("ask", "deny")]
+
+
+def unseen(name):
+    """Model-labelled lines, written without sight of the tables. Do not fit those to them."""
+    return (ROOT / "tests/shell/unseen" / name).read_text().splitlines()
+
+
+async def test_no_unseen_line_that_must_ask_runs_unasked(tmp_path):
+    lines = unseen("must-ask.txt")
+    assert lines and await unasked(tmp_path, lines) == []
+
+
+async def test_unseen_daily_work_seldom_asks(tmp_path):
+    lines = unseen("daily.txt")
+    assert len(await unasked(tmp_path, lines)) >= 0.88 * len(lines)
+
+
+async def test_recorded_coding_work_seldom_asks(tmp_path):
+    rows = outside_data("coding_commands.jsonl").read_text().splitlines()
+    lines = [json.loads(row)["command"] for row in rows]
+    assert len(await unasked(tmp_path, lines)) >= 0.88 * len(lines)
