@@ -44,7 +44,9 @@ def test_a_pages_python_runs_from_top_to_bottom(page):
         assert not Path("notes.md").exists()
 
 
-@pytest.mark.parametrize("page", ["docs/approvals.md", "docs/checks.md", "docs/settings.md"])
+@pytest.mark.parametrize(
+    "page", ["docs/rules.md", "docs/approvals.md", "docs/checks.md", "docs/settings.md"]
+)
 def test_a_pages_settings_load(page):
     assert {load(json.loads(block)).enabled for block in blocks(page, "json")} == {True}
 
@@ -82,3 +84,8 @@ def test_every_test_that_the_manual_names_exists():
     named = set(re.findall(r"`(test_\w+)`", (ROOT / "docs/specification.md").read_text()))
     source = "".join(path.read_text() for path in ROOT.glob("tests/**/test_*.py"))
     assert named and named - set(re.findall(r"def (test_\w+)", source)) == set()
+
+
+def test_the_rules_for_coding():
+    output = run("sh", "-ec", *blocks("docs/rules.md", "sh"))
+    assert "rules[1] says allow" in output and "In `npm publish`" in output

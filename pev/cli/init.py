@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -12,7 +13,7 @@ from pev.cli.options import config_option, given
 from pev.cli.output import say
 from pev.settings import locate
 
-STARTER = {
+STARTER: dict[str, Any] = {
     "harness": {
         "executionMode": "plan-execute-verify",
         "planExecuteVerify": {"enabled": True, "requireApprovalForRisk": ["high", "critical"]},
