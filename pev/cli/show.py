@@ -62,7 +62,7 @@ async def show(harness: Harness, id: str, as_json: bool) -> None:
         f"Run {run.id}",
         *fields(_summary(run), room),
         *fields([("Budget now", status.summary) for status in found.budgets], room),
-        *fields([("Paused by", found.pause and found.pause.id)], room),
+        *fields([("Paused by", found.pause.id if found.pause else None)], room),
         *fields(_terms(run, contract), room),
         *intent(run, room),
         *arguments(run, room),
