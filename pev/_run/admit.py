@@ -179,6 +179,7 @@ class Admission:
             self._judgement = self._proposed
             if edit is not None:
                 self._judgement = await edits.judge_edited(self._engine, self._proposed, edit)
+                await self._join_task()  # it may now write where its task may not
             self._call = self._judgement.call
 
     async def _related(self) -> list[Run]:

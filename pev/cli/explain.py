@@ -75,7 +75,7 @@ async def explain(
         f"A call of {found.tool_name}",
         *fields([("Outcome", f"{found.outcome}: {_OUTCOMES[found.outcome]}")], room),
         *fields([("Risk", found.risk), ("Decided by", found.decided_by)], room),
-        *fields([("Needs", found.quorum and in_words(found.quorum.groups))], room),
+        *fields([("Needs", in_words(found.quorum.groups) if found.quorum else None)], room),
         *_reasons(found, room),
         *_segments(found, room),
         *fields([("Advice", found.advice)], room),

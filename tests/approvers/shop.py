@@ -1,8 +1,10 @@
 """A refund tool whose payments the tests can count."""
 
 import pytest
+from msgspec.structs import replace
 
 import pev
+from pev.settings.types import AuditSettings
 
 TWO = {"tool": "refund", "args": {"amount": {"above": 500}}, "effect": "ask", "approvals": 2}
 ONE = {"tool": "refund", "args": {"amount": {"above": 100}}, "effect": "ask"}
@@ -24,3 +26,12 @@ async def park(tool, *args, **kwargs):
     with pev.context(wait=False), pytest.raises(pev.ApprovalPending) as pending:
         await tool(*args, **kwargs)
     return pending.value.run
+
+
+async def proved(harness, id):
+    """What the run's receipt proves. On PostgreSQL there is no key until one is made."""
+    async with pev.Harness(replace(harness.settings, audit=AuditSettings(key="pev.key"))) as signer:
+        await signer.rotate_key()
+        return " ".join(
+            pev.verify_receipt(await signer.receipt(id), await signer.public_keys()).summary
+        )

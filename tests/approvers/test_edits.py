@@ -9,7 +9,7 @@ import pytest
 
 import pev
 from pev.verifiers import file_contains
-from tests.approvers.shop import ONE, TWO, declare, park
+from tests.approvers.shop import ONE, TWO, declare, park, proved
 from tests.support import run_in
 
 DENY = {"tool": "refund", "args": {"amount": {"above": 5000}}, "effect": "deny"}
@@ -265,4 +265,4 @@ async def test_a_changed_call_stays_within_its_task(agent, operator):
 
     assert [path.name for path in Path().glob("*.txt")] == ["a2.txt"]
     assert task.run.status == "verified"
-    pev.verify_receipt(await agent.receipt(task.run.id), await agent.public_keys())
+    await proved(agent, task.run.id)

@@ -8,7 +8,7 @@ import pytest
 import pev
 from pev.evidence import Approvers, Quorum
 from pev.verifiers.builtin import check_approval
-from tests.approvers.shop import ONE, TWO, declare, park
+from tests.approvers.shop import ONE, TWO, declare, park, proved
 from tests.support import last_run, run_in, until
 
 CFO = {**ONE, "approvers": ["cfo", "deputy-*"]}
@@ -153,7 +153,7 @@ async def test_a_plan_needs_what_its_steps_need(open_harness):
 
     step = await last_run(harness)
     assert (len(paid), step.status, step.approvers) == (2, "verified", ["ann", "bob", "cfo"])
-    pev.verify_receipt(await harness.receipt(step.id), await harness.public_keys())
+    await proved(harness, step.id)
 
 
 async def test_a_stricter_rule_voids_an_unused_approval(open_harness, configure):
@@ -175,28 +175,24 @@ async def test_receipts_tell_of_votes_edits_and_reconciling(open_harness):
     async def refund(amount):
         raise pev.OutcomeUnknown("No reply.")
 
-    async def proved(id):
-        receipt = await harness.receipt(id)
-        return " ".join(pev.verify_receipt(receipt, await harness.public_keys()).summary)
-
     with pev.context(actor_id="sam"):
         request = await park(refund, 900)
         run = await harness.approve(request.id, by="ann", args={"amount": 777})
-        assert "It lacks 1 approval." in await proved(run.id)
+        assert "It lacks 1 approval." in await proved(harness, run.id)
         await harness.approve(run.id, by="bob")
         with pytest.raises(pev.Escalated):
             await refund(900)
         await refund(900)
 
-    assert f"Run {run.id} took its place" in await proved(request.id)
-    assert "amount from 900 to 777" in await proved(run.id)
+    assert f"Run {run.id} took its place" in await proved(harness, request.id)
+    assert "amount from 900 to 777" in await proved(harness, run.id)
     await harness.prune(timedelta(0))
     for words in (
         "2 approvals, but not from sam. That quorum was met.",
         "ann changed",
         "reconciled",
     ):
-        assert words in await proved(run.id)
+        assert words in await proved(harness, run.id)
     assert (await harness.run(run.id)).edit.after == {}
 
 
@@ -208,4 +204,4 @@ async def test_a_receipt_of_a_run_that_skipped_its_quorum_proves_nothing(open_ha
         await harness.approve(run.id, by="ann")
 
     with pytest.raises(pev.NotProved, match="quorum is not on record"):
-        pev.verify_receipt(await harness.receipt(run.id), await harness.public_keys())
+        await proved(harness, run.id)
