@@ -1,6 +1,6 @@
 """Finds the rules that match a call."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from pev._policy.selectors import Match, Subject, find, surely_selects
@@ -35,7 +35,12 @@ class RuleMatches(NamedTuple):
     """Whether an allow rule matches only because the workspace is captured."""
 
 
-def apply(rules: Iterable[tuple[int, Rule]], subject: Subject) -> RuleMatches:
+_NO_MATCHES = RuleMatches()
+
+
+def apply(rules: Sequence[tuple[int, Rule]], subject: Subject) -> RuleMatches:
+    if not rules:
+        return _NO_MATCHES
     matched: list[MatchedRule] = []
     on_line: list[MatchedRule] = []
     for index, rule in rules:
