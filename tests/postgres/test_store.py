@@ -88,9 +88,7 @@ async def test_no_tool_runs_while_the_server_is_away_and_calls_go_on_after(
 
 async def test_an_open_commit_holds_up_no_other_and_leaves_no_gap(store, db):
     async with db.transaction():
-        await db.execute(
-            "INSERT INTO arrivals VALUES (DEFAULT, 'slow', 'test', '', $1)", '{"format":2,}'
-        )
+        await db.execute("INSERT INTO arrivals VALUES (DEFAULT, 'slow', 'test', '', '{}')")
         await put(store, Bundle(id="quick", revision=1))
         assert await store.changes(0) == [(1, "quick", "test")]
     await put(store, Bundle(id="last", revision=1))
@@ -146,9 +144,7 @@ async def test_news_comes_by_notification_and_a_quiet_store_is_not_asked(open_at
 async def test_news_that_nobody_announced_is_found_by_polling(store, db, monkeypatch):
     monkeypatch.setattr(pulse, "POLL_SECONDS", 0.1)
     await store.changes(0)
-    await db.execute(
-        "INSERT INTO arrivals VALUES (DEFAULT, 'orphan', 'test', '', $1)", '{"format":2,}'
-    )
+    await db.execute("INSERT INTO arrivals VALUES (DEFAULT, 'orphan', 'test', '', '{}')")
     assert await until(lambda: store.changes(0)) == [(1, "orphan", "test")]
 
 

@@ -221,6 +221,11 @@ DECLARE
     call jsonb := change->'start';
     stands boolean;
 BEGIN
+    -- An older process never looks at the format again, and knows no budget, pause or quorum.
+    IF strpos(event->>'doc', '"format":') = 0 THEN
+        RAISE data_exception USING MESSAGE =
+            'a newer version of pev has upgraded the store. Restart this process on that version';
+    END IF;
     IF change ? 'together_with' THEN
         PERFORM apply_change(change->'together_with', trusted);
     END IF;
