@@ -6,6 +6,12 @@ import pytest
 from pev.evidence.store import open_store
 
 
+@pytest.fixture(scope="session")
+def _roles(cluster):
+    for name in ("agent", "ops"):
+        cluster.psql(f"CREATE ROLE {name} LOGIN PASSWORD '{cluster.password}'")
+
+
 @pytest.fixture
 def store_url(cluster, store_schema):
     return cluster.url(store_schema)

@@ -7,7 +7,7 @@ import pev
 from pev.evidence import Edit, Vote
 from tests.approvers.shop import ONE, TWO, declare, park
 from tests.postgres.support import harness_at
-from tests.postgres.test_roles import _roles, entry, forge, url_of  # noqa: F401
+from tests.postgres.test_roles import entry, forge, url_of  # noqa: F401
 from tests.support import last_run
 
 RULES = [ONE, TWO, {**ONE, "args": {"order": "VIP"}, "approvers": "cfo-*"}]

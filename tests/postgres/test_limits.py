@@ -13,7 +13,7 @@ from pev.evidence.store import Forbidden
 from pev.evidence.store.tables import total_row
 from pev.evidence.totals import TotalChange
 from tests.postgres.support import harness_at
-from tests.postgres.test_roles import _roles, agent, entry, forge, ops, url_of  # noqa: F401
+from tests.postgres.test_roles import agent, entry, forge, ops, url_of  # noqa: F401
 from tests.proofs.support import Story
 from tests.support import last_run
 

@@ -22,12 +22,6 @@ from tests.support import cli, last_run, run_in
 RULES = [{"tool": "tidy", "effect": "allow"}, {"tool": "wipe", "effect": "deny"}]
 
 
-@pytest.fixture(scope="session")
-def _roles(cluster):
-    for name in ("agent", "ops"):
-        cluster.psql(f"CREATE ROLE {name} LOGIN PASSWORD '{cluster.password}'")
-
-
 @pytest.fixture
 async def url_of(_roles, cluster, store_schema, store_url):
     await harness_at(store_url).assign_roles(agents=["agent"], operators=["ops"])
