@@ -26,8 +26,8 @@ def ignore_files(folder: Path, *patterns: str) -> None:
         if own := next((place for place in (folder, folder.parent) if place.name == ".pev"), None):
             ignore_folder(own)
         elif _lines(folder / ".gitignore") != [_HEADING, b"*"]:
-            root = next((up for up in (folder, *folder.parents) if (up / ".git").exists()), None)
-            file = _git_folder(root) / "info/exclude" if root else folder / ".gitignore"
+            root = repository_top(folder)
+            file = exclude_file(root) if root else folder / ".gitignore"
             prefix = "".join(f"/{literal(p)}" for p in folder.relative_to(root or folder).parts)
             _add(file, [os.fsencode(f"{prefix}/{pattern}") for pattern in patterns])
     except OSError as error:
@@ -40,14 +40,18 @@ def literal(name: str) -> str:
     return re.sub(r"[\r\n]", "?", re.sub(r"[\\*?\[ ]", r"\\\g<0>", name))
 
 
-def _git_folder(root: Path) -> Path:
-    """In a worktree or a submodule, `.git` is a file that names the folder."""
+def repository_top(folder: Path) -> Path | None:
+    return next((up for up in (folder, *folder.parents) if (up / ".git").exists()), None)
+
+
+def exclude_file(root: Path) -> Path:
+    """A repository's own list. In a worktree or a submodule, `.git` is a file that leads to it."""
     folder = root / ".git"
     if folder.is_file():
         folder = root / os.fsdecode(folder.read_bytes().removeprefix(b"gitdir:").strip())
     if common := _lines(folder / "commondir"):
         folder /= os.fsdecode(common[0])
-    return folder
+    return folder / "info/exclude"
 
 
 def _lines(file: Path) -> list[bytes]:

@@ -3,10 +3,10 @@
 import hashlib
 import hmac
 import os
+import sys
 import tempfile
-from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -14,7 +14,10 @@ from typing import Self
 from pev.evidence.files.reading_child import direct_chunks
 from pev.evidence.gitignore import ignore_files, literal
 
-_WRITERS = 16
+_BATCH = 5_000
+_FLUSHED_SINGLY = 200
+"""Up to this many, since flushing a whole file system also waits for other programs' writes."""
+_FLUSHING_THREADS = 16
 
 
 class MissingBlob(Exception):
@@ -59,7 +62,7 @@ class Blobs:
     def has(self, digest: str) -> bool:
         """Whether the content is stored. Asking marks it as in use, for `prune` to see."""
         try:
-            os.utime(self.folder / digest)
+            os.utime(os.path.join(self.folder, digest))
         except FileNotFoundError:
             return False
         return True
@@ -105,32 +108,60 @@ class Blobs:
 class BlobWriter:
     """Stores many small blobs. They are durable once its block has been left.
 
-    Past the first few, threads write them, since a file system joins fsyncs that wait together.
+    They are flushed in batches, and each gets its name only then, so no crash leaves one cut short.
     """
 
     def __init__(self, blobs: Blobs) -> None:
         self._blobs = blobs
-        self._added: set[str] = set()
-        self._threads = ThreadPoolExecutor(_WRITERS, "pev-snapshot")
-        self._pending: deque[Future[str]] = deque()
+        self._batch: dict[str, str] = {}
+        """The temporary file of each digest."""
+        blobs.make_folder()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self._threads.shutdown()
-        for write in self._pending:
-            write.result()
-        self._blobs.sync()
+    def __exit__(self, error: object, *_: object) -> None:
+        try:
+            if error is None:
+                self._store_batch()
+                self._blobs.sync()
+        finally:
+            for temporary in self._batch.values():
+                with suppress(OSError):
+                    os.unlink(temporary)
 
     def add(self, content: bytes) -> str:
         digest = self._blobs.digest([content])
-        if digest in self._added or self._blobs.has(digest):
-            return digest
-        self._added.add(digest)
-        if len(self._added) <= _WRITERS // 2:
-            return self._blobs.put([content])
-        if len(self._pending) >= 2 * _WRITERS:
-            self._pending.popleft().result()
-        self._pending.append(self._threads.submit(self._blobs.put, [content]))
+        if digest not in self._batch and not self._blobs.has(digest):
+            descriptor, self._batch[digest] = tempfile.mkstemp("", "partial-", self._blobs.folder)
+            with open(descriptor, "wb") as file:
+                file.write(content)
+            if len(self._batch) >= _BATCH:
+                self._store_batch()
         return digest
+
+    def _store_batch(self) -> None:
+        if len(self._batch) > _FLUSHED_SINGLY and sys.platform == "linux":
+            _flush_file_system(self._blobs.folder)
+        else:  # in threads, since a file system joins fsyncs that wait together
+            with ThreadPoolExecutor(_FLUSHING_THREADS, "pev-snapshot") as threads:
+                list(threads.map(_flush_file, self._batch.values()))
+        for digest, temporary in self._batch.items():
+            os.replace(temporary, os.path.join(self._blobs.folder, digest))
+        self._batch.clear()
+
+
+def _flush_file(path: str) -> None:
+    with open(path, "rb+", buffering=0) as file:
+        os.fsync(file)
+
+
+def _flush_file_system(folder: Path) -> None:
+    import ctypes  # the standard library has no syncfs
+
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        if ctypes.CDLL(None, use_errno=True).syncfs(descriptor) != 0:
+            raise OSError(code := ctypes.get_errno(), os.strerror(code))
+    finally:
+        os.close(descriptor)

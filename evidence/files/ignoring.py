@@ -8,6 +8,12 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from pev.evidence.files.reading import Reader
+from pev.evidence.gitignore import exclude_file, repository_top
+
+CACHES = frozenset(["__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"])
+"""Folders that each run of the tests rewrites. If they were captured, that would block an undo."""
+
 
 class IgnoreRules:
     """The patterns that start from one folder. Where none of them matches, `outer` decides."""
@@ -49,13 +55,71 @@ class IgnoreRules:
         return found
 
 
-def ignores_file(root: str, patterns: Sequence[str], path: str) -> bool:
-    """Whether `patterns`, or the `.gitignore` files as they are now, name this very file."""
-    rules = None
-    for folder in reversed(Path(path).parents):
-        if folder.is_relative_to(root) and (folder / ".gitignore").is_file():
-            rules = IgnoreRules(str(folder), lines_of((folder / ".gitignore").read_bytes()), rules)
-    return bool(IgnoreRules(root, patterns, rules).verdict(path, is_folder=False))
+def is_ignored(
+    path: str, patterns: IgnoreRules, files: IgnoreRules | None, *, is_folder: bool
+) -> bool:
+    """Whether this very path is named. The settings' `patterns` outrank the ignore `files`."""
+    if is_folder and os.path.basename(path) in (".git", *CACHES):
+        return True
+    verdict = patterns.verdict(path, is_folder=is_folder)
+    if verdict is None and files is not None:
+        verdict = files.verdict(path, is_folder=is_folder)
+    return bool(verdict)
+
+
+def rules_in(folder: str, outer: IgnoreRules | None, reader: Reader) -> IgnoreRules | None:
+    """With the folder's `.gitignore`, if it has one. Like git, this follows no link."""
+    return _with_file(folder, os.path.join(folder, ".gitignore"), outer, reader)
+
+
+def rules_above(workspace: str, reader: Reader) -> IgnoreRules | None:
+    """Its repository's `info/exclude`, and the `.gitignore` files from there down to it.
+
+    None of them counts if they ignore the workspace itself, as a repository of dotfiles would.
+    """
+    try:
+        if (top := repository_top(Path(workspace))) is None:
+            return None
+        rules = _with_file(str(top), str(exclude_file(top)), None, reader)
+    except (OSError, ValueError):
+        return None
+    folder = str(top)
+    for name in Path(workspace).relative_to(top).parts:
+        rules, folder = rules_in(folder, rules, reader), os.path.join(folder, name)
+        if rules and rules.verdict(folder, is_folder=True):
+            return None
+    return rules
+
+
+def _with_file(
+    folder: str, file: str, outer: IgnoreRules | None, reader: Reader
+) -> IgnoreRules | None:
+    with suppress(OSError):
+        return IgnoreRules(folder, lines_of(next(reader.chunks(file), b"")), outer)
+    return outer
+
+
+class Ignored:
+    """Answers for single paths in a workspace, by `patterns` and the ignore files as they are."""
+
+    def __init__(self, workspace: str, patterns: Sequence[str]) -> None:
+        self._workspace = workspace
+        self._patterns = IgnoreRules(workspace, patterns, None)
+        self._rules: dict[str, IgnoreRules | None] = {}
+
+    def __call__(self, path: str, *, is_folder: bool) -> bool:
+        rules = self._rules_in(os.path.dirname(path))
+        return is_ignored(path, self._patterns, rules, is_folder=is_folder)
+
+    def _rules_in(self, folder: str) -> IgnoreRules | None:
+        if folder not in self._rules:
+            with Reader() as reader:
+                if len(folder) > len(self._workspace):
+                    outer = self._rules_in(os.path.dirname(folder))
+                else:
+                    outer = rules_above(folder, reader)
+                self._rules[folder] = rules_in(folder, outer, reader)
+        return self._rules[folder]
 
 
 def lines_of(content: bytes) -> list[str]:

@@ -50,7 +50,7 @@ def named_by(blobs: Blobs, digest: str, seen: set[str]) -> Iterator[str]:
                     yield content
 
 
-def _is_settled(changed_ns: int, now_ns: int) -> bool:
+def is_settled(changed_ns: int, now_ns: int) -> bool:
     """Whether another write must move the change time. Some file systems count in 2 s steps."""
     is_coarse = changed_ns % (_SECOND // 100) == 0
     return now_ns - changed_ns > (3 * _SECOND if is_coarse else _SECOND // 10)
@@ -136,7 +136,7 @@ class Lister:
                 elif S_ISLNK(stats[0]):
                     with suppress(OSError):
                         content = os.readlink(path)
-                if path in self.unreadable or not _is_settled(stats[3], began_ns):
+                if path in self.unreadable or not is_settled(stats[3], began_ns):
                     unsettled.append(name)
                 if not content and not os.path.lexists(path):
                     self.unreadable.pop(path, None)

@@ -17,7 +17,7 @@ from pev.evidence.files import keeping, manifests
 from pev.evidence.files.attribution import Span
 from pev.evidence.files.blobs import Blobs, MissingBlob, sync_folder
 from pev.evidence.files.entries import ABSENT, Entry, look
-from pev.evidence.files.ignoring import ignores_file
+from pev.evidence.files.ignoring import Ignored
 from pev.evidence.files.manifests import Manifest
 from pev.evidence.files.reading import SQLITE_COMPANIONS, Reader
 
@@ -158,7 +158,8 @@ class Restoration:
         in_database = any(path.endswith(e) or path + e in self._by_path for e in SQLITE_COMPANIONS)
         if root is None or in_database or not move.found.kind == move.left.kind == "file":
             return False
-        return manifests.is_within(path, root) and ignores_file(root, self._ignore, path)
+        is_ignored = Ignored(root, self._ignore)
+        return manifests.is_within(path, root) and is_ignored(path, is_folder=False)
 
     def _read(self, path: str) -> Entry:
         entry = look(path)

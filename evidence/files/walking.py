@@ -3,19 +3,15 @@
 import marshal
 import os
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from stat import S_ISDIR, S_ISLNK, S_ISREG
 
 from pev.evidence import limits
 from pev.evidence.files.entries import Stats, stats_of
-from pev.evidence.files.ignoring import IgnoreRules, lines_of
+from pev.evidence.files.ignoring import IgnoreRules, is_ignored, rules_above, rules_in
 from pev.evidence.files.reading import Reader
 from pev.evidence.files.stat_cache import Known
-
-CACHES = frozenset(["__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"])
-"""Folders that each run of the tests rewrites. If they were captured, that would block an undo."""
 
 
 @dataclass(slots=True)
@@ -71,11 +67,11 @@ class Walk:
         self.unreadable: dict[str, str] = {}
         """The folders that could not be listed, and why."""
         self.count = self.size = 0
-        self._reader, self._room, self._ignoring = reader, room, ignoring
+        self._room, self._ignoring = room, ignoring
         self._left_out: dict[str, list[str]] = {}
         for parent, name in map(os.path.split, left_out):
             self._left_out.setdefault(parent, []).append(name)
-        pending: list[tuple[str, IgnoreRules | None]] = [(root, None)]
+        pending = [(root, rules_above(root, reader) if ignoring else None)]
         while pending and self.count <= room:
             path, rules = pending.pop()
             try:
@@ -86,7 +82,7 @@ class Walk:
                 self.unreadable[path] = error.strerror or str(error)
                 continue
             if ignoring is not None and ".gitignore" in stats:
-                rules = self._with_file(path, rules)
+                rules = rules_in(path, rules, reader)
             self.folders.append(folder := self._sort(path, stats, rules))
             pending += [(os.path.join(path, name), rules) for name in folder.subfolders]
 
@@ -105,12 +101,6 @@ class Walk:
             del stats[".git"]
         self.count += len(stats)
         return stats
-
-    def _with_file(self, path: str, outer: IgnoreRules | None) -> IgnoreRules | None:
-        with suppress(OSError):
-            start = next(self._reader.chunks(os.path.join(path, ".gitignore")), b"")
-            return IgnoreRules(path, lines_of(start), outer)
-        return outer
 
     def _sort(self, path: str, stats: dict[str, Stats], rules: IgnoreRules | None) -> Folder:
         folder = Folder(path, len(stats))
@@ -137,7 +127,7 @@ class Walk:
     def _skips_folder(self, folder: Folder, name: str, rules: IgnoreRules | None) -> bool:
         if self._ignoring is None:
             return False
-        ignored = name == ".git" or name in CACHES or self._is_ignored(folder, f"{name}/", rules)
+        ignored = self._is_ignored(folder, f"{name}/", rules)
         if skips := self._ignoring.skips(path := os.path.join(folder.path, name), ignored):
             self.skipped.append(path)
         return skips
@@ -148,9 +138,8 @@ class Walk:
             return False
         known = self.known.get(folder.path)
         verdict = known.verdicts.get(name) if known and known.rules == folder.rules else None
-        for source in (self._ignoring.patterns, rules):
-            if verdict is None and source is not None:
-                path = os.path.join(folder.path, name.removesuffix("/"))
-                verdict = source.verdict(path, is_folder=name.endswith("/"))
-        folder.verdicts[name] = bool(verdict)
-        return bool(verdict)
+        if verdict is None:
+            path, patterns = os.path.join(folder.path, name.rstrip("/")), self._ignoring.patterns
+            verdict = is_ignored(path, patterns, rules, is_folder=name.endswith("/"))
+        folder.verdicts[name] = verdict
+        return verdict

@@ -152,8 +152,8 @@ class Store(Protocol):
 
     async def drop_turn(self, claim: str) -> None: ...
 
-    async def turn_holders(self) -> list[str]:
-        """The ids of the runs that hold any key."""
+    async def turns(self) -> list[Turn]:
+        """All that hold a key, other than one that only notes a wait (`waits:`)."""
 
     async def renew_lease(self, process: str, until: datetime) -> None:
         """Extend all the leases that `process` holds."""

@@ -10,9 +10,9 @@ from pev.evidence.journal import Event, JournalEntry
 from pev.evidence.records.base import Page, Stored
 from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.records.reports import SessionSummary
-from pev.evidence.records.runs import Run
+from pev.evidence.records.runs import Lease, Run
 from pev.evidence.store import tables
-from pev.evidence.store.interface import Query, S, Tally
+from pev.evidence.store.interface import Query, S, Tally, Turn
 from pev.evidence.store.tables import KINDS, TABLES, Row, from_doc, from_micros, to_micros
 from pev.evidence.totals import EXACT, Total, add_up, window_start
 
@@ -148,8 +148,11 @@ class RelationalStore(ABC):
     async def drop_turn(self, claim: str) -> None:
         await self._write([(self._sql["drop_turn"], {"claim": claim})])
 
-    async def turn_holders(self) -> list[str]:
-        return [run_id for (run_id,) in await self._read(self._sql["turn_holders"])]
+    async def turns(self) -> list[Turn]:
+        return [
+            Turn(run_id, Lease(claim=claim, process=process, until_utc=from_micros(until)))
+            for run_id, claim, process, until in await self._read(self._sql["turns"])
+        ]
 
     async def renew_lease(self, process: str, until: datetime) -> None:
         row = {"process": process, "until": to_micros(until), "now": to_micros(self.now())}

@@ -5,8 +5,8 @@ import stat
 
 from pev._policy.path_globs import is_within
 from pev.evidence import limits
-from pev.evidence.files.ignoring import IgnoreRules, lines_of
-from pev.evidence.files.reading import SQLITE_COMPANIONS, chunks_of
+from pev.evidence.files.ignoring import Ignored
+from pev.evidence.files.reading import SQLITE_COMPANIONS
 from pev.settings.types import Settings
 
 
@@ -15,11 +15,10 @@ class Capture:
 
     def __init__(self, folder: str, settings: Settings) -> None:
         self._root = os.path.realpath(folder)
-        self._patterns = IgnoreRules(self._root, settings.workspace.ignore, None)
+        self._is_ignored = Ignored(self._root, settings.workspace.ignore)
         own = [os.path.realpath(path) for path in settings.own_files()]
         self._own = [path + end for path in own for end in ("", *SQLITE_COMPANIONS)]
         self._own += [os.path.realpath(settings.file)] if settings.file else []
-        self._rules: dict[str, IgnoreRules | None] = {}
         self._room = limits.RULE_ENTRIES
 
     def gap(self, path: str, *, is_new_folder: bool = False) -> str | None:
@@ -66,18 +65,3 @@ class Capture:
         if found.st_size > limits.IGNORED_FILE_BYTES and self._is_ignored(path, is_folder=False):
             return "is large and ignored, so it is not captured"
         return None
-
-    def _is_ignored(self, path: str, *, is_folder: bool) -> bool:
-        verdict = self._patterns.verdict(path, is_folder=is_folder)
-        if verdict is None and (rules := self._rules_in(os.path.dirname(path))):
-            verdict = rules.verdict(path, is_folder=is_folder)
-        return bool(verdict) or os.path.basename(path) == ".git"
-
-    def _rules_in(self, folder: str) -> IgnoreRules | None:
-        if folder not in self._rules:
-            rules = None if folder == self._root else self._rules_in(os.path.dirname(folder))
-            file = os.path.join(folder, ".gitignore")
-            if os.path.isfile(file) and os.access(file, os.R_OK):
-                rules = IgnoreRules(folder, lines_of(next(chunks_of(file), b"")), rules)
-            self._rules[folder] = rules
-        return self._rules[folder]

@@ -106,7 +106,7 @@ class FileTracker:
         call, folder, now = judgement.call, self._workspace(judgement), self._store.now()
         # In this order, a run that starts in between is found by one or the other.
         journal_size = await self._store.journal_size() if folder else 0
-        at_work = await self._store.turn_holders() if folder else []
+        at_work = {turn.run_id for turn in await self._store.turns()} if folder else set()
 
         def capture() -> Snapshot:
             manifest = self.surveyor.survey(call.writes, keep=True, workspace=folder)
@@ -118,7 +118,7 @@ class FileTracker:
                 workspace=diffs.shown_path(folder.folder, call.redactor) if folder else None,
                 notes=_shown(workspace.reach_of(judgement, manifest), call.redactor),
                 journal_size=journal_size,
-                overlaps=[id for id in at_work if id != run_id],
+                overlaps=sorted(at_work - {run_id}),
             )
 
         return await self.run(capture)

@@ -65,9 +65,14 @@ class Recovery:
 
     async def recover_dead_writers(self) -> None:
         """Before a command starts, so that it does not share its changes with a run that died."""
-        for id in await self._store.turn_holders():
-            if (run := await self._store.get(Run, id)) is not None and run.snapshot is not None:
+        for turn in await self._store.turns():
+            # In this order, a holder that starts its run and then exits is not taken for dead.
+            is_dead = await self.is_dead(turn.run_id, turn.lease)
+            run = await self._store.get(Run, turn.run_id)
+            if run is not None and run.snapshot is not None and run.lease is not None:
                 await self.recover_if_dead(run)
+            elif is_dead:  # it died before its run started, perhaps during a long capture
+                await self._store.drop_turn(turn.lease.claim)
 
     async def await_heartbeats(self, runs: list[Run]) -> None:
         """Wait until the holder of each run has renewed its lease, let go, or been found dead.

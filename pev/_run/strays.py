@@ -17,8 +17,8 @@ from pev._run.steps.execution import Effects
 from pev.evidence.files.blobs import MissingBlob
 from pev.evidence.files.diffs import shown_path
 from pev.evidence.files.entries import SKIPPED, Entry, look
+from pev.evidence.files.ignoring import CACHES
 from pev.evidence.files.manifests import Manifest
-from pev.evidence.files.walking import CACHES
 from pev.evidence.records.bundles import Check, CheckStatus
 from pev.evidence.records.runs import Run
 from pev.evidence.redaction import Redactor, redact

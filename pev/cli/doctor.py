@@ -1,6 +1,7 @@
 """`pev doctor`."""
 
 import asyncio
+import os
 from contextlib import AsyncExitStack, suppress
 
 import click
@@ -10,7 +11,9 @@ from pev.cli.exits import REFUSED
 from pev.cli.options import app_option, config_option, json_option
 from pev.cli.output import print_items, say, width
 from pev.cli.running import load_harness
+from pev.evidence.files.programs import find_program
 from pev.evidence.text import count
+from pev.settings import Settings
 from pev.terminal import hanging
 
 
@@ -43,6 +46,22 @@ async def _diagnose() -> list[Check]:
         async with AsyncExitStack() as stack:
             with suppress(StoreError):  # a broken store is a finding like any other
                 await stack.enter_async_context(harness)
-            return await harness.diagnose()
+            return [*await harness.diagnose(), _of_sandbox(harness.settings)]
     except SettingsError as error:
         return [Check(id="settings", name="Settings", status="failed", summary=str(error))]
+
+
+def _of_sandbox(settings: Settings) -> Check:
+    """Only a warning where the settings show that `pev.tools.shell` is in use."""
+    from pev.tools._bubblewrap import why_unusable  # slow to import, and other commands need none
+
+    folder = os.path.realpath(settings.workspace_folder() or os.curdir)
+    if (problem := why_unusable(find_program("bwrap", folder))) is None:
+        summary = "bubblewrap works, so pev.tools.shell can confine commands."
+        return Check(id="sandbox", name="Sandbox", status="passed", summary=summary)
+    sandbox = settings.sandbox
+    is_used = sandbox.read_only or sandbox.hidden or sandbox.environment
+    summary = f"pev.tools.shell would not be confined: {problem}"
+    return Check(
+        id="sandbox", name="Sandbox", status="warning" if is_used else "skipped", summary=summary
+    )

@@ -2,19 +2,20 @@
 
 import glob
 import os
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 from pev._tools.confinement import git_writers
 from pev.evidence.files.manifests import is_within
-from pev.evidence.files.reading import SQLITE_COMPANIONS
+from pev.evidence.files.reading import SQLITE_COMPANIONS, chunks_of
 from pev.evidence.gitignore import literal
 from pev.settings import Settings
 from pev.shell import Classification, Segment
 from pev.tools._credentials import credential_paths
-from pev.tools._repositories import Repository, git_entries, repository_of
+from pev.tools._repositories import GitEntries, Repository, is_plain, repository_of
 
 Access = Literal["write", "read", "private", "hidden"]
 """A `private` folder starts empty and is thrown away. What is `hidden` is empty and read-only."""
@@ -23,6 +24,7 @@ Mounts = dict[str, Access | bytes]
 
 _PRIVATE = ("/tmp", "/var/tmp")
 _SERVICES = ("/run", "/var/run")
+_CLOCK_GRAIN_SECONDS = 2
 _NEEDLESS = {("read", "read"), ("hidden", "hidden"), ("private", "hidden")}
 """A folder's access, and that of a mount in it which would change nothing."""
 _CONFIGURING = (
@@ -38,6 +40,7 @@ class Layout:
         self._workspace = workspace
         # Found once: a command could write a `.git` file that names any folder.
         self._repository = repository_of(workspace)
+        self._git = GitEntries(workspace, settings.workspace.ignore, settings.snapshots.max_files)
 
     def own_paths(self) -> list[str]:
         """The store, its snapshots, its key and the settings, with links not followed."""
@@ -102,6 +105,39 @@ class Layout:
             if (_access(mounts, os.path.dirname(path)), access) not in _NEEDLESS
         }
 
+    def watch_for_repositories(self, mounts: Mounts) -> Callable[[], dict[str, str]]:
+        """Call this before a command, and its result afterwards, since no mount can reserve a name.
+
+        That renames each new `.git` that could make the user's git run a program, and gives the
+        new paths by the old.
+        """
+        began, earlier = time.time() - _CLOCK_GRAIN_SECONDS, set()
+        for path in (path for path in mounts if os.path.basename(path) == ".git"):
+            with suppress(OSError):
+                earlier.add(os.lstat(path).st_ino)
+
+        def is_suspect(entry: str) -> bool:
+            info, folder = os.lstat(entry), os.path.dirname(entry)
+            if info.st_ino in earlier or info.st_ctime < began:
+                return False
+            # The settings of a worktree that the user has added meanwhile were out of reach.
+            found = repository_of(folder)
+            is_linked = found is not None and found.top == folder and found.folder != entry
+            if _access(mounts, found.folder if found and is_linked else folder) == "read":
+                return False
+            return not is_plain(entry, self._workspace)
+
+        def disable_new() -> dict[str, str]:
+            renamed = {}
+            for entry in self._git.find():
+                with suppress(OSError):
+                    if is_suspect(entry):
+                        os.rename(entry, target := f"{entry}-disabled-{os.urandom(4).hex()}")
+                        renamed[entry] = target
+            return renamed
+
+        return disable_new
+
     def _hide(self, mounts: Mounts, paths: list[str]) -> None:
         shown = [path for path, access in mounts.items() if access != "hidden"]
         for path in shown:
@@ -130,11 +166,10 @@ class Layout:
         return Repository(self._workspace, folder, folder) if is_real else None
 
     def _of_git(self, line: Classification, repository: Repository | None) -> Mounts:
-        settings, writers = self._settings, git_writers(line)
+        writers = git_writers(line)
         folders = [repository.folder, repository.common] if repository else []
         if not line.read_only:
-            room = settings.snapshots.max_files
-            folders += git_entries(self._workspace, settings.workspace.ignore, room)
+            folders += filter(_is_real, self._git.find())
         mounts: Mounts = dict.fromkeys(_existing(folders), "write" if writers else "read")
         if writers:
             # What these name is run later, outside the sandbox, by the user's own git.
@@ -160,25 +195,32 @@ class Layout:
     def _kept_from_git(self, mounts: Mounts, repository: Repository) -> Mounts:
         """Git must not take a hidden file for an emptied one, and commit that.
 
-        A tracked one is shown, as git could print it anyway, unless it is of the store or the key.
-        Git is told to ignore the others.
+        A tracked one is shown as git has it, which git could print anyway, unless it is of the
+        store or the key. Git is told to ignore the others.
         """
         hidden = [
             path
             for path, access in mounts.items()
             if access == "hidden" and is_within(path, repository.top)
         ]
-        shown = repository.tracked(hidden, self._workspace)
-        if shown:
-            own = [os.path.realpath(path) for path in self._settings.own_files()]
-            shown = {path for path in shown if not any(path.startswith(start) for start in own)}
-        found: Mounts = dict.fromkeys(filter(_is_real, shown), "read")
+        own = tuple(os.path.realpath(path) for path in self._settings.own_files())
+        found: Mounts = {
+            path: "read" if _holds_just(path, content) else content
+            for path, content in repository.tracked(hidden, self._workspace).items()
+            if _is_real(path) and not path.startswith(own)
+        }
         exclude = Path(repository.common, "info", "exclude")
         if _is_real(str(exclude)) and exclude.is_file():
             patterns = (literal(os.path.relpath(path, repository.top)) for path in hidden)
             added = os.fsencode("".join(f"\n/{pattern}" for pattern in patterns))
             found[str(exclude)] = exclude.read_bytes() + added + b"\n"
         return found
+
+
+def _holds_just(path: str, content: bytes) -> bool:
+    with suppress(OSError):
+        return os.path.getsize(path) == len(content) and b"".join(chunks_of(path)) == content
+    return False
 
 
 def _configures(git: Segment) -> bool:

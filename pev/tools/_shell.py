@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import anyio.to_thread
 
-from pev._tools.confinement import Confinement
+from pev._tools.confinement import Confinement, git_writers
 from pev.errors import OutcomeUnknown
 from pev.evidence.errors import InvalidInput
 from pev.evidence.files.programs import find_program
@@ -26,6 +26,10 @@ log = logging.getLogger("pev")
 
 _TIMED_OUT = 124
 """The exit code that `timeout` from coreutils gives."""
+_RENAMED = (
+    "[{!r} was renamed to {!r}, since git could run programs that it names. "
+    "Only a line that itself runs git can set up a repository.]"
+)
 
 
 class ShellTool(Protocol):
@@ -133,7 +137,18 @@ class _Runner:
             launch = _process.Launch(
                 [*argv, *self._words(line)], self._folder, environment, box.descriptors, box.init
             )
-            return of_command(await _process.run(launch, self._timeout))
+            if line.read_only or git_writers(line):
+                return of_command(await _process.run(launch, self._timeout))
+            disable_new = self._layout.watch_for_repositories(mounts)
+            try:
+                ended = of_command(await _process.run(launch, self._timeout))
+            finally:
+                with anyio.CancelScope(shield=True):
+                    renamed = await anyio.to_thread.run_sync(disable_new)
+                notes = [_RENAMED.format(*paths) for paths in renamed.items()]
+                for note in notes:
+                    log.warning("%s", note)
+        return _process.Ended(ended.exit_code, "\n".join([ended.output, *notes]))
 
     async def _make_key(self) -> None:
         """Only a file that exists can be hidden, and the first key is otherwise made later."""

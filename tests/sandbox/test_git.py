@@ -1,5 +1,6 @@
 """A line that commits needs approval or a rule, and then works."""
 
+import asyncio
 import os
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 
 import pev
 from tests.sandbox.support import git
+from tests.support import until
 from tests.undo.tools import put
 
 COMMIT = "echo two >> a.txt && git add -A && git commit -qm second"
@@ -100,3 +102,57 @@ async def test_a_repository_that_a_command_makes(open_agent):
 async def test_read_only_settings_outrank_an_approval(open_agent):
     agent = await open_agent(sandbox={"readOnly": [".git"]})
     assert "Read-only file system" in await agent.fails(COMMIT)
+
+
+async def test_git_is_not_shown_what_was_added_to_a_hidden_file_since_its_commit(open_agent):
+    put("w/.env", "KEY=\n")
+    git("add", ".env")
+    git("commit", "-qm", "template")
+    put("w/.env", "KEY=made-up secret\n")
+    agent = await open_agent(sandbox={"hidden": [".env"]})
+    assert await agent.output("git status --short; git diff; cat .env") == "KEY=\n"
+    await agent.output(COMMIT)
+    assert committed()[3:] == ["a.txt"]
+    assert git("status", "--short", ".env") == " M .env\n"
+
+
+@pytest.mark.parametrize(
+    ("script", "is_kept"),
+    [
+        ("git init -q", True),
+        ("git init -q; git config core.fsmonitor true", False),
+        ("git init -q; mkdir -p .git/hooks; touch .git/hooks/pre-commit", False),
+        ("git init -q --separate-git-dir elsewhere", False),
+        ("git init -q; mv .git elsewhere; ln -s elsewhere .git", False),
+    ],
+)
+@pytest.mark.parametrize("place", [".", "sub"])
+async def test_a_repository_that_a_script_makes_can_run_nothing(open_agent, script, is_kept, place):
+    put("fresh/setup.sh", f"mkdir -p {place}; cd {place}; {script}")
+    agent = await open_agent(file="fresh/pev.json", workspace={"folder": "."})
+    output = await agent.output("sh setup.sh")
+    assert agent.asked == []
+    assert os.path.lexists(f"fresh/{place}/.git") == is_kept == ("renamed" not in output)
+    assert len(list(Path("fresh", place).glob(".git-disabled-*"))) == (not is_kept)
+
+
+async def test_the_users_own_repositories_are_left_as_they_are(agent):
+    git("init", "-q", "lib/inner")
+    git("config", "core.editor", "true", folder="w/lib/inner")
+    command = asyncio.create_task(
+        agent.output("mv lib moved; until [ -e done ]; do sleep 0.02; done")
+    )
+    await until(Path("w/moved").exists)
+    git("worktree", "add", "-q", "tree")
+    put("w/done", "")
+    assert await command == ""
+    assert Path("w/moved/inner/.git").is_dir() and Path("w/tree/.git").is_file()
+
+
+async def test_a_repository_is_protected_once_it_is_no_longer_ignored(agent):
+    put("w/.gitignore", "lib\n")
+    git("init", "-q", "lib/inner")
+    await asyncio.sleep(0.15)  # a folder that has only just changed is not remembered
+    await agent.output("touch lib/inner/.git/x")
+    put("w/.gitignore", "")
+    await agent.fails("touch lib/inner/.git/y")

@@ -37,7 +37,7 @@ def changed_by(action, *ignore, **bounds):
 def reads(monkeypatch):
     """The files that get read, on a disk whose change times are exact."""
     found, chunks = [], Reader.chunks
-    monkeypatch.setattr(listings, "_is_settled", lambda changed, now: True)
+    monkeypatch.setattr(listings, "is_settled", lambda changed, now: True)
     monkeypatch.setattr(
         Reader, "chunks", lambda self, path: found.append(Path(path).name) or chunks(self, path)
     )

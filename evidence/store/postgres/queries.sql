@@ -97,8 +97,8 @@ FROM take_turn(
     ROW(NULL, NULL, :claim::text, :run_id::text, :process::text, :until::bigint)::turns
 );
 
--- name: turn_holders
-SELECT DISTINCT run_id FROM turns;
+-- name: turns
+SELECT DISTINCT run_id, claim, process, until FROM turns WHERE key NOT LIKE 'waits:%';
 
 -- name: drop_turn
 DELETE FROM turns WHERE claim = :claim;

@@ -231,8 +231,8 @@ WHERE NOT EXISTS (
         AND claim NOT IN (SELECT value FROM json_each(:own))
 );
 
--- name: turn_holders
-SELECT DISTINCT run_id FROM turns;
+-- name: turns
+SELECT DISTINCT run_id, claim, process, until FROM turns WHERE key NOT LIKE 'waits:%';
 
 -- name: drop_turn
 DELETE FROM turns WHERE claim = :claim;
