@@ -146,7 +146,7 @@ def passages():
 def files():
     found = {ROOT / "config/settings.schema.json": json.dumps(json_schema(), indent=2) + "\n"}
     texts = passages()
-    for path in ROOT.glob("docs/*.md"):
+    for path in ROOT.glob("docs/**/*.md"):
         found[path] = re.sub(
             r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)",
             lambda match: f"{match[1]}{texts[match[2]]}\n{match[3]}",

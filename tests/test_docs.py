@@ -15,8 +15,17 @@ from tests.support import ROOT
 
 PAGES = [
     "README.md",
-    *(f"docs/{name}.md" for name in ("tasks", "tools", "approvals", "checks", "undo", "workspace")),
-    *(f"docs/{name}.md" for name in ("approvers", "budgets", "intent", "observe", "refund-agent")),
+    "docs/guides/tasks.md",
+    "docs/guides/tools.md",
+    "docs/guides/approvals.md",
+    "docs/reference/checks.md",
+    "docs/guides/undo.md",
+    "docs/guides/workspace.md",
+    "docs/guides/approvers.md",
+    "docs/guides/budgets.md",
+    "docs/guides/intent.md",
+    "docs/guides/observe.md",
+    "docs/guides/refund-agent.md",
 ]
 
 
@@ -45,7 +54,13 @@ def test_a_pages_python_runs_from_top_to_bottom(page):
 
 
 @pytest.mark.parametrize(
-    "page", ["docs/rules.md", "docs/approvals.md", "docs/checks.md", "docs/settings.md"]
+    "page",
+    [
+        "docs/guides/rules.md",
+        "docs/guides/approvals.md",
+        "docs/reference/checks.md",
+        "docs/reference/settings.md",
+    ],
 )
 def test_a_pages_settings_load(page):
     assert {load(json.loads(block)).enabled for block in blocks(page, "json")} == {True}
@@ -70,22 +85,22 @@ def test_what_is_generated_is_in_step():
 
 
 def test_every_link_between_pages_leads_somewhere():
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
     links = [
         page.parent / target
         for page in pages
         for target in re.findall(r"\]\((?!http)([\w./-]+)[)#]", page.read_text())
     ]
     assert links and [link for link in links if not link.exists()] == []
-    assert set(ROOT.glob("docs/*.md")) <= set(links)
+    assert set(ROOT.glob("docs/**/*.md")) <= set(links)
 
 
 def test_every_test_that_the_manual_names_exists():
-    named = set(re.findall(r"`(test_\w+)`", (ROOT / "docs/specification.md").read_text()))
+    named = set(re.findall(r"`(test_\w+)`", (ROOT / "docs/reference/specification.md").read_text()))
     source = "".join(path.read_text() for path in ROOT.glob("tests/**/test_*.py"))
     assert named and named - set(re.findall(r"def (test_\w+)", source)) == set()
 
 
 def test_the_rules_for_coding():
-    output = run("sh", "-ec", *blocks("docs/rules.md", "sh"))
+    output = run("sh", "-ec", *blocks("docs/guides/rules.md", "sh"))
     assert "rules[1] says allow" in output and "In `npm publish`" in output

@@ -1,4 +1,4 @@
-"""The receipt as a file: its fields, its canonical form, and reading it. See docs/receipts.md."""
+"""The receipt as a file, as docs/reference/receipts.md specifies it, and reading one."""
 
 import json
 import math

@@ -1,4 +1,4 @@
-"""Verifies a receipt with nothing but public keys. The steps are those of docs/receipts.md."""
+"""Verifies a receipt with only public keys, by the steps of docs/reference/receipts.md."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,4 @@
-"""Loads entries from the tables of programs. docs/shell.md explains their keys."""
+"""Loads entries from the tables of programs. docs/reference/shell.md explains their keys."""
 
 import functools
 import os

@@ -1,4 +1,4 @@
-"""Runs the recipes of docs/frameworks.md."""
+"""Runs the recipes of docs/guides/frameworks.md."""
 
 import ast
 import importlib
@@ -11,7 +11,7 @@ import pytest
 from tests.adapters.shop import PAY, effects, pay
 from tests.support import ROOT
 
-PAGE = (ROOT / "docs" / "frameworks.md").read_text()
+PAGE = (ROOT / "docs/guides/frameworks.md").read_text()
 
 
 def blocks(heading, language="python"):

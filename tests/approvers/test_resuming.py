@@ -50,7 +50,7 @@ async def test_decided_returns_on_expiry(open_harness):
 async def test_the_web_application_goes_on_in_another_process(harness, spawn):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    (source,) = blocks("docs/resuming.md", "python")
+    (source,) = blocks("docs/guides/resuming.md", "python")
 
     async def ask(method, id, **options):
         with suppress(aiohttp.ClientConnectionError):

@@ -1,4 +1,4 @@
-"""docs/claude-code.md against the real command."""
+"""docs/guides/claude-code.md against the real command."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from pev.cli.hook import claude_code
 from pev.settings import load
 from tests.support import ROOT
 
-PAGE = (ROOT / "docs" / "claude-code.md").read_text()
+PAGE = (ROOT / "docs/guides/claude-code.md").read_text()
 
 
 def test_the_recipe_verifies_a_write_and_undoes_it(tmp_path):

@@ -1,4 +1,4 @@
-"""docs/cli.md against the real commands."""
+"""docs/reference/cli.md against the real commands."""
 
 import re
 import shlex
@@ -7,7 +7,7 @@ import pev
 from tests.generated import commands
 from tests.support import ROOT
 
-PAGE = (ROOT / "docs" / "cli.md").read_text()
+PAGE = (ROOT / "docs/reference/cli.md").read_text()
 
 
 def test_the_page_names_every_flag_of_every_command():

@@ -100,7 +100,7 @@ async def test_a_tool_that_raises_after_its_effect_is_not_repeated_unasked(harne
 
 async def test_the_manuals_approver_lets_no_unknown_outcome_be_repeated(open_harness):
     example, deployed = {}, []
-    exec(blocks("docs/approvals.md", "python")[0].partition("\nharness = ")[0], example)
+    exec(blocks("docs/guides/approvals.md", "python")[0].partition("\nharness = ")[0], example)
     harness = await open_harness(approver=example["approver"])
 
     @harness.tool(risk="high")

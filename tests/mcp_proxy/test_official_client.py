@@ -17,7 +17,7 @@ from pev.cli.mcp import mcp as command
 from tests.mcp_proxy.support import PEV_MCP
 from tests.support import ROOT, last_run, require_module, require_program, run_in, until
 
-PAGE = (ROOT / "docs" / "mcp.md").read_text()
+PAGE = (ROOT / "docs/guides/mcp.md").read_text()
 
 
 def connect(words, cwd=None, **options):

@@ -11,7 +11,7 @@ from tests.test_docs import blocks
 
 def test_the_manuals_recipe_passes_and_leaves_no_store():
     for name, source in zip(
-        ["shop", "test_shop"], blocks("docs/testing.md", "python"), strict=True
+        ["shop", "test_shop"], blocks("docs/guides/testing.md", "python"), strict=True
     ):
         Path(f"{name}.py").write_text(source)
     command = [sys.executable, "-m", "pytest", "-q", "--disable-plugin-autoload", "-p", "asyncio"]

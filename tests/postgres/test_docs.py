@@ -1,4 +1,4 @@
-"""docs/deployment.md, from top to bottom, on a server of its own."""
+"""docs/guides/deployment.md, from top to bottom, on a server of its own."""
 
 import os
 import re
@@ -12,7 +12,7 @@ from tests.postgres.cluster import find_programs
 from tests.postgres.support import harness_at
 from tests.test_docs import blocks, run
 
-PAGE = "docs/deployment.md"
+PAGE = "docs/guides/deployment.md"
 
 
 async def test_the_commands_run(cluster):

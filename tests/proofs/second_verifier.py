@@ -1,4 +1,4 @@
-"""A verifier written from docs/receipts.md. It uses nothing of pev.
+"""A verifier written from docs/reference/receipts.md. It uses nothing of pev.
 
 Sigstore's client reads its notes and checks its inclusion proofs.
 """

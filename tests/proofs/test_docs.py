@@ -1,4 +1,4 @@
-"""docs/receipts.md and docs/audit.md against the product, and against another verifier."""
+"""The pages on receipts and audits, against the product and against another verifier."""
 
 import json
 import re
@@ -15,7 +15,7 @@ from pev.evidence.proofs.receipts import Receipt
 from tests.proofs import second_verifier
 from tests.support import ROOT, require_module
 
-SPECIFICATION = (ROOT / "docs" / "receipts.md").read_text()
+SPECIFICATION = (ROOT / "docs/reference/receipts.md").read_text()
 
 scalars = st.none() | st.booleans() | st.text() | st.integers(-(2**999), 2**999)
 scalars |= st.floats(allow_nan=False, allow_infinity=False) | st.floats(-1e17, 1e17)
@@ -53,7 +53,7 @@ async def test_another_verifier_accepts_our_receipts_and_no_changed_one(story):
         second_verifier.verify(changed, key)
 
 
-@pytest.mark.parametrize("page", ["receipts.md", "audit.md"])
+@pytest.mark.parametrize("page", ["reference/receipts.md", "guides/audit.md"])
 async def test_the_examples_run(story, cli, page):
     text = (ROOT / "docs" / page).read_text()
     lines = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).splitlines()

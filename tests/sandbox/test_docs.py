@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tests.test_docs import blocks, run
 
-PAGE = "docs/sandbox.md"
+PAGE = "docs/guides/sandbox.md"
 
 
 def test_the_example_runs(bubblewrap, monkeypatch):

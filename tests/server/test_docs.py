@@ -8,7 +8,7 @@ from pev.server._routes import ROUTES
 from tests.server.support import Client, park
 from tests.support import ROOT, require_program
 
-MANUAL = (ROOT / "docs/http-api.md").read_text(encoding="utf-8")
+MANUAL = (ROOT / "docs/reference/http-api.md").read_text(encoding="utf-8")
 
 
 def examples(language):

@@ -6,7 +6,7 @@ import msgspec
 from pev.shell._table import Entry
 from tests.support import ROOT
 
-PAGE = ROOT / "docs" / "shell.md"
+PAGE = ROOT / "docs/reference/shell.md"
 
 
 def test_the_examples_run():

@@ -1,4 +1,4 @@
-"""The recipe of docs/temporal.md, as it is printed."""
+"""The recipe of docs/guides/temporal.md, as it is printed."""
 
 import asyncio
 import re
@@ -8,7 +8,7 @@ from tests.support import ROOT, run_in, until
 
 
 async def test_the_recipe_waits_for_approval_and_prints_the_result(address, harness, spawn, capfd):
-    page = (ROOT / "docs" / "temporal.md").read_text()
+    page = (ROOT / "docs/guides/temporal.md").read_text()
     files = dict(re.findall(r"```python\n# (\w+\.py)\n(.*?)```", page, re.DOTALL))
     main = files.pop("main.py").replace("localhost:7233", address)
     for name, source in files.items():
