@@ -29,7 +29,6 @@ if _TYPE_CHECKING:
     from pev._policy.explain import Explanation
     from pev._run.approver import Decision
     from pev._run.reconcile import Found
-    from pev._scopes.hosted_task import HostedTask
     from pev._scopes.plan import Plan, step
     from pev._scopes.task import Task
     from pev.evidence.proofs.errors import CannotSign, NotProved
@@ -46,7 +45,6 @@ _HOMES = {
     "Plan": "pev._scopes.plan",
     "step": "pev._scopes.plan",
     "Task": "pev._scopes.task",
-    "HostedTask": "pev._scopes.hosted_task",
     "Decision": "pev._run.approver",
     "Found": "pev._run.reconcile",
     "Ticket": "pev._hosted",
@@ -72,7 +70,6 @@ __all__ = [
     "Forbidden",
     "Found",
     "Harness",
-    "HostedTask",
     "InvalidInput",
     "InvalidTransition",
     "NotFound",

@@ -212,8 +212,6 @@ class Pipeline:
         self, goal: str, may_change: Patterns, verify: Iterable[CheckFunction]
     ) -> HostedTask:
         context = replace(current.get(), call_id="task")
-        if context.session_id is None:
-            raise InvalidInput("A hosted task needs a session: use pev.context(session_id=...).")
         judgement = judge_task(goal, may_change, verify, context, self.tools.live.current())
         return HostedTask(judgement, self.lifecycle.engine, self.tools)
 

@@ -288,16 +288,14 @@ class Harness:
         task = self._pipeline.task(goal, may_change, verify)
         return self._observer.scope(task, Task()) if self._observer else task
 
-    def hosted_task(
+    def _hosted_task(
         self,
         goal: str,
         *,
         may_change: Iterable[str] | str | None = None,
         verify: Iterable[CheckFunction] = (),
     ) -> HostedTask:
-        """The present session's `task`, for a host that has no process to stay in a block."""
-        if not self._enabled:
-            raise InvalidInput("PEV is off, so there is no task to host.")
+        """The present session's `task`, for the hook, which has no process to stay in a block."""
         return self._pipeline.hosted_task(goal, may_change, verify)
 
     async def begin(
@@ -853,12 +851,15 @@ class Harness:
         """Sign the journal as it stands. Keep the note where the store's users cannot reach it."""
         return await self._use(audit.checkpoint)
 
-    async def receipt(self, id: str, *, checkpoint: str | None = None) -> bytes:
+    async def receipt(
+        self, id: str, *, checkpoint: str | None = None, steps: bool = False
+    ) -> bytes:
         """A JSON file that proves a run, task, plan, session or bundle with only the public key.
 
         Given a `checkpoint` saved earlier, it also proves that the log has only grown since.
+        A plan's holds the runs of its steps only with `steps`.
         """
-        return await self._use(audit.receipt, id, checkpoint)
+        return await self._use(audit.receipt, id, checkpoint, steps)
 
     async def audit(
         self,

@@ -1,4 +1,4 @@
-"""The query strings of the lists. Handlers get the fields as keywords."""
+"""The query strings of the routes. Handlers get the fields as keywords."""
 
 from datetime import datetime
 from typing import Annotated, Literal
@@ -40,6 +40,12 @@ class RunFilters(Dated, frozen=True, kw_only=True):
     asked: Annotated[bool | None, _only("asked for approval")] = None
     effect_checked: Annotated[bool | None, _only("a check of their effect verified")] = None
     ever_failed: Annotated[bool | None, _only("have ever had a failed verdict")] = None
+
+
+class ReceiptFilters(Record, frozen=True, kw_only=True):
+    steps: Annotated[bool, Meta(description="For a plan, also prove the runs of its steps.")] = (
+        False
+    )
 
 
 class InboxFilters(Paged, frozen=True, kw_only=True):

@@ -96,7 +96,8 @@ ROUTES: tuple[Route, ...] = (
 
     Route("GET", _RUNS, "viewer", runs.list_runs, RunListing, filters=filters.RunFilters),
     Route("GET", _RUN, "viewer", runs.read_run, OneRun),
-    Route("GET", f"{_RUN}/receipt", "viewer", runs.read_receipt, Receipt),
+    Route("GET", f"{_RUN}/receipt", "viewer", runs.read_receipt, Receipt,
+          filters=filters.ReceiptFilters),
     Route("POST", f"{_RUN}/approve", "operator", runs.approve, RunChanged, body=Approval),
     Route("POST", f"{_RUN}/reject", "operator", runs.reject, RunChanged, body=Decision),
     Route("POST", f"{_RUN}/cancel", "operator", runs.cancel, RunChanged, body=Decision),

@@ -25,7 +25,7 @@ async def read_run(ask: Ask[None]) -> OneRun:
 
 async def read_receipt(ask: Ask[None]) -> web.Response:
     """Issue the signed file that `pev audit verify` checks offline."""
-    return web.json_response(body=await ask.harness.receipt(ask.id))
+    return web.json_response(body=await ask.harness.receipt(ask.id, **ask.filters))
 
 
 async def approve(ask: Ask[Approval]) -> RunChanged:

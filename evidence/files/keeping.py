@@ -1,7 +1,7 @@
 """Copies what an undo is about to overwrite or remove.
 
-An edit that someone makes while a command runs looks like the command's own, so it must outlive
-the command's undo.
+An edit that someone makes while a command or a task's check runs looks like its own, so it must
+outlive the undo.
 """
 
 import os

@@ -13,7 +13,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from pev.evidence.files import keeping, manifests
+from pev.evidence.files import keeping, manifests, rewrites
 from pev.evidence.files.attribution import Span
 from pev.evidence.files.blobs import Blobs, MissingBlob, sync_folder
 from pev.evidence.files.entries import ABSENT, Entry, look
@@ -33,12 +33,14 @@ class Move(Struct):
     also_left: Sequence[Entry] = ()
     """As the runs that share its change found or left it."""
     found: Entry = ABSENT
+    rewritten: bool = False
+    """Its task's checks have made `found` of what the run left."""
     status: Literal["planned", "done", "kept", "conflict", "failed"] = "planned"
     detail: str | None = None
 
     @property
     def is_as_left(self) -> bool:
-        return any(self.found.is_like(left) for left in (self.left, *self.also_left))
+        return self.rewritten or any(map(self.found.is_like, (self.left, *self.also_left)))
 
     @property
     def in_place(self) -> bool:
@@ -66,6 +68,7 @@ class Restoration:
     `assumed` is what paths will hold by the time this one's turn comes, and is updated with what
     they will hold after it. `resumed` says that an earlier try broke off. Whatever is within
     `but_for` is left out. A path in `spans` goes back to before all the runs that share it.
+    `by_checks` is what the checks of the run's task have changed.
     """
 
     def __init__(
@@ -79,7 +82,9 @@ class Restoration:
         assumed: dict[str, Entry],
         but_for: Sequence[str] = (),
         spans: Mapping[str, Span] = {},
+        by_checks: Sequence[rewrites.Rewrite] = (),
     ) -> None:
+        self._by_checks = by_checks
         self._blobs = blobs
         self._temporary = f".pev-undo-{name}"
         self._resumed = resumed
@@ -105,14 +110,15 @@ class Restoration:
 
     @property
     def kept_in(self) -> str | None:
-        """The folder with a copy of each file that the undo of a command overwrites or removes."""
+        """The folder with a copy of each overwritten or removed file that may hold an edit."""
         return str(self._kept_folder) if self._to_keep or self._kept_folder.exists() else None
 
     @property
     def _to_keep(self) -> dict[str, Entry]:
         return {
             move.path: move.found
-            for move in (self.moves if self._workspace else ())
+            for move in self.moves
+            if self._workspace or move.rewritten
             if move.status == "planned" and move.found.kind in ("file", "link")
         }
 
@@ -128,6 +134,11 @@ class Restoration:
             return
         else:
             move.found = self._read(path)
+        if self._by_checks and not move.is_as_left:
+            move.rewritten = any(
+                rewrites.explain(self._by_checks, path, left, move.found, self._blobs)
+                for left in (move.left, *move.also_left)
+            )
         if move.found == move.wanted:
             move.status = "done"
         elif move.wanted.is_unread:
@@ -244,8 +255,9 @@ class Restoration:
     def _keep(self) -> bool:
         found = self._to_keep
         try:
-            if found and self._workspace:
-                keeping.keep(found, self._workspace, self._kept_folder, self._blobs, self._reader)
+            if found:
+                root = self._workspace or os.path.commonpath([*map(os.path.dirname, found)])
+                keeping.keep(found, root, self._kept_folder, self._blobs, self._reader)
         except OSError as error:
             for move in map(self._by_path.__getitem__, found):
                 move.status, move.detail = "failed", f"no copy can be kept ({error.strerror})"

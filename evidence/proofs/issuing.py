@@ -30,7 +30,7 @@ Sign = Callable[[PrivateKey], Awaitable[tuple[Checkpoint, str]]]
 async def issue(
     log: Log, what: str | Scope, key: PrivateKey, sign: Sign, saved: Checkpoint | None
 ) -> bytes:
-    """`what` is a call's id, or a scope whose `runs` are still to be found.
+    """`what` is a run's id, or a scope whose `runs` are still to be found.
 
     Raises `NotProved`, and hands out nothing, if the store does not bear the receipt out.
     """

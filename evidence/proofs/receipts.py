@@ -16,7 +16,7 @@ from pev.evidence.proofs.errors import NotProved
 
 FORMAT = "pev-receipt"
 VERSION = 2
-"""The latest. A single call's receipt is of version 1, which has no `scope`."""
+"""The latest. A single run's receipt is of version 1, which has no `scope`."""
 PRUNED = "pruned"
 """The kind of the one event that may write the records of several runs."""
 

@@ -123,6 +123,8 @@ class Verification(Record, frozen=True, kw_only=True):
     recommendations: list[str] = []
     fingerprint: str | None = None
     """For a task: a keyed digest of the work that was checked, to tell if it has changed since."""
+    rewrites: list[tuple[str, str]] = []
+    """For a task: keyed digests, before and after, of its calls' files that the checks changed."""
     started_at_utc: datetime
     completed_at_utc: datetime
 

@@ -35,7 +35,7 @@ _HOST = "host"
 
 
 class HostedTask:
-    """What `Harness.hosted_task` gives. The session and the terms say which task it is.
+    """The Claude Code hook's task. The session and the terms say which task it is.
 
     Its run opens with the first call that may change something. Such a call after a verdict
     reopens it, and it is then `verifying` until its next one.

@@ -18,6 +18,7 @@ from pev._run.steps.task import Review
 from pev._run.verify import check
 from pev._scopes import members
 from pev._tools.context import current, using
+from pev.evidence.files import rewrites
 from pev.evidence.files.manifests import is_within, located
 from pev.evidence.files.surveyor import Workspace
 from pev.evidence.records.bundles import Check, CheckStatus
@@ -51,11 +52,15 @@ async def review(
 
     mark = await fingerprint(engine, runs) if hosted else None
     own: Sequence[Check] | None = []
+    rewritten: list[rewrites.Rewrite] = []
     if run.verification and mark and mark == run.verification.fingerprint:
         own = [found for found in run.verification.checks if found.kind != "builtin"]
     elif run_checks and not (run.outcome and run.outcome.error):
+        files = engine.files
+        before = await files.run(lambda: rewrites.read(net.paths, files.blobs))
         with using(replace(current.get(), task=None)):  # a check's own calls are not the agent's
             own = (await check(engine, claim, records, call, changed)).checks
+        rewritten = await files.run(lambda: rewrites.since(before, files.blobs))
         mark = await fingerprint(engine, runs) if hosted else None  # checks write files too
     if own is None:
         return None
@@ -67,7 +72,7 @@ async def review(
     if not run_checks and verification.status == "passed":
         verification = verdict.skipped(engine.store.now())
     return Review(
-        replace(verification, fingerprint=mark),
+        replace(verification, fingerprint=mark, rewrites=rewritten),
         member_count=len(latest),
         # A hosted task goes on after a failure anyway, so that is said first.
         has_open_calls=any(map(is_unsettled, latest))

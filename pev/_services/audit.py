@@ -41,10 +41,10 @@ async def checkpoint(engine: Engine) -> str:
     return note
 
 
-async def receipt(engine: Engine, id: str, checkpoint: str | None) -> bytes:
+async def receipt(engine: Engine, id: str, checkpoint: str | None, steps: bool) -> bytes:
     from pev.evidence.proofs.issuing import issue
 
-    what = await _covered_by(engine.store, id)
+    what = await _covered_by(engine.store, id, steps)
     signer = engine.signer()
     key = await signer.private_key()
     saved = None
@@ -53,7 +53,7 @@ async def receipt(engine: Engine, id: str, checkpoint: str | None) -> bytes:
     return await issue(signer.log, what, key, signer.checkpoint, saved)
 
 
-async def _covered_by(store: Store, id: str) -> "str | Scope":
+async def _covered_by(store: Store, id: str, steps: bool) -> "str | Scope":
     from pev.evidence.proofs.receipts import Scope
 
     run = await reporting.find(store, Run, id)
@@ -62,7 +62,9 @@ async def _covered_by(store: Store, id: str) -> "str | Scope":
             return Scope("bundle", id, [])
         run = await store.get(Run, bundle.run_id)
     if run is not None:
-        return run.id if run.kind == "call" else Scope(run.kind, run.id, [])
+        if run.kind == "call" or (run.kind == "plan" and not steps):
+            return run.id
+        return Scope(run.kind, run.id, [])
     if await reporting.is_session(store, id):
         return Scope("session", id, [])
     raise NotFound(

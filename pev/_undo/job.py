@@ -25,6 +25,7 @@ from pev.evidence.files.diffs import shown_path
 from pev.evidence.files.entries import Entry
 from pev.evidence.files.manifests import Manifest
 from pev.evidence.files.restoring import Move, Restoration
+from pev.evidence.files.rewrites import Rewrite
 from pev.evidence.records.files import Undo, UndoStep
 from pev.evidence.records.runs import Run
 from pev.evidence.redaction import MASK, redact
@@ -92,6 +93,7 @@ class UndoJob:
                 assumed=assumed,
                 but_for=await self._restored_by_parents(undone_first),
                 spans=self._spans,
+                by_checks=await self._rewrites(),
             )
             try:
                 self._restoration = await files.run(restoration)
@@ -162,6 +164,15 @@ class UndoJob:
 
     def _kept_in(self) -> str | None:
         return self._restoration.kept_in if self._restoration else None
+
+    async def _rewrites(self) -> list[Rewrite]:
+        """What the checks of the run's task have changed since its tool started."""
+        run = self._run
+        if not (run.task_id and (task := await self._engine.store.get(Run, run.task_id))):
+            return []
+        began = run.tool_started_at_utc or run.started_at_utc
+        rounds = filter(None, (*task.earlier_verifications, task.verification))
+        return [one for found in rounds if found.started_at_utc >= began for one in found.rewrites]
 
     async def _restored_by_parents(self, undone_first: Collection[str]) -> list[str]:
         """A tool's snapshot includes the calls that it made, so its undo has put those back too."""

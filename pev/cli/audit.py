@@ -107,14 +107,16 @@ async def checkpoint(harness: Harness, output: BinaryIO) -> None:
     metavar="FILE",
     help="Also prove that the log extends this checkpoint.",
 )
+@click.option("--steps", is_flag=True, help="For a plan, also prove the runs of its steps.")
 @with_harness
-async def receipt(harness: Harness, id: str, saved: BinaryIO | None) -> None:
+async def receipt(harness: Harness, id: str, saved: BinaryIO | None, steps: bool) -> None:
     """Print the receipt of a run, task, plan, session or bundle.
 
     It can be verified with only the public key.
     """
     note = None if saved is None else read_text(saved)
-    sys.stdout.buffer.write(await harness.receipt(await whole_id(harness, id), checkpoint=note))
+    id = await whole_id(harness, id)
+    sys.stdout.buffer.write(await harness.receipt(id, checkpoint=note, steps=steps))
 
 
 @audit.command()

@@ -152,7 +152,7 @@ async def test_a_call_without_a_result_keeps_it_open_until_resolved(agent, call,
 
 async def test_calls_that_begin_together_share_one_task(harness):
     async def begin(name):
-        async with harness.hosted_task("Edit").calls():
+        async with harness._hosted_task("Edit").calls():
             return await harness.begin(name, {})
 
     with pev.context(session_id="s1"):

@@ -293,7 +293,7 @@ async def test_mistakes_in_setting_up_roles_are_named(_roles, configure, cluster
 
 async def test_an_agent_hosts_a_task_through_a_revision(agent):
     with pev.context(session_id="s1"):
-        task = agent.hosted_task("Finish", verify=[pev.verifiers.file_exists("done")])
+        task = agent._hosted_task("Finish", verify=[pev.verifiers.file_exists("done")])
         for name, status in (("draft", "failed"), ("done", "verified")):
             async with task.calls():
                 await agent.execute(

@@ -50,7 +50,7 @@ async def test_each_holds_its_whole_and_nothing_else(harness, wholes):
     require_module("sigstore")
     (key,) = await harness.public_keys()
     for kind, runs in (("session", 6), ("task", 5), ("plan", 3), ("bundle", 0)):
-        data = await harness.receipt(wholes[kind])
+        data = await harness.receipt(wholes[kind], steps=True)
         proved = pev.verify_receipt(data, key)
         assert (proved.kind, proved.run_id) == (kind, wholes[kind])
         assert second_verifier.verify(data, key)["id"] == wholes[kind]
@@ -59,10 +59,16 @@ async def test_each_holds_its_whole_and_nothing_else(harness, wholes):
         assert b"another session" not in data
 
 
+async def test_a_plans_own_is_of_version_1_and_holds_no_step(harness, wholes):
+    receipt = json.loads(await harness.receipt(wholes["plan"]))
+    assert (receipt["version"], "scope" in receipt, verified(receipt).kind) == (1, False, "run")
+    assert [run["id"] for run in receipt["records"]["runs"]] == [wholes["plan"]]
+
+
 @pytest.mark.parametrize("kind", ["session", "task", "plan"])
 async def test_a_call_that_is_left_out_shows(harness, wholes, kind):
     require_module("sigstore")
-    receipt = json.loads(await harness.receipt(wholes[kind]))
+    receipt = json.loads(await harness.receipt(wholes[kind], steps=True))
     calls = [run["id"] for run in receipt["records"]["runs"] if run["kind"] == "call"]
     for id in calls:
         with pytest.raises(pev.NotProved, match=f"{id} was left out"):
@@ -107,7 +113,7 @@ async def test_it_survives_pruning_and_extends_a_checkpoint(harness, wholes):
     saved = await harness.checkpoint()
     assert (await harness.prune(timedelta(0))).runs
     for id in wholes.values():
-        assert verified(await harness.receipt(id, checkpoint=saved), saved).anchored
+        assert verified(await harness.receipt(id, checkpoint=saved, steps=True), saved).anchored
     for run in await harness.runs():
         assert verified(await harness.receipt(run.id)).run_id == run.id
     report = await harness.report("s1")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import pev
+from pev._scopes.hosted_task import HostedTask
 from pev.adapters.claude_code import _tools as tools
 from pev.adapters.claude_code._protected import user_settings
 from pev.adapters.claude_code._protocol import HOST, Answer, EndEvent
@@ -41,7 +42,7 @@ async def answer(harness: pev.Harness, event: EndEvent) -> Answer | None:
     return {"systemMessage": f"pev: {objection}"}
 
 
-def _task_of(harness: pev.Harness) -> pev.HostedTask | None:
+def _task_of(harness: pev.Harness) -> HostedTask | None:
     settings = harness.settings
     if (terms := settings.task) is None:
         return None
@@ -49,7 +50,7 @@ def _task_of(harness: pev.Harness) -> pev.HostedTask | None:
     checks = [check.rooted(home) for check in terms.verify]
     # The checks run at the top of the project, wherever the agent has gone.
     with chdir(settings.workspace_folder() or home), pev.context(actor_id=HOST):
-        return harness.hosted_task(terms.goal, may_change=terms.may_change, verify=checks)
+        return harness._hosted_task(terms.goal, may_change=terms.may_change, verify=checks)
 
 
 def _is_own_note(path: str) -> bool:

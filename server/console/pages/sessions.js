@@ -130,7 +130,7 @@ async function reportView(place, report, { path, run, sessionId, runs, undo }) {
         ago(report.updatedAtUtc),
       ],
       save("Markdown", "markdown", "md"),
-      save("Receipt", "receipt", "receipt.json"),
+      save("Receipt", run?.kind === "plan" ? "receipt?steps=true" : "receipt", "receipt.json"),
       isOperator() && [
         sessionId && !isPaused && button("Pause session…", () => askToPauseSession(sessionId)),
         undo && button("Undo…", undo),
