@@ -59,6 +59,8 @@ def connect_writer(path: Path) -> Database:
         db.execute("PRAGMA synchronous = FULL")
         db.execute("PRAGMA secure_delete = ON")  # so that what is pruned is gone
         db.execute("PRAGMA temp_store = MEMORY")  # for the undo logs of savepoints
+        # A busy batch writes hundreds of pages, mostly the same ones as the last batch did.
+        db.execute("PRAGMA wal_autocheckpoint = 4000")
         if version < latest_format(MIGRATIONS):
             _migrate(db, path)
         if [type(salt) for (salt,) in db.read(QUERIES["salt"], ())[0]] != [bytes]:
