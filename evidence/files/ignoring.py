@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -100,10 +100,15 @@ def _with_file(
 
 
 class Ignored:
-    """Answers for single paths in a workspace, by `patterns` and the ignore files as they are."""
+    """Answers for single paths in a workspace, by `patterns` and the ignore files as they are.
 
-    def __init__(self, workspace: str, patterns: Sequence[str]) -> None:
-        self._workspace = workspace
+    `instead` gives, by folder, content to take in place of its `.gitignore`.
+    """
+
+    def __init__(
+        self, workspace: str, patterns: Sequence[str], instead: Mapping[str, bytes] = {}
+    ) -> None:
+        self._workspace, self._instead = workspace, instead
         self._patterns = IgnoreRules(workspace, patterns, None)
         self._rules: dict[str, IgnoreRules | None] = {}
 
@@ -118,7 +123,12 @@ class Ignored:
                     outer = self._rules_in(os.path.dirname(folder))
                 else:
                     outer = rules_above(folder, reader)
-                self._rules[folder] = rules_in(folder, outer, reader)
+                if folder in self._instead:
+                    self._rules[folder] = IgnoreRules(
+                        folder, lines_of(self._instead[folder]), outer
+                    )
+                else:
+                    self._rules[folder] = rules_in(folder, outer, reader)
         return self._rules[folder]
 
 

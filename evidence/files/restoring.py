@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
@@ -146,7 +147,7 @@ class Restoration:
         elif not (move.is_as_left or (self._resumed and self._is_half_done(move))):
             since = "removed" if move.found.kind == "absent" else "changed"
             move.status, move.detail = "conflict", f"it has been {since} since the run"
-            if parent is None and self._is_by_product(move):
+            if self._is_by_product(move, assumed):
                 move.status, move.detail = "kept", f"it is ignored, and {move.detail}"
         elif objection := self._obstacle(move, parent, assumed):
             move.status, move.detail = "conflict", objection
@@ -163,13 +164,22 @@ class Restoration:
         elif move.wanted.kind == "file":
             deque(self._blobs.read(move.wanted.content), maxlen=0)
 
-    def _is_by_product(self, move: Move) -> bool:
+    def _is_by_product(self, move: Move, assumed: dict[str, Entry]) -> bool:
         """An ignored file, such as a log, which must not block the undo of all the rest."""
         path, root = move.path, self._workspace
         in_database = any(path.endswith(e) or path + e in self._by_path for e in SQLITE_COMPANIONS)
         if root is None or in_database or not move.found.kind == move.left.kind == "file":
             return False
-        is_ignored = Ignored(root, self._ignore)
+        folders = list(map(str, Path(path).parents))
+        if any(self._by_path[up].swaps_folder for up in folders if up in self._by_path):
+            return False
+        # By the ignore files as they will be, or a session's undo could be refused halfway.
+        coming = {
+            folder: b"".join(self._blobs.read(entry.content)) if entry.kind == "file" else b""
+            for folder in folders
+            if (entry := assumed.get(os.path.join(folder, ".gitignore")))
+        }
+        is_ignored = Ignored(root, self._ignore, coming)
         return manifests.is_within(path, root) and is_ignored(path, is_folder=False)
 
     def _read(self, path: str) -> Entry:

@@ -250,3 +250,31 @@ async def test_an_ignored_log_that_goes_on_growing_does_not_block_the_undo(harne
     steps = (await harness.rollback(run.id)).undo.steps
     assert [Path(step.path).name for step in steps if step.status == "kept"] == ["server.log"]
     assert Path("w/src/server.log").read_text() == "1\n2\n" and Path("w/a.txt").exists()
+
+
+async def test_nor_does_one_in_a_folder_that_the_command_made(harness):
+    put("w/.gitignore", "*.log\n")
+    run = await sh(harness, "rm a.txt; mkdir -p var/logs; echo 1 | tee var/logs/x.log var/pid")
+    bash("echo 2 >> var/logs/x.log")
+    assert (await harness.rollback(run.id)).status == "rolled_back"
+    assert Path("w/var/logs/x.log").read_text() == "1\n2\n"
+    assert Path("w/a.txt").exists() and not Path("w/var/pid").exists()
+
+
+@pytest.mark.parametrize("was_ignored", [True, False])
+async def test_a_session_that_edits_the_ignore_file_is_undone_wholly_or_not_at_all(
+    harness, was_ignored
+):
+    put("w/.gitignore", "*.log\n" * was_ignored)
+    with pev.context(session_id="s"):
+        await sh(harness, "rm a.txt; echo 1 > x.log")
+        await sh(harness, "echo '*.log' >> .gitignore")
+    bash("echo 2 >> x.log")
+    last = tree("w")
+    if was_ignored:
+        await harness.rollback_session("s")
+        assert Path("w/a.txt").exists() and Path("w/x.log").read_text() == "1\n2\n"
+    else:
+        with pytest.raises(pev.RollbackConflict):
+            await harness.rollback_session("s")
+        assert tree("w") == last
