@@ -293,7 +293,7 @@ def _check(source_id: str, check: Check, at: datetime) -> ReportedCheck:
         source_id=source_id,
         name=shorten(wording.check_name(check), limits.SUMMARY_CHARS),
         status=check.status,
-        summary=shorten(check.summary, limits.PREVIEW_CHARS),
+        summary=shorten(wording.finding(check), limits.PREVIEW_CHARS),
         details=output and output[-limits.PREVIEW_CHARS :],
         exit_code=check.exit_code,
         at_utc=at,

@@ -24,7 +24,8 @@ class Facts:
         """By goal, since a later attempt replaces an earlier one: how it went, and when."""
         self._task_ids: deque[str] = deque(maxlen=limits.REPORT_ENTRIES)
         self._failed_plans: set[str] = set()
-        self._failed_by_hand: set[tuple[str, str]] = set()
+        self._by_hand: dict[tuple[str, str], Verdict] = {}
+        """The checks added by hand that failed, or could not tell."""
         self._last_effect: datetime | None = None
         self._last_pass: datetime | None = None
         self._last_failure: datetime | None = None
@@ -62,18 +63,20 @@ class Facts:
     def add_hand_check(self, bundle_id: str, check: Check) -> None:
         """A later check of the same name replaces an earlier one."""
         key = (bundle_id, check.name or check.command or check.id)
-        if not (check.required and (check.status == "failed" or check.doubt)):
-            self._failed_by_hand.discard(key)
-        elif len(self._failed_by_hand) < limits.REPORT_ENTRIES:
-            self._failed_by_hand.add(key)
+        verdict: Verdict = "failed" if check.status == "failed" or check.doubt else "unchecked"
+        if not (check.required and (verdict == "failed" or check.status in ("unknown", "not_run"))):
+            self._by_hand.pop(key, None)
+        elif len(self._by_hand) < limits.REPORT_ENTRIES * (2 if verdict == "failed" else 1):
+            self._by_hand[key] = verdict
 
     def verdict(self) -> _Finding:
         """The worst of its findings, and the sentence of each."""
         findings = self._of_whole(self._whole) if self._whole else self._of_session()
         if self.open:
             findings.append(("open", f"Still open: {count(self.open, 'run')}."))
-        if failed := len(self._failed_by_hand):
-            findings.append(("failed", f"{count(failed, 'check')} added by hand failed."))
+        for verdict, number in Counter(self._by_hand.values()).items():
+            ending = "failed" if verdict == "failed" else "gave no result"
+            findings.append((verdict, f"{count(number, 'check')} added by hand {ending}."))
         findings.sort(key=lambda finding: _WORST_FIRST.index(finding[0]))
         return findings[0][0], " ".join(sentence for _, sentence in findings)
 
@@ -131,5 +134,7 @@ def _of_scope(run: Run) -> _Finding:
     if run.resolution == "verified":
         return "unchecked", f"{name} was accepted by an operator; its checks did not pass it."
     if run.status == "verified" and found is not None and found.effect_checked:
-        return "verified", f"{name} passed its checks."
+        is_blind = any(c.id == "may_change" and c.status == "warning" for c in found.checks)
+        but = ", but some calls may have changed files unseen" if is_blind else ""
+        return "verified", f"{name} passed its checks{but}."
     return "unchecked", f"{name} ended, but no check tested its result as a whole."

@@ -1,5 +1,6 @@
 """Says in a few words what a record shows."""
 
+import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
@@ -14,6 +15,8 @@ OWN_CHECK_KINDS = ("builtin", "tool_check", "result_check", "host_verifier", "pl
 
 Decision = tuple[str, str | None, str | None, datetime]
 """What was decided, by whom, why and when."""
+
+_FAILING = re.compile(r"\W*(FAIL|FAILED|ERROR|not ok)\b")
 
 _APPROVED = "Approved"
 _ACTIONS = {
@@ -84,6 +87,15 @@ def check_name(check: Check) -> str:
     """Its command says more than a name that is only its id."""
     is_named = check.name and not check.id.startswith(check.name)
     return check.name if is_named else check.command or check.name or check.id
+
+
+def finding(check: Check) -> str:
+    """For a command that failed, the lines that name its failing tests, or else its last line."""
+    lines = [line.strip() for line in (check.details or "").splitlines() if line.strip()]
+    if not (check.kind == "tool_check" and check.command and check.exit_code and lines):
+        return check.summary
+    named = [line for line in lines if _FAILING.match(line)]
+    return check.summary if check.status == "passed" else "; ".join(named or lines[-1:])
 
 
 def risk(note: RiskNote) -> str:

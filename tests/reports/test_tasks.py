@@ -109,3 +109,30 @@ async def test_votes_and_edits_are_decisions(open_harness):
         "It awaits approval.",
         "It is approved, and has not started.",
     ]
+
+
+@pytest.mark.parametrize(
+    ("output", "shown"),
+    [
+        ("== FAILURES ==\nFAILED t.py::a\nFAILED t.py::b\n2 failed", "FAILED t.py::a; FAILED t.py::b"),
+        ("FAIL: test_a\n" + "trace\n" * 80 + "Ran 1 test", "FAIL: test_a"),
+        ("building\nmake: *** Error 1\n", "make: *** Error 1"),
+    ],
+)
+async def test_a_failed_command_is_summed_up_by_its_failing_tests(harness, output, shown):
+    tests = command_succeeds([sys.executable, "-Sc", f"raise SystemExit({output!r})"])
+    with pytest.raises(pev.VerificationFailed):
+        async with harness.task("Fix it", verify=[tests]):
+            pass
+    assert f"exit 1, `{shown}`" in (await harness.report("s1")).markdown()
+
+
+async def test_the_verdict_says_what_was_not_seen_and_what_gave_no_result(harness):
+    async with harness.task("Finish", may_change=["a.txt"], verify=DONE):
+        await write(harness, "a.txt", "done")
+        await harness.execute("deploy", {}, lambda: None)
+    assert "may have changed files unseen" in (await harness.report("s1")).summary
+    bundle = await harness.create_bundle({"title": "By hand"})
+    for status, verdict in (("not_run", "unchecked"), ("passed", "verified")):
+        await harness.add_evidence(bundle.id, pev.evidence.Check(name="smoke", status=status))
+        assert (await harness.report("s1")).verdict == verdict
