@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from typing import Any
 
 import msgspec
@@ -96,9 +96,19 @@ async def _read_scope(
     lost = min(earlier - {event["subject"] for event in events.values()}, default=None)
     if lost is not None:
         raise _edited(name, f"The journal has no event of {lost}.")
-    if scope.kind != "bundle" and (lost := await log.store.lost_run()):
+    if lost := await _lost_run(log.store, scope, events):
         raise _edited(name, f"The run {lost} was deleted, and may have been part of it.")
     return replace(scope, runs=[run["id"] for run in records.runs]), records, events
+
+
+async def _lost_run(store: Store, scope: Scope, events: Collection[int]) -> str | None:
+    """A deleted run that began while the scope could take calls. A session always can."""
+    if scope.kind == "bundle":
+        return None
+    whole = None if scope.kind == "session" else await store.get(Run, scope.id)
+    has_ended = whole is not None and whole.lease is None
+    last = max(events) + 1 if has_ended else await store.journal_size()
+    return await store.lost_run(min(events) + 1 if whole else 1, last)
 
 
 async def _subjects(store: Store, scope: Scope) -> set[str]:

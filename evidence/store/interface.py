@@ -124,8 +124,8 @@ class Store(Protocol):
     async def sessions(self, query: Query) -> Page[SessionSummary]:
         """Agents' sessions, by their latest run, newest first. Only `limit` and `cursor` count."""
 
-    async def lost_run(self) -> str | None:
-        """The id of some run that the journal wrote, and that is not there."""
+    async def lost_run(self, first: int, last: int) -> str | None:
+        """The id of some run that these events of the journal wrote, and that is not there."""
 
     async def run_records(self, run_id: str) -> list[Stored]:
         """A run with its contract, bundle and ledger entries, as of one moment."""

@@ -134,8 +134,9 @@ class RelationalStore(ABC):
             statuses=statuses,
         )
 
-    async def lost_run(self) -> str | None:
-        return next((id for (id,) in await self._read(self._sql["lost_run"])), None)
+    async def lost_run(self, first: int, last: int) -> str | None:
+        rows = await self._read(self._sql["lost_run"], first=first, last=last)
+        return next((id for (id,) in rows), None)
 
     async def run_records(self, run_id: str) -> list[Stored]:
         rows = await self._read(self._sql["run_records"], id=run_id)

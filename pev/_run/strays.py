@@ -22,6 +22,7 @@ from pev.evidence.files.manifests import Manifest
 from pev.evidence.records.bundles import Check, CheckStatus
 from pev.evidence.records.runs import Run
 from pev.evidence.redaction import Redactor, redact
+from pev.evidence.store import Query, every
 
 Change = tuple[Entry, Entry]
 
@@ -52,6 +53,26 @@ def net_changes(engine: Engine, runs: Iterable[Run]) -> NetChanges:
     return net
 
 
+async def answerable_for(engine: Engine, task_id: str) -> list[Run]:
+    """A task's runs, and those of its session's failed tries at the same terms just before it.
+
+    Otherwise trying again would excuse a stray change, and putting it back would be a new one.
+    """
+    runs, task = await engine.repository.members(task_id), await engine.store.get(Run, task_id)
+    if task is None or task.source_session_id is None:
+        return runs
+    wanted = Query({"source_session_id": task.source_session_id, "tool_name": task.tool_name})
+    async for other in every(engine.store, Run, wanted):
+        is_earlier = other.id != task.id and other.started_at_utc <= task.started_at_utc
+        if not (is_earlier and other.argument_digest == task.argument_digest):
+            continue
+        if other.status == "verified" or other.resolution or other.pruned_at_utc:
+            break
+        if other.status == "failed":
+            runs += await engine.repository.members(other.id)
+    return runs
+
+
 def outside(engine: Engine, area: Area, net: NetChanges) -> dict[str, Change]:
     """Those of the changes that are outside the area, and that nobody has put back since."""
     found = _outside(area, net.paths)
@@ -75,7 +96,7 @@ async def check_call(
     if changes is None:  # the task's own check says so too, and there it is required
         return [replace(_check("unknown", "Its changes could not be captured."), required=False)]
     if found := _outside(area, changes):
-        members = await engine.repository.members(run.task_id)
+        members = await answerable_for(engine, run.task_id)
         others = [other for other in members if other.id != run.id]
         earlier = (await engine.files.run(lambda: net_changes(engine, others))).paths
         found = {path: (earlier.get(path, change)[0], change[1]) for path, change in found.items()}
@@ -83,8 +104,9 @@ async def check_call(
     return [_verdict(area, found, "The call", redactor)]
 
 
-def check_task(engine: Engine, area: Area, net: NetChanges, runs: Sequence[Run]) -> Check:
+def check_task(engine: Engine, area: Area, runs: Sequence[Run]) -> Check:
     """It reads files, so call it on a thread."""
+    net = net_changes(engine, runs)
     check = _verdict(area, outside(engine, area, net), "It", redact)
     if check.status == "failed":
         return check

@@ -67,7 +67,8 @@ async def review(
     latest = await engine.repository.members(run.id)
     checks = [*_ending(run), _calls(runs, latest)]
     if area := Area.of(records.contract):
-        checks.append(await engine.files.run(lambda: strays.check_task(engine, area, net, runs)))
+        held = await strays.answerable_for(engine, run.id)
+        checks.append(await engine.files.run(lambda: strays.check_task(engine, area, held)))
     verification = _summed_up([*checks, *own], started, engine.store.now())
     if not run_checks and verification.status == "passed":
         verification = verdict.skipped(engine.store.now())

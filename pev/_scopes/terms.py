@@ -74,7 +74,7 @@ async def refusal_by_area(engine: Engine, task_id: str | None, call: Judgement) 
     area = call.area
     if area is None or not (paths := area.writes_outside(call.call.writes)):
         return None
-    runs = await engine.repository.members(task_id) if task_id else []
+    runs = await strays.answerable_for(engine, task_id) if task_id else []
     strayed = await engine.files.run(
         lambda: strays.outside(engine, area, strays.net_changes(engine, runs))
     )

@@ -219,6 +219,8 @@ async def test_the_stores_own_function_forges_nothing(agent, ops, forge):
         ("change a request", forge(replace(run, approval_required=False))),
         ("change a request", forge(replace(run, argument_digest=used.argument_digest))),
         ("change a request", forge(replace(run, expires_at_utc=run.started_at_utc + timedelta(9)))),
+        ("another task", forge(replace(used, task_id=run.id))),
+        ("another task", forge(used, edit=lambda it: it["records"][0].update(task_id=run.id))),
         ("resolve a run", forge(replace(used, resolution="verified"))),
         ("enter that decision", forge(run, entry(run))),
         ("enter that decision", forge(run, entry(run, "harness_contract"))),

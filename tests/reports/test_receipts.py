@@ -109,6 +109,22 @@ async def test_a_call_that_is_hidden_in_the_store_stops_the_receipt(harness, edi
         await harness.receipt("s1")
 
 
+async def test_a_deleted_run_stops_the_receipt_only_of_a_task_that_may_have_held_it(harness):
+    async with harness.task("First") as first:
+        await write(harness, "a.txt", "1")
+    async with harness.task("Second") as second:
+        lost = await write(harness, "a.txt", "2")
+        sql("DELETE FROM runs WHERE id = ?", lost.id)
+        with pytest.raises(pev.NotProved, match=lost.id):
+            await harness.receipt(second.run.id)
+    async with harness.task("Third") as third:
+        await write(harness, "a.txt", "3")
+    with pytest.raises(pev.NotProved, match=lost.id):
+        await harness.receipt(second.run.id)
+    for task in (first, third):
+        assert verified(await harness.receipt(task.run.id)).kind == "task"
+
+
 async def test_it_survives_pruning_and_extends_a_checkpoint(harness, wholes):
     saved = await harness.checkpoint()
     assert (await harness.prune(timedelta(0))).runs

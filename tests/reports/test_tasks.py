@@ -114,7 +114,10 @@ async def test_votes_and_edits_are_decisions(open_harness):
 @pytest.mark.parametrize(
     ("output", "shown"),
     [
-        ("== FAILURES ==\nFAILED t.py::a\nFAILED t.py::b\n2 failed", "FAILED t.py::a; FAILED t.py::b"),
+        (
+            "== FAILURES ==\nFAILED t.py::a\nFAILED t.py::b\n2 failed",
+            "FAILED t.py::a; FAILED t.py::b",
+        ),
         ("FAIL: test_a\n" + "trace\n" * 80 + "Ran 1 test", "FAIL: test_a"),
         ("building\nmake: *** Error 1\n", "make: *** Error 1"),
     ],

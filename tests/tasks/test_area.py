@@ -161,3 +161,26 @@ def test_any_pattern_is_refused_or_keeps_to_its_root(patterns, name):
     if area is not None:
         assert area.holds(os.path.normpath(f"/root/x{name}")) in (True, False)
         assert not area.holds(os.path.normpath(f"/rooted/x{name.replace('..', '')}"))
+
+
+@pytest.mark.parametrize("mend", ["command", "write"])
+async def test_trying_a_failed_task_again_does_not_excuse_its_stray_change(
+    harness, sh, write, mend
+):
+    async def attempt(work):
+        with suppress(pev.VerificationFailed), pev.context(session_id="s1"):
+            async with harness.task("Edit", may_change=["demo/"]) as task:
+                with suppress(pev.VerificationFailed):
+                    await work()
+        return task.run
+
+    await attempt(lambda: sh("rm NOTES.md"))
+    second = await attempt(lambda: write("demo/a"))
+    assert second.status == "failed" and "deleted NOTES.md" in second.verification.summary
+    work = {
+        "command": lambda: sh("git checkout NOTES.md"),
+        "write": lambda: write("NOTES.md", "Keep me.\n"),
+    }
+    assert (await attempt(work[mend])).status == "verified"
+    put("w/NOTES.md", "A person's edit.")
+    assert (await attempt(lambda: write("demo/b"))).status == "verified"

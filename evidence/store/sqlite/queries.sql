@@ -171,7 +171,8 @@ GROUP BY status;
 
 -- name: lost_run
 SELECT subject FROM journal
-WHERE NOT EXISTS (SELECT 1 FROM runs WHERE id = subject) AND doc LIKE '%"table":"runs"%'
+WHERE seq BETWEEN :first AND :last
+    AND NOT EXISTS (SELECT 1 FROM runs WHERE id = subject) AND doc LIKE '%"table":"runs"%'
 LIMIT 1;
 
 -- name: run_records

@@ -242,6 +242,7 @@ BEGIN
     END IF;
     IF NOT trusted THEN
         PERFORM guard(change);
+        PERFORM guard_task(change);
         PERFORM guard_approvers(change);
         PERFORM guard_limits(change);
     END IF;
