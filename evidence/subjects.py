@@ -15,6 +15,8 @@ _VALUE_CHARS = 60
 
 def subject_of(run: Run) -> str:
     """It is cut short, so it is for finding a call and never for approving one."""
+    if run.kind == "task":
+        return ""  # its goal says it all
     if run.kind == "plan":
         # A plan's arguments are its steps, each under a name such as "step 1: write_file".
         steps = run.arguments.items()

@@ -7,12 +7,15 @@ import pytest_asyncio
 from playwright.async_api import expect
 
 import pev
-from tests.console.support import DESKTOP, chromium
+from tests.console.support import DESKTOP, PHONE, chromium
 from tests.server.conftest import deploy
 from tests.server.support import serving
 from tests.support import require_program
 
 __all__ = ["deploy"]
+
+AT_A_DESK = {"viewport": DESKTOP, "timezone_id": "America/Los_Angeles"}
+ON_A_PHONE = {"viewport": PHONE, "timezone_id": "Asia/Kathmandu"}
 
 expect.set_options(timeout=30_000)
 
@@ -58,7 +61,7 @@ async def open_page(browser, harness, url):
 
         async def open_one(role="operator", base=url, context=None, **options):
             if context is None:
-                context = await browser.new_context(**{"viewport": DESKTOP, **options})
+                context = await browser.new_context(**{**AT_A_DESK, **options})
                 stack.push_async_callback(context.close)
             page = await context.new_page()
             page.on("pageerror", faults.append)
@@ -75,5 +78,5 @@ async def open_page(browser, harness, url):
 
 
 @pytest_asyncio.fixture(loop_scope="module")
-async def page(open_page):
-    return await open_page()
+async def page(open_page, request):
+    return await open_page(**ON_A_PHONE if getattr(request, "param", None) == "phone" else {})

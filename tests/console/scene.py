@@ -17,7 +17,7 @@ UPDATE orders SET refunded_at = updated_at WHERE status = 'refunded';
 DROP TABLE legacy_refunds;"""
 CONFIG = "port = 8080\nworkers = 4\n"
 SETTINGS = {
-    "workspace": {"folder": "shop"},
+    "workspace": {"folder": "."},
     "tools": {"shell": {"command": "command"}},
     "rules": [
         {"tool": "shell", "effect": "allow"},
@@ -57,7 +57,7 @@ async def coding(harness):
             await task.check()
             await rewrite(str(parser), PARSER.format('replace("/", "-").'))
             await shell("pytest -q")
-            await shell("rm old_dates.py")
+            await shell("rm shop/old_dates.py")
     return {
         "session": "#/sessions/fix-dates",
         "task": f"#/reports/{task.run.id}",

@@ -2,10 +2,14 @@
 
 from contextlib import asynccontextmanager
 
+import pytest
 from playwright.async_api import async_playwright
 
 DESKTOP = {"width": 1280, "height": 800}
 PHONE = {"width": 375, "height": 740}
+
+on_both_screens = pytest.mark.parametrize("page", ["desk", "phone"], indirect=True)
+"""Runs a test at both widths, each in a time zone of its own."""
 
 _GO = """address => location.hash === address || new Promise(changed => {
     addEventListener("hashchange", () => changed(), {once: true});

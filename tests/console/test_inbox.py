@@ -4,7 +4,7 @@ import pytest
 from playwright.async_api import expect
 
 import pev
-from tests.console.support import PHONE, button, submit, visit
+from tests.console.support import PHONE, button, on_both_screens, submit, visit
 from tests.server.support import park
 from tests.support import run_in, until
 
@@ -167,14 +167,18 @@ async def test_a_grant_starts_as_narrow_as_its_request_and_can_be_revoked(harnes
     await button(page, "New grant…").click()
     await page.get_by_label("Tool").fill("deploy")
     await page.get_by_label("Arguments").fill("target = test-*")
+    await page.get_by_label("Uses").fill("1")
     await submit(page, "Grant")
     assert await deploy("test-9") == "deployed test-9"
     await park(deploy, "prod")
+    await park(deploy, "test-10")
 
 
+@on_both_screens
 async def test_a_grant_says_what_it_did_to_its_request(harness, page, deploy):
     parked, refused, kept = [await park(deploy, name) for name in ("parked", "refused", "kept")]
     request, dialog = page.get_by_role("article"), page.get_by_role("dialog")
+    await visit(page, f"#/inbox/{parked.id}")
     await button(page, "Allow calls like this…").click()
     await submit(page, "Grant")
     await expect(page.locator(".queue li")).to_have_count(2)

@@ -12,7 +12,16 @@ import pev.verifiers
 from pev.evidence.proofs.notes import PublicKey
 from pev.evidence.proofs.verifying import verify_receipt
 from tests.console.scene import SETTINGS, scene
-from tests.console.support import DESKTOP, PHONE, button, card, saved, submit, visit
+from tests.console.support import (
+    DESKTOP,
+    PHONE,
+    button,
+    card,
+    on_both_screens,
+    saved,
+    submit,
+    visit,
+)
 from tests.server.support import park
 from tests.support import last_run
 
@@ -207,6 +216,7 @@ async def test_the_theme_can_be_switched_and_is_remembered(page):
     assert await page.evaluate(background) != light
 
 
+@on_both_screens
 async def test_a_dialog_names_its_run_and_closes_with_its_page(harness, page, deploy):
     first, second = await park(deploy, "web"), await park(deploy, "api")
     await visit(page, f"#/runs/{first.id}")
@@ -240,6 +250,7 @@ async def test_a_day_in_the_filters_is_the_readers_own(harness, open_page, zone)
     await expect(page.get_by_label("To", exact=True)).to_have_value("2026-03-08")
 
 
+@on_both_screens
 async def test_lists_and_plans_say_how_each_run_failed(harness, page):
     @harness.tool(verify=[pev.verifiers.file_exists("{path}")])
     async def save(path):
@@ -262,6 +273,7 @@ async def test_lists_and_plans_say_how_each_run_failed(harness, page):
     await expect(page.locator(".steps")).to_contain_text("the bucket is full")
 
 
+@on_both_screens
 async def test_a_long_file_that_ends_early_shows_where(harness, page):
     @harness.tool(verify=[pev.verifiers.file_equals("a.txt", "{text}")])
     async def save(text):
@@ -274,6 +286,7 @@ async def test_a_long_file_that_ends_early_shows_where(harness, page):
         await expect(card(page, "Checks")).to_contain_text(text)
 
 
+@on_both_screens
 async def test_a_bundle_shows_its_latest_round_and_marks_earlier_ones(harness, page):
     @harness.tool(verify=[pev.verifiers.file_exists("late.txt")])
     async def save():

@@ -6,7 +6,7 @@ from playwright.async_api import expect
 
 import pev
 from pev.verifiers import file_equals
-from tests.console.support import button, submit, visit
+from tests.console.support import button, on_both_screens, submit, visit
 from tests.server.support import park
 from tests.support import last_run
 
@@ -89,16 +89,19 @@ async def test_a_plan_is_approved_followed_and_undone_as_a_whole(harness, page, 
     assert not list(Path().glob("*.txt"))
 
 
+@on_both_screens
 async def test_a_plan_that_writes_a_file_twice_previews_its_end(harness, page, write):
     Path("a.txt").write_text("old\n")
     steps = [pev.step(write, "a.txt", "draft\n"), pev.step(write, "a.txt", "final\n")]
-    await park(harness.plan("Rewrite", steps).__aenter__)
+    plan = await park(harness.plan("Rewrite", steps).__aenter__)
+    await visit(page, f"#/inbox/{plan.id}")
     await expect(page.locator(".diff :is(.added, .removed)")).to_have_text(["-old", "+final"])
 
 
+@on_both_screens
 async def test_a_request_whose_target_changed_says_that_approval_is_void(page, write):
     Path("a.txt").write_text("old\n")
-    await park(write, "a.txt", "new\n")
+    await visit(page, f"#/inbox/{(await park(write, 'a.txt', 'new')).id}")
     await expect(page.locator(".diff")).to_be_visible()
     await expect(page.get_by_role("article")).not_to_contain_text("void")
     Path("a.txt").write_text("edited meanwhile\n")
@@ -106,6 +109,7 @@ async def test_a_request_whose_target_changed_says_that_approval_is_void(page, w
     await expect(page.get_by_role("alert")).to_contain_text("an approval would be void")
 
 
+@on_both_screens
 async def test_verifying_again_warns_of_a_file_that_was_rewritten_since(harness, page):
     @harness.tool(writes=["path"], verify=[file_equals("{path}", "{text}")])
     async def save(path, text):
@@ -122,6 +126,7 @@ async def test_verifying_again_warns_of_a_file_that_was_rewritten_since(harness,
     await expect(page.locator(".heading")).to_contain_text("Failed its checks")
 
 
+@on_both_screens
 async def test_an_undo_of_many_files_counts_and_lists_them_all(harness, page):
     @harness.tool(writes=["folder"])
     async def build(folder):
@@ -140,3 +145,13 @@ async def test_an_undo_of_many_files_counts_and_lists_them_all(harness, page):
     await expect(page.get_by_text("250 path(s) were put back").first).to_be_visible()
     await button(page, "List every path").first.click()
     await expect(dialog.locator("li").last).to_contain_text("249.txt")
+
+
+async def test_verifying_again_warns_of_a_check_that_the_server_lacks(configure, harness, page):
+    async with pev.Harness(configure()) as agent:
+        await agent.execute("save", {}, dict, verify=[lambda call: True])
+    await visit(page, f"#/runs/{(await last_run(harness)).id}")
+    await button(page, "Verify again").click()
+    await expect(page.get_by_role("dialog")).to_contain_text("not in this process")
+    await submit(page, "Close")
+    assert (await last_run(harness)).status == "verified"

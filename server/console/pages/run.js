@@ -27,6 +27,7 @@ import {
   runsIn,
   standing,
   status,
+  toneOf,
 } from "../parts/call.js";
 import { decisionForm } from "../parts/decision.js";
 import { diagram } from "../parts/diagram.js";
@@ -85,6 +86,7 @@ export async function runPage({ id }) {
       diagram(
         machine.transitions,
         journal.flatMap((entry) => entry.event.states),
+        toneOf(run),
       ),
     ),
     h(
@@ -114,7 +116,7 @@ export async function runPage({ id }) {
       ),
       h(
         "div",
-        card("Timeline", timeline(journal)),
+        card("Timeline", timeline(journal, run)),
         card(
           "Decisions",
           rows(detail.ledger.toReversed(), (entry) => [
@@ -160,7 +162,12 @@ function verification(run) {
   );
 }
 
-function timeline(journal) {
+function timeline(journal, run) {
+  const names = {
+    ...EVENTS,
+    ...(run.kind !== "call" && { reported: "Work ended" }),
+    ...(run.status === "verified" && toneOf(run) !== "good" && { verified: "Ended" }),
+  };
   const start = journal.length && Date.parse(journal[0].event.atUtc);
   return (
     journal.length > 0 &&
@@ -172,7 +179,7 @@ function timeline(journal) {
           { key: seq },
           h(
             "div",
-            h("strong", EVENTS[event.kind] ?? words(event.kind)),
+            h("strong", names[event.kind] ?? words(event.kind)),
             event.by && ` by ${event.by}`,
           ),
           muted(

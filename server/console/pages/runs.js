@@ -39,7 +39,7 @@ export async function runsPage(place) {
           run.planId && h("p.muted", `Step ${run.position} of a plan`),
           caveat(run),
         ],
-        Status: (run) => h("div.line", status(run), observedBadge(run)),
+        Status: (run) => [status(run), h("p", observedBadge(run))],
         Tool: (run) => code(run.toolName),
         Risk: (run) => badge(run.riskLevel),
         Session: (run) => [

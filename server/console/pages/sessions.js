@@ -66,14 +66,12 @@ export async function sessionsPage(place) {
           isPaused(session) && [" ", badge("warning", "Paused")],
           h("p.muted.clamped", session.title),
         ],
-        Runs: ({ runs, statuses }) =>
-          h(
-            "div.line",
-            runs.toLocaleString("en"),
-            Object.entries(NOTABLE).map(
-              ([name, word]) => name in statuses && badge(name, `${statuses[name]} ${word}`),
-            ),
-          ),
+        Runs: ({ runs }) => runs.toLocaleString("en"),
+        "Of them": ({ statuses }) => {
+          const found = Object.keys(NOTABLE).filter((name) => name in statuses);
+          const counts = found.map((name) => badge(name, `${statuses[name]} ${NOTABLE[name]}`));
+          return counts.length > 0 && h("div.line.counts", counts);
+        },
         Actor: (session) => session.actorId,
         "Last run": (session) => ago(session.lastRunAtUtc),
       },
@@ -188,11 +186,12 @@ function timeline({ section, id, query }, { items, subjects, nextCursor }) {
         h("strong", link(run.kind === "call" ? "runs" : "reports", run.id, run.goal)),
         status(run),
         observedBadge(run),
-        h("span.end.muted", when(run.startedAtUtc)),
+        h("span.end.muted", ago(run.startedAtUtc)),
       ),
       run.kind === "call" && subjects[run.id] && h("code.clamped", subjects[run.id]),
       failure(run) && h("p.muted.clamped", failure(run)),
     );
+  const onclick = ({ target }) => target.closest(".card").scrollIntoView();
   const older = nextCursor && href(section, id, { before: nextCursor });
   return card(
     "Timeline, latest first",
@@ -200,8 +199,8 @@ function timeline({ section, id, query }, { items, subjects, nextCursor }) {
       h("ol.timeline", items.map(entry)),
       h(
         "div.pager",
-        query.before && h("a", { href: href(section, id) }, "← Latest"),
-        older && h("a", { href: older }, "Older →"),
+        query.before && h("a", { href: href(section, id), onclick }, "← Latest"),
+        older && h("a", { href: older, onclick }, "Older →"),
       ),
     ],
   );

@@ -18,8 +18,7 @@ export function budgetUse({ budget, summary, uses }) {
   return [
     h(
       "div.line",
-      code(budget.tool),
-      h("strong", summary),
+      h("strong", `Up to ${summary}`),
       badge("plain", budget.effect === "ask" ? "Then asks" : "Then refuses"),
       h("span.end", code(budget.setting)),
     ),

@@ -33,6 +33,7 @@ const WOULD = {
   ask: ["Observed: would ask", "needed approval"],
   deny: ["Observed: would deny", "been refused"],
 };
+const BY_POLICY = { approved: "Allowed", rejected: "Refused" };
 const RECONCILED = {
   found: "The tool never reported. Its reconcile function found that the call had its effect.",
   not_done: "The tool never reported. Its reconcile function found that the call had no effect.",
@@ -91,6 +92,8 @@ export const observedBadge = (run) =>
 export function decisionBadge({ decision, source, runId, pause, grant }) {
   if (runId && source === "evidence_review")
     return resolved(decision === "approved" ? "verified" : "failed");
+  if (runId && source === "harness_contract" && decision in BY_POLICY)
+    return badge("plain", BY_POLICY[decision]);
   if (pause) return badge("warning", "Paused");
   if (grant) return badge(decision, "Granted");
   return badge(decision, runId && decision === "revoked" ? "Cancelled or undone" : null);
@@ -106,7 +109,7 @@ export function caveat({ verification, outcome }) {
 }
 
 /** `value.json` is text from the server, as JSON.parse would round numbers and reorder keys. */
-function shownValue({ name, json, fidelity }) {
+export function shownValue({ name, json, fidelity }) {
   const isText = json.startsWith('"');
   const text = isText ? JSON.parse(json) : json;
   const lines = text.replace(/\n$/, "").split("\n").length;
@@ -152,10 +155,11 @@ export function standing(run) {
   const reason = run.reasonCode === "undone" ? run.undo?.reason : run.reason;
   const approvers = run.votes.map(({ by }) => by).join(", ") || run.decidedBy;
   const isApproved = run.approved && (!ending || run.reasonCode === "resolved");
-  // What the checks warn of is shown with the checks.
-  const warnings = run.warnings.filter((text) => !run.verification?.risks.includes(text));
+  // What the checks warn of is shown with the checks, and the limits of an undo with the undo.
+  const elsewhere = [...(run.verification?.risks ?? []), ...(run.snapshot?.notes ?? [])];
+  const warnings = run.warnings.filter((text) => !elsewhere.includes(text));
   return notice(
-    run.status === "verified" ? verifiedAs(run)[0] : tone(run.status),
+    toneOf(run),
     h("p", h("strong", ending ?? headline(run))),
     caveat(run),
     run.observed && observation(run),
@@ -170,11 +174,10 @@ export function standing(run) {
   );
 }
 
-/** The tone and headline of a run whose status is verified. */
-function verifiedAs({ outcome, verification, resolution }) {
-  if (outcome?.exitCode) return ["warn", "It ran, and ended with an error code."];
-  const isChecked = verification?.effectChecked !== false && !resolution;
-  return isChecked ? ["good", "Verified."] : ["plain", "It ran to its end."];
+export function toneOf({ status, outcome, verification, resolution }) {
+  if (status !== "verified") return tone(status);
+  if (outcome?.exitCode) return "warn";
+  return verification?.effectChecked === false || resolution ? "plain" : "good";
 }
 
 function observation({ would, wouldReason }) {
@@ -208,7 +211,7 @@ function headline(run) {
       awaiting_approval: "It starts when its caller picks it up.",
       executing: run.kind === "call" ? "The tool is running." : `The ${run.kind} is under way.`,
       verifying: "The checks are running.",
-      verified: verifiedAs(run)[1],
+      verified: toneOf(run) === "good" ? "Verified." : "It ran to its end.",
       failed: run.verification?.summary,
     }[run.status] ?? ended
   );

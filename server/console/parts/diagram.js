@@ -1,7 +1,7 @@
 // The run machine, with the path that one run took through it.
 
 import { svg } from "../lib/dom.js";
-import { tone, words } from "./basics.js";
+import { words } from "./basics.js";
 
 // Each state's place: along the run's progress, and across it.
 const PLACES = {
@@ -46,7 +46,7 @@ const TALL = {
   at: ([along, across]) => [56 + across * 114, 20 + along * 76],
 };
 
-export function diagram(transitions, path) {
+export function diagram(transitions, path, tone) {
   const edges = new Set(
     transitions.filter((t) => t.source !== t.target).map((t) => `${t.source} ${t.target}`),
   );
@@ -59,19 +59,15 @@ export function diagram(transitions, path) {
       [...edges]
         .sort((a, b) => taken.has(a) - taken.has(b))
         .map((edge) => arrow(layout, edge, edges, taken.has(edge))),
-      Object.keys(PLACES).map((state) => box(layout, state, path)),
+      Object.keys(PLACES).map((state) => box(layout, state, path, tone)),
     );
   return [draw("wide", WIDE), draw("tall", TALL)];
 }
 
-function box({ box: [width, height], at }, state, path) {
+function box({ box: [width, height], at }, state, path, tone) {
   const [x, y] = at(PLACES[state]);
   const kind =
-    state === path.at(-1)
-      ? `.visited.current.${tone(state)}`
-      : path.includes(state)
-        ? ".visited"
-        : "";
+    state === path.at(-1) ? `.visited.current.${tone}` : path.includes(state) ? ".visited" : "";
   return svg(
     `g.state${kind}`,
     { "data-state": state },

@@ -163,12 +163,25 @@ function open({ body, terms, send = (all) => post(GRANTS, all), ...about }) {
     body: [
       body,
       field("Lasts", select({ name: "seconds" }, LIVES, "3600")),
+      field(
+        "Uses",
+        h("input", { name: "maxUses", type: "number", min: 1 }),
+        "(blank for no limit)",
+      ),
       reasonField(),
       h("p.muted", LIMITS),
     ],
     confirm: "Grant",
     submit: (form) =>
-      send({ ...terms(form), seconds: form.get("seconds"), reason: form.get("reason") }, form),
+      send(
+        {
+          ...terms(form),
+          seconds: form.get("seconds"),
+          maxUses: form.get("maxUses") || null,
+          reason: form.get("reason"),
+        },
+        form,
+      ),
   });
 }
 

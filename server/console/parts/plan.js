@@ -2,7 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { badge, block, code, link, notice, part, risk } from "./basics.js";
-import { argumentList, caveat, failure, fidelityNote, result, status } from "./call.js";
+import { argumentList, caveat, failure, fidelityNote, result, shownValue, status } from "./call.js";
 import { changesOf, fileChanges } from "./files.js";
 
 export function work(detail) {
@@ -17,7 +17,9 @@ export function work(detail) {
             steps.map((one) => step(one, detail)),
           ),
         )
-      : part(run.kind === "task" ? "Terms" : "Arguments", argumentList(detail.arguments)),
+      : run.kind === "task"
+        ? part("Terms", detail.arguments.filter(isTerm).map(shownValue))
+        : part("Arguments", argumentList(detail.arguments)),
     !isPlan && result(detail),
     run.toolRan === "no" &&
       part(
@@ -27,6 +29,8 @@ export function work(detail) {
     part("Changed", changesOf(run)),
   ];
 }
+
+const isTerm = ({ name, json }) => name !== "goal" && !["null", "[]"].includes(json);
 
 export const partOf = (run) => link("runs", run.planId, `Step ${run.position} of a plan`);
 

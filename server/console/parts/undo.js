@@ -142,11 +142,21 @@ export function askToUndoSession(id) {
     const functions = undos.filter((undo) => undo.function).length;
     // Runs are undone newest first, so the oldest one's step says how a path ends.
     const byPath = new Map(undos.flatMap((undo) => undo.steps).map((step) => [step.path, step]));
-    const notes = [...new Set(undos.flatMap((undo) => undo.notes))];
+    const limited = items.filter((run) => run.undo?.notes.length > 0);
     const body = [
       h("p", message),
-      preview({ steps: [...byPath.values()], notes }),
+      preview({ steps: [...byPath.values()], notes: [] }),
       functions > 0 && h("p", `${count(functions, "rollback function")} will be called.`),
+      limited.length > 0 &&
+        notice(
+          "warn",
+          h("p", "An undo may not take back all that these did:"),
+          bullets(limited, (run) => [
+            link("runs", run.id, run.goal),
+            ": ",
+            run.undo.notes.join(" "),
+          ]),
+        ),
       left.length > 0 &&
         notice(
           "warn",
