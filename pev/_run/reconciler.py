@@ -5,8 +5,6 @@ import time
 import weakref
 from datetime import timedelta
 
-import anyio
-
 from pev._policy.registry import ToolRegistry
 from pev._run.engine import Engine
 from pev._run.reconcile import reconcile
@@ -56,7 +54,7 @@ class Reconciler:
         if self.home is not None and self.home.is_running():
             await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work(), self.home))
         else:
-            await call_back(anyio.run, work)
+            await call_back(lambda job: asyncio.run(job()), work)
 
 
 def _may_settle(run: Run) -> bool:

@@ -266,3 +266,40 @@ async def test_a_changed_call_stays_within_its_task(agent, operator):
     assert [path.name for path in Path().glob("*.txt")] == ["a2.txt"]
     assert task.run.status == "verified"
     await proved(agent, task.run.id)
+
+
+async def test_a_caller_that_leaves_gives_up_the_changed_request(agent, operator):
+    call = asyncio.create_task(declare(agent)[0]("A", 900))
+    request = await run_in(agent, "awaiting_approval")
+    edited = await operator.approve(request.id, args={"amount": 800})
+
+    call.cancel()
+    await asyncio.wait([call])
+
+    assert (await agent.run(edited.id)).reason_code == "withdrawn"
+
+
+async def test_a_blocking_caller_runs_the_changed_call(agent, operator):
+    @agent.tool
+    def refund(order, /, *, amount, **more):
+        return order, amount, more
+
+    call = asyncio.create_task(asyncio.to_thread(refund, "A", amount=200, note="x"))
+    request = await run_in(agent, "awaiting_approval")
+    await operator.approve(request.id, args={"order": "B", "amount": 150, "note": "y"})
+
+    assert await call == ("B", 150, {"note": "y"})
+
+
+async def test_an_unused_change_outlasts_its_expiry(open_harness):
+    harness = await open_harness(rules=[ONE], approvals={"timeoutSeconds": 1})
+    refund, paid = declare(harness)
+    with pev.context(call_id="c1"):
+        await harness.approve((await park(refund, "A", 900)).id, args={"amount": 200})
+        await run_in(harness, "rejected")
+        await harness.grant("refund")
+        with pytest.raises(pev.Rejected, match="expired"):
+            await refund("A", 900)
+        await refund("A", 900)
+
+    assert paid == [("A", 200)]

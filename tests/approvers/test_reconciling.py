@@ -1,6 +1,7 @@
 """Settling an unknown outcome by asking the other system."""
 
 import asyncio
+import threading
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -285,3 +286,36 @@ async def test_an_observed_call_is_never_given_anothers_result_or_key(open_harne
     await bank.call("c2")
 
     assert len(set(bank.keys)) == 2
+
+
+async def test_a_thread_that_still_runs_is_not_asked_about(harness):
+    asked, release = [], threading.Event()
+
+    @harness.tool(timeout=0.05, reconcile=lambda call: asked.append(call) or False)
+    def refund():
+        release.wait(30)
+        return "paid"
+
+    try:
+        with pev.context(call_id="c1"):
+            for _ in range(2):
+                with pytest.raises(pev.Escalated):
+                    await refund.aio()
+    finally:
+        release.set()
+
+    assert ((await run_in(harness, "verified")).reconciled, asked) == (None, [])
+
+
+def test_a_program_without_an_event_loop_reconciles_in_the_background(configure):
+    harness = pev.Harness(configure(store={"leaseSeconds": 0.3}))
+
+    @harness.tool(reconcile=lambda call: pev.Found("paid"))
+    def refund():
+        raise pev.OutcomeUnknown("No reply.")
+
+    with pytest.raises(pev.Escalated):
+        refund()
+
+    asyncio.run(run_in(harness, "verified"))
+    assert refund() == "paid"

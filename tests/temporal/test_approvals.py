@@ -129,3 +129,12 @@ async def test_cancelling_the_workflow_stops_a_running_tool(temporal, harness):
     assert await cancelled(handle)
     run = await run_in(harness, "escalated")
     assert (run.reason_code, run, effects()) == ("caller_cancelled", await last_run(harness), 1)
+
+
+async def test_the_workflow_gets_the_result_of_a_changed_call(temporal, harness):
+    await temporal.serve(harness.tool(tools.charge, risk="high"))
+    handle = await temporal.start_call("charge", {"amount": 10})
+
+    await harness.approve((await run_in(harness, "awaiting_approval")).id, args={"amount": 4})
+
+    assert (await handle.result(), effects()) == ("charged 4", 1)
