@@ -13,10 +13,10 @@ SUMMARY_CHARS = 500
 """The length of a goal, a summary, or an id that the host supplies."""
 
 INTENT_CHARS = 100_000
-"""What the user asked for. Of a longer text, rules see the end."""
+"""The intent that rules see. Only the end of a longer one is used."""
 
 RECORDED_INTENT_CHARS = 4000
-"""Of a longer intent, the start and the end are recorded."""
+"""A longer intent is recorded as its start and its end."""
 
 APPROVAL_BYTES = 4 * MIB
 """A request for approval stores its arguments whole. Past this size it is refused."""
@@ -79,10 +79,10 @@ LISTED_PROBLEMS = 100
 """The records that `pev audit check` names. It says if there are more."""
 
 SECRET_PROBES = 16
-"""Comparisons a character, in a call with many secrets. Past them, the remaining text is masked."""
+"""Comparisons per character when searching for secrets. Past them, the rest is masked."""
 
 RULE_ENTRIES = 20_000
-"""The files that rules look through for a pattern or a folder. Past them, doubt counts."""
+"""The files that a rule examines for one pattern or folder. With more, the match is in doubt."""
 
 IGNORED_FILE_BYTES = MIB
 """A larger file that a workspace ignores is not captured."""
@@ -99,7 +99,7 @@ DIFF_CHARS = 64 * KIB
 LISTED_FILES = 200
 """The paths that a run's record lists as changed or undone. Its snapshot has them all."""
 REPORT_ENTRIES = 200
-"""Each list of a report but its changes. It says how many entries it lacks."""
+"""Entries in each list of a report, except its changes. The rest are counted."""
 REPORT_PATHS = 2000
 """The paths whose net change a report works out. It counts the changes to any others."""
 REPORT_DIFF_CHARS = 256 * 1024

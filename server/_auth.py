@@ -52,7 +52,11 @@ async def still_admitted(ask: Ask[None]) -> bool:
 
 
 async def sign_in(ask: Ask[SignIn]) -> web.Response:
-    """Exchange a token for a session cookie."""
+    """Exchange a token for a session cookie.
+
+    The cookie is `HttpOnly` and `SameSite=Strict`, and `Secure` when the browser uses HTTPS. A
+    session survives a restart of the server, and ends when its token is revoked.
+    """
     request = ask.request
     # Another site could otherwise sign a visitor in under a name of its own choosing.
     if request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):

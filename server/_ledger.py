@@ -37,7 +37,11 @@ async def list_grants(ask: Ask[None]) -> Listing[LedgerEntry]:
 
 
 async def create_grant(ask: Ask[GrantRequest]) -> EntryChanged:
-    """Approve every matching call for a limited time."""
+    """Approve every matching call for a limited time.
+
+    `tool` and `args` match as in an `allow` rule. An unknown key is refused, since dropping it
+    would widen the grant.
+    """
     terms = asdict(ask.body) | {"args": to_builtins(ask.body.args)}
     entry = await ask.harness.grant(**terms, by=ask.by)
     return EntryChanged(entry=entry, message="Granted.")

@@ -57,10 +57,12 @@ def _operation(route: Route, schemas: dict[Any, Json]) -> Json:
 
     session: Json = {"session": []} if route.method == "GET" else {"session": [], "csrf": []}
     identifier = {"name": "id", "in": "path", "required": True, "schema": {"type": "string"}}
+    summary, *details = (inspect.getdoc(route.handler) or "").split("\n\n")
+    needs = f"Needs the {route.role} role." if route.role else "Needs no credential."
     operation: Json = {
         "operationId": route.name,
-        "summary": inspect.getdoc(route.handler),
-        "description": f"Needs the {route.role} role." if route.role else "Needs no credential.",
+        "summary": summary,
+        "description": "\n\n".join([*details, needs]),
         "security": [{"token": []}, session] if route.role else [],
         "parameters": [identifier] if "{id}" in route.path else [],
         "responses": {

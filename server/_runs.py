@@ -62,7 +62,13 @@ async def resolve(ask: Ask[Resolution]) -> RunChanged:
 
 
 async def rollback(ask: Ask[RunUndoRequest]) -> RunChanged:
-    """Undo a run, or a plan's steps in reverse."""
+    """Undo a run, or a plan's steps in reverse.
+
+    `run.undo` lists what was done to each path, or with `dryRun` what would be. If a path has
+    changed since the run, the answer is a 409 that names it, and nothing is written. An undo that
+    breaks off midway is a 409 too, and leaves the run `escalated`: post it again to finish. An
+    unknown key is refused, so that a misspelt `dryRun` cannot undo anything.
+    """
     dry = ask.body.dry_run
     run = await ask.harness.rollback(
         ask.id, by=ask.by, reason=ask.body.reason, dry_run=dry, together=ask.body.together

@@ -22,7 +22,16 @@ _RESUME = "Last-Event-ID"
 
 
 async def export_trajectory(ask: Ask[None]) -> web.StreamResponse:
-    """Export calls and their results, one JSON object a line."""
+    """Export calls and their results, one JSON object a line.
+
+    Each run has a `tool_call` line, oldest first, and a `tool_result` line once it has ended.
+    `includeEvidence` adds `evidence_bundle` lines, and `includeGovernance` adds
+    `governance_ledger_entry` lines. If the store fails midway, the connection is cut, so that a
+    partial export never looks whole.
+
+    `anonymize` swaps names, session ids, the run's host, home folders, telephone numbers, and
+    e-mail and IP addresses for stable pseudonyms. Other personal data in free text stays.
+    """
     response = web.StreamResponse(
         headers={
             "Content-Type": LINES,
@@ -40,7 +49,13 @@ async def export_trajectory(ask: Ask[None]) -> web.StreamResponse:
 
 
 async def follow_events(ask: Ask[None]) -> web.StreamResponse:
-    """Follow the journal of every process, as server-sent events."""
+    """Follow the journal of every process, as server-sent events.
+
+    Each event's `id` is its place in the journal. The stream starts at the present, with a frame
+    that has only an `id`. To resume without a gap, send the last id as `Last-Event-ID` or `after`;
+    `after=0` replays everything. The stream ends when its token is revoked, and within five seconds
+    of its session's end.
+    """
     start = await _start(ask)
     response = web.StreamResponse(headers={"Content-Type": EVENTS, "X-Accel-Buffering": "no"})
     writing = anyio.Lock()

@@ -2,7 +2,6 @@
 
 import ast
 import importlib
-import inspect
 import json
 import re
 from pathlib import Path
@@ -16,12 +15,8 @@ from pev.cli import main
 from pev.evidence import limits
 from pev.server._routes import ROUTES
 from pev.settings.schema import json_schema
-from pev.settings.types import HarnessSettings
+from pev.settings.types import HarnessSettings, Selector
 from tests.support import ROOT
-
-COMMON_FLAGS = ("--config", "--app", "--by", "--json")
-FILTER_GROUPS = {"limit": "*paging*", "cursor": "*paging*"}
-FILTER_GROUPS |= {"createdFromUtc": "*dates*", "createdToUtc": "*dates*"}
 
 
 def table(header, rows):
@@ -41,6 +36,8 @@ def unwrap(kind):
 def setting_rows(struct, prefix=""):
     for field in struct.fields:
         key, kind = prefix + field.encode_name, unwrap(field.type)
+        if prefix == "budgets[]." and field.name in Selector.__struct_fields__:
+            continue  # listed under `rules`
         about = getattr(field.type, "extra_json_schema", {}).get("description")
         if about:
             default = {} if field.default_factory is dict else field.default
@@ -88,44 +85,21 @@ def commands(group=main, path="pev"):
             yield from commands(command, f"{path} {name}")
 
 
-def command_rows():
+def command_lines():
+    """Each command with the first sentence of its help."""
     for name, command in commands():
-        context = click.Context(command)
-        usage, flags, common = [name], [], []
-        for parameter in command.params:
-            flag, value = parameter.opts[0], parameter.make_metavar(context)
-            if isinstance(parameter, click.Argument):
-                usage.append(value)
-            elif flag in COMMON_FLAGS:
-                common += [f"`{flag}`"] * (flag != "--config")
-            else:
-                written = flag if parameter.is_flag else f"{flag} {value}"
-                usage += [written] * parameter.required
-                flags.append(f"`{written}` {parameter.help}")
-        flags += [", ".join(common)] * bool(common)
-        # Click marks an example with \b. It is left out, and so are the words that lead up to it.
-        prose = re.sub(r"[^.]*\x08.*", "", command.help, flags=re.DOTALL)
-        cells = f"`{' '.join(usage)}`", " ".join(prose.split()), "<br>".join(flags)
-        yield [cell.replace("|", "\\|") for cell in cells]
+        yield f"- `{name}`: {command.get_short_help_str(limit=200)}"
 
 
-def route_input(route):
-    if route.filters:
-        names = route.filters.__struct_encode_fields__
-        groups = FILTER_GROUPS if "cursor" in names else {}
-        return ", ".join(dict.fromkeys(groups.get(name, f"`{name}`") for name in names))
-    if route.body is None:
-        return ""
-    if not route.body.__module__.startswith("pev.server"):
-        return f"one `{route.body.__name__}`"
-    fields = msgspec.structs.fields(route.body)
-    return f"`{{{', '.join(field.encode_name + '?' * (not field.required) for field in fields)}}}`"
-
-
-def route_rows():
+def route_lines():
+    """Each path with its methods. A role is given only where it is not the usual one."""
+    methods = {}
     for route in ROUTES:
-        about = " ".join(inspect.getdoc(route.handler).split())
-        yield f"`{route.method} {route.path}`", route.role or "none", route_input(route), about
+        usual = "viewer" if route.method == "GET" else "operator"
+        role = "" if route.role == usual else f" ({route.role or 'public'})"
+        methods.setdefault(route.path, []).append(route.method + role)
+    for path, names in methods.items():
+        yield f"{path:<44} {', '.join(names)}"
 
 
 def passages():
@@ -135,8 +109,8 @@ def passages():
             ["```mermaid", "stateDiagram-v2", "    [*] --> planned", *moves, "```"]
         ),
         "limits": table(["limit", "value", "meaning"], limit_rows()),
-        "commands": table(["command", "what it does", "flags"], command_rows()),
-        "routes": table(["route", "role", "filters or body", "what it does"], route_rows()),
+        "commands": "\n".join(command_lines()),
+        "routes": "\n".join(["```text", *route_lines(), "```"]),
         "settings": table(
             ["key", "default", "meaning"], setting_rows(types.type_info(HarnessSettings))
         ),

@@ -46,7 +46,15 @@ _COLUMNS = (
 @click.option("--include-governance", is_flag=True, help="Add the ledger's decisions.")
 @with_harness
 async def export(harness: Harness, form: str, **options: Any) -> None:
-    """Print every call and result, oldest first."""
+    """Print every call and result, oldest first.
+
+    JSONL has the lines of GET /admin/trajectory/export, with values exactly as recorded. CSV is
+    UTF-8 and meant for reading: hidden characters are escaped, and text that starts with =, +, - or
+    @ gets a leading ' so that no spreadsheet runs it as a formula.
+
+    --anonymize leaves personal data in free text, except home folders, telephone numbers, and
+    e-mail and IP addresses.
+    """
     # Held back, so that a bad filter leaves no output that looks like an empty export.
     header = _row(_COLUMNS) if form == "csv" else b""
     write = sys.stdout.buffer.write

@@ -33,9 +33,11 @@ async def rollback(
     by: str | None,
     as_json: bool,
 ) -> None:
-    """Undo a run, a plan or a session.
+    """Undo a run, a plan, a task or a session.
 
-    If a file has changed since, nothing is undone. A tool's own rollback function needs --app.
+    If a file has changed since, nothing is undone. A tool's own rollback function needs --app. If
+    an undo breaks off midway, the same command finishes it. With --session, runs that never had a
+    way back are listed and left as they are.
     """
     done, unchanged = ("Would undo", " Nothing was changed.") if dry_run else ("Undid", "")
     try:

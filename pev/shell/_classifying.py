@@ -23,7 +23,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def classify(command: str) -> Classification:
-    """Judge a bash command line without running it. Never raises for a string.
+    """Judge a bash command line without running it. Thread-safe, and never raises for a string.
 
     Whatever cannot be shown to be read-only is at least high risk.
     """

@@ -46,6 +46,10 @@ class Segment(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     subcommand_at: int | None = None
     """The index in `argv` of the subcommand, which options may precede: `git -C sub push`."""
     files: tuple[NamedFile, ...] = ()
+    """The files that it names, to read or write, as seen from where the line starts.
+
+    A word that may be a file counts. A message or a search pattern does not.
+    """
     folders: tuple[str, ...] = (".",)
     """Every folder that it may run in or, for `cd`, lead to. Empty if that is not known."""
     kinds: tuple[Kind, ...] = ()

@@ -3,6 +3,8 @@
 import re
 import shlex
 
+import click
+
 import pev
 from tests.generated import commands
 from tests.support import ROOT
@@ -10,11 +12,13 @@ from tests.support import ROOT
 PAGE = (ROOT / "docs/reference/cli.md").read_text()
 
 
-def test_the_page_names_every_flag_of_every_command():
+async def test_the_page_names_every_command_and_its_help_explains_every_flag(cli):
     for name, command in commands():
-        [row] = re.findall(rf"^\| `{name}(?: [^a-z].*?)?` \|.*", PAGE, re.MULTILINE)
-        flags = {parameter.opts[0] for parameter in command.params} - {"--config"}
-        assert {flag for flag in flags if flag[0] == "-" and f"`{flag}" not in row} == set(), name
+        assert re.search(rf"^- `{name}`: .*\w\.$", PAGE, re.MULTILINE), name
+        shown = (await cli(*name.split()[1:], "--help")).stdout
+        for option in command.params:
+            if isinstance(option, click.Option):
+                assert option.help and option.opts[0] in shown, (name, option.name)
 
 
 async def test_the_examples_run(cli):

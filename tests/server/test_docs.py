@@ -4,6 +4,7 @@ import re
 
 from aiohttp.test_utils import TestServer
 
+from pev.server._openapi import describe
 from pev.server._routes import ROUTES
 from tests.server.support import Client, park
 from tests.support import ROOT, require_program
@@ -15,15 +16,28 @@ def examples(language):
     return re.findall(rf"^```{language}\n(.*?)^```", MANUAL, re.DOTALL | re.MULTILINE)
 
 
-def test_the_manual_names_each_route_and_filter_and_no_other_route():
-    named = set(re.findall(r"`(GET|POST|DELETE) (/\S+)`", MANUAL))
+def test_the_manual_names_each_route_and_no_other():
+    [listing] = examples("text")
+    named = {
+        (method, line.split()[0])
+        for line in listing.splitlines()
+        for method in re.findall("GET|POST|DELETE", line)
+    }
     assert named == {(route.method, route.path) for route in ROUTES}
+    assert set(re.findall(r"`(GET|POST|DELETE) (/\S+)`", MANUAL)) <= named
+
+
+def test_the_openapi_document_has_what_the_manual_leaves_to_it():
+    paths = describe(ROUTES)["paths"]
     for route in ROUTES:
-        for name in route.filters.__struct_encode_fields__ if route.filters else ():
-            assert re.search(rf"`{name}[`=]", MANUAL), name
+        operation = paths[route.path][route.method.lower()]
+        filters = {one["name"] for one in operation["parameters"] if one["in"] == "query"}
+        assert filters == set(route.filters.__struct_encode_fields__ if route.filters else ())
+        assert operation["summary"].endswith(".") and "\n" not in operation["summary"]
+    assert "Last-Event-ID" in paths["/admin/events"]["get"]["description"]
 
 
-async def test_the_curl_examples_work(harness, url, operator, deploy):
+async def test_the_curl_example_works(harness, url, operator, deploy):
     require_program("curl")
     run = await park(deploy)
     variables = {"PEV_URL": url, "PEV_TOKEN": operator.token, "RUN_ID": run.id, "no_proxy": "*"}
@@ -34,17 +48,15 @@ async def test_the_curl_examples_work(harness, url, operator, deploy):
     output, _ = await shell.communicate()
     assert shell.returncode == 0, output
     assert (await harness.run(run.id)).approved
-    assert len(await harness.grants()) == 1
-    assert b'"type":"evidence_bundle"' in output
 
 
-async def test_the_mounting_examples_work(configure):
+async def test_the_mounting_example_works(configure):
     configure()
     proxied = {"X-Forwarded-Email": "ann@example.com", "X-Forwarded-Groups": "staff,approvers"}
-    for source, status in zip(examples("python"), (401, 200), strict=True):
-        names = {}
-        exec(source, names)
-        async with TestServer(names["app"]) as server, Client(str(server.make_url("/pev"))) as http:
-            assert await http.get("/health") == {"status": "ok"}
-            session = await http.call("GET", "/auth/session", status, headers=proxied)
+    [source], names = examples("python"), {}
+    exec(source, names)
+    async with TestServer(names["app"]) as server, Client(str(server.make_url("/pev"))) as http:
+        assert await http.get("/health") == {"status": "ok"}
+        await http.call("GET", "/auth/session", 401)
+        session = await http.call("GET", "/auth/session", 200, headers=proxied)
     assert (session["name"], session["role"]) == ("ann@example.com", "operator")

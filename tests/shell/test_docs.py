@@ -1,8 +1,10 @@
 import doctest
+import inspect
 import re
 
 import msgspec
 
+from pev.shell import _table
 from pev.shell._table import Entry
 from tests.support import ROOT
 
@@ -15,7 +17,7 @@ def test_the_examples_run():
 
 
 def test_the_example_entry_loads_and_every_key_is_explained():
-    text = PAGE.read_text()
-    example = re.search(r"```toml\n(.*?)```", text, re.S)[1]
+    example = re.search(r"\n\n( +\[.*?)\n\n", _table.__doc__, re.S)[1]
     assert msgspec.toml.decode(example, type=dict[str, Entry])["shuf gshuf"].output
-    assert [key for key in Entry.__struct_fields__ if f"| `{key}` |" not in text] == []
+    explained = re.findall(r'^    (\w+): .*\n    """', inspect.getsource(Entry), re.M)
+    assert tuple(explained) == Entry.__struct_fields__
