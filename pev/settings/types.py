@@ -75,7 +75,7 @@ class PlanExecuteVerify(Section, frozen=True, kw_only=True):
     ] = False
     max_plan_actions: Annotated[int, Meta(ge=1), _about("A longer plan is refused.")] = 20
     max_verification_steps: Annotated[
-        int, Meta(ge=0), _about("A call with more checks is refused. The built-in four are free.")
+        int, Meta(ge=0), _about("A call with more checks is refused. Built-in checks do not count.")
     ] = 20
     regression_categories: Annotated[
         tuple[str, ...], _about("Accepted for OpenClaw.NET's sake, and not supported.")
@@ -90,7 +90,7 @@ class StoreSettings(Section, frozen=True, kw_only=True):
         Text, _about("The path of a SQLite file, a `postgresql://` URL, or `env:NAME`.")
     ] = ".pev/pev.db"
     lease_seconds: Annotated[
-        Seconds, _about("The silence after which a run's owner counts as dead.")
+        Seconds, _about("A process that is silent for this long counts as dead.")
     ] = 15
 
 
@@ -109,7 +109,7 @@ class TimeoutSettings(Section, frozen=True, kw_only=True):
         Seconds, _about("The deadline of a tool's `risk`, `reads` or `writes` function.")
     ] = 5
     hosted_seconds: Annotated[
-        Seconds, _about("From `begin` to `finish`, for a tool that has no `timeout`.")
+        Seconds, _about("The time allowed from `begin` to `finish`, if the tool has no `timeout`.")
     ] = 900
     turn_seconds: Annotated[
         Seconds, _about("How long a call waits for another that is writing the same path.")
@@ -119,14 +119,14 @@ class TimeoutSettings(Section, frozen=True, kw_only=True):
 class SnapshotSettings(Section, frozen=True, kw_only=True):
     folder: Annotated[
         Text | None,
-        _about("Where they are kept. By default beside a SQLite store, else `.pev/snapshots`."),
+        _about("Where snapshots go. By default beside a SQLite store, else `.pev/snapshots`."),
     ] = None
     max_bytes: Annotated[
         int, Meta(ge=0), _about("A call whose `writes` or workspace hold more cannot be undone.")
     ] = 256 * 1024 * 1024
-    max_files: Annotated[int, Meta(ge=1), _about("Nor can one with more files and folders.")] = (
-        100_000
-    )
+    max_files: Annotated[
+        int, Meta(ge=1), _about("The same limit, as a number of files and folders.")
+    ] = 100_000
 
 
 class WorkspaceSettings(Section, frozen=True, kw_only=True):
@@ -134,7 +134,7 @@ class WorkspaceSettings(Section, frozen=True, kw_only=True):
         Text | None, _about("The folder that the agent works in. Unset, nothing is captured.")
     ] = None
     ignore: Annotated[
-        tuple[str, ...], _about("Patterns in `.gitignore` syntax, on top of the folder's own.")
+        tuple[str, ...], _about("Further `.gitignore` patterns to leave out of captures.")
     ] = ()
 
     def __post_init__(self) -> None:
@@ -147,10 +147,10 @@ class SandboxSettings(Section, frozen=True, kw_only=True):
         tuple[Text, ...], _about("Paths or globs that `pev.tools.shell` can only read.")
     ] = ()
     hidden: Annotated[
-        tuple[Text, ...], _about("Paths or globs that it sees as empty, as it does credentials.")
+        tuple[Text, ...], _about("Paths or globs that appear empty in the sandbox.")
     ] = ()
     environment: Annotated[
-        tuple[Text, ...], _about("Names or globs of further variables that it is given.")
+        tuple[Text, ...], _about("Names or globs of further variables for the sandbox.")
     ] = ()
 
     def __post_init__(self) -> None:
@@ -194,13 +194,17 @@ class ClaudeCodeSettings(Section, frozen=True, kw_only=True):
         _about("Whom the hook asks: Claude Code's user, or operators."),
     ] = "prompt"
     wait_seconds: Annotated[
-        float, Meta(ge=0, le=86400), _about("How long it waits for the operators before it parks.")
+        float,
+        Meta(ge=0, le=86400),
+        _about("How long the hook waits for operators before it parks the request."),
     ] = 45
 
 
 class ServerSettings(Section, frozen=True, kw_only=True):
     host: Annotated[Text, _about("Where `pev serve` listens.")] = "127.0.0.1"
-    port: Annotated[int, Meta(ge=0, le=65535), _about("Its port; 0 takes any free one.")] = 8787
+    port: Annotated[
+        int, Meta(ge=0, le=65535), _about("The server's port. 0 takes any free one.")
+    ] = 8787
     public_url: Annotated[
         Text | None, _about("The console's address as operators reach it, for links in webhooks.")
     ] = None
