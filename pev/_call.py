@@ -15,14 +15,15 @@ from pev._policy.judgement import Judgement, OpenTask
 from pev._policy.proposal import ProposedCall, ask_policy_functions, propose
 from pev._policy.registry import DeclaredTool, ToolRegistry
 from pev._policy.tool_policy import ToolPolicy
-from pev._run.admit import Admission, covering_grant
+from pev._run.admit import admit
 from pev._run.checks import KnownCall
 from pev._run.claims import Claim
 from pev._run.engine import Engine
 from pev._run.execute import Execution, ToolResult, Where
 from pev._run.identity import identify
 from pev._run.lifecycle import Lifecycle
-from pev._run.limits import under_limits
+from pev._run.limits import covering_grant, under_limits
+from pev._run.pending import PendingCall
 from pev._run.record import record
 from pev._run.records import RunRecords
 from pev._run.replies import reply
@@ -118,8 +119,7 @@ class Pipeline:
             async with self.lifecycle.engine() as engine:
                 task_id = judgement.task.run.id if isinstance(judgement.task, Scope) else None
                 judgement = judgement.refused(await refusal_by_area(engine, task_id, judgement))
-                digest, key = identify(judgement.call, engine.store.salt)
-                alike = await engine.store.related_runs(key, digest, engine.claims.process)
+                alike = await engine.related_runs(identify(judgement.call, engine.store.salt))
                 judgement = await under_limits(engine.store, judgement.after(alike))
                 grant = await covering_grant(engine.store, judgement)
         return explain(judgement, self.tools.declaration(name, options), grant)
@@ -136,12 +136,12 @@ class Pipeline:
         async with self.lifecycle.engine() as engine, engine.claims.new() as claim:
             if isinstance(where, BlockingCaller):
                 claim.caller_thread = where.thread_id
-            admission = Admission(engine, claim, judgement, self.lifecycle.approver())
-            records = await admission.admit()
+            pending = PendingCall(engine, claim, judgement, self.lifecycle.approver())
+            records = await admit(pending)
             if isinstance(records, Run):
                 span.run = records
                 return records, None
-            span.run, judgement = records.run, admission.judgement
+            span.run, judgement = records.run, pending.judgement
             call = judgement.call
             context = tool_context(call, records.run, claim, declared)
             finish = partial(self.finish, engine, judgement, records)

@@ -11,11 +11,12 @@ from pev._call import Pipeline, failed_after_tool, only_given, tool_context, ver
 from pev._policy.judgement import Judgement
 from pev._policy.proposal import ProposedCall, propose, redactor_for
 from pev._policy.registry import NameOrFunction, ToolRegistry
-from pev._run.admit import Admission, Hosting
+from pev._run.admit import admit, park
 from pev._run.checks import KnownCall, redactor_on_record
 from pev._run.engine import Engine
 from pev._run.execute import ToolResult, note_result
 from pev._run.identity import identify
+from pev._run.pending import Hosting, PendingCall
 from pev._run.records import RunRecords
 from pev._run.replies import objection, reply
 from pev._run.steps.execution import awaits_capture
@@ -72,9 +73,9 @@ async def begin(
     asks = prompt is not None
     hosting = Hosting(tentative or asks, check_name(prompt, "prompt") if asks else None)
     async with lifecycle.engine() as engine, engine.claims.new() as claim:
-        admission = Admission(engine, claim, judgement, lifecycle.approver(), hosting)
-        admitted = await admission.admit()
-    call = admission.judgement.call
+        pending = PendingCall(engine, claim, judgement, lifecycle.approver(), hosting)
+        admitted = await admit(pending)
+    call = pending.call
     if isinstance(admitted, Run):
         values = given(call.arguments.copy())
         return Ticket(admitted.id, values, True, reply(admitted, None), edit=admitted.edit)
@@ -128,7 +129,7 @@ async def request(
     if not isinstance(judgement, Judgement):
         return None
     async with pipeline.lifecycle.engine() as engine, engine.claims.new() as claim:
-        return await Admission(engine, claim, judgement).park()
+        return await park(PendingCall(engine, claim, judgement))
 
 
 async def _record(

@@ -21,8 +21,9 @@ from pev._hosted import Ticket
 from pev._policy.judgement import Judgement
 from pev._policy.registry import DeclaredTool, NameOrFunction
 from pev._policy.tool_policy import ToolPolicy
-from pev._run.admit import Admission
+from pev._run.admit import admit
 from pev._run.execute import ToolResult, note_result
+from pev._run.pending import PendingCall
 from pev._run.records import RunRecords
 from pev._run.steps import observation
 from pev._runtime.threads import BlockingCaller
@@ -204,7 +205,7 @@ class Observer:
         if not isinstance(judgement, Judgement):
             return
         async with pipeline.lifecycle.engine() as engine, engine.claims.new() as claim:
-            records = await Admission(engine, claim, judgement).admit()
+            records = await admit(PendingCall(engine, claim, judgement))
             assert isinstance(records, RunRecords)
             shared.span.run, began = records.run, engine.store.now()
             shared.context.set_result(tool_context(judgement.call, records.run, claim, declared))

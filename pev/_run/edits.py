@@ -1,7 +1,5 @@
 """The caller's side of an edit: it judges the changed call again, with the true arguments."""
 
-from functools import partial
-
 from msgspec.structs import replace
 
 from pev._policy.edits import with_edit
@@ -10,9 +8,9 @@ from pev._policy.judgement import GATE, Judgement
 from pev._policy.proposal import Refusal, ask_policy_functions
 from pev._run.engine import Engine
 from pev._run.identity import identify
-from pev._run.repository import Step
+from pev._run.records import RunRecords
 from pev._run.steps import editing
-from pev._run.steps.opening import Preview, draft, record_all_arguments
+from pev._run.steps.opening import new_records, record_all_arguments
 from pev.evidence.records.approvals import Edit
 from pev.evidence.records.runs import Run
 
@@ -25,8 +23,7 @@ async def judge_edited(engine: Engine, proposed: Judgement, edit: Edit) -> Judge
     judgement = judge(call, proposed.policy.under(settings), len(engine.host_checks), in_scope=True)
     if proposed.task is not None:
         judgement = judgement.within(proposed.task)
-    digest, key = identify(call, engine.store.salt)
-    return judgement.after(await engine.store.related_runs(key, digest, engine.claims.process))
+    return judgement.after(await engine.related_runs(identify(call, engine.store.salt)))
 
 
 def as_shown(proposed: Judgement, judgement: Judgement, run: Run) -> Judgement:
@@ -39,9 +36,9 @@ def as_shown(proposed: Judgement, judgement: Judgement, run: Run) -> Judgement:
     return replace(proposed, risk=judgement.risk)
 
 
-def taking_up(engine: Engine, judgement: Judgement) -> Step:
-    """The step that brings a run's records into line with the changed call."""
-    salt, now = engine.store.salt, engine.store.now()
+def take_up(engine: Engine, judgement: Judgement, records: RunRecords) -> None:
+    """Bring a run's records into line with the changed call."""
+    salt = engine.store.salt
     recorded, _ = record_all_arguments(judgement, salt)
-    drafted = draft(judgement, recorded, Preview(), engine.host_checks, None, None, None, now)
-    return partial(editing.take_up, drafted=drafted, digest=identify(judgement.call, salt).digest)
+    drafted = new_records(judgement, recorded, records.now, engine.host_checks)
+    editing.take_up(records, drafted, identify(judgement.call, salt).digest)

@@ -10,6 +10,7 @@ import anyio
 
 from pev._run.claims import Claims
 from pev._run.files import FileTracker
+from pev._run.identity import Identity
 from pev._run.locks import PathLocks
 from pev._run.recovery import POLL_SECONDS, Recovery
 from pev._run.repository import Repository
@@ -19,6 +20,7 @@ from pev._runtime.signing import Signer
 from pev._runtime.watchers import Watchers
 from pev._runtime.webhook_sender import WebhookSender
 from pev.evidence.errors import StoreError
+from pev.evidence.records.runs import Run
 from pev.evidence.store import Store, open_store
 from pev.settings.live import LiveSettings
 from pev.verifiers.runner import CheckFunction
@@ -57,6 +59,10 @@ class Engine:
 
     def signer(self) -> Signer:
         return Signer(self.store, self.settings, self.outbox)
+
+    async def related_runs(self, identity: Identity) -> list[Run]:
+        """The call's own runs, and those of alike calls that are in doubt or in other processes."""
+        return await self.store.related_runs(identity.key, identity.digest, self.claims.process)
 
     async def heartbeat(self) -> None:
         if self.watchers:

@@ -1,13 +1,14 @@
-"""Judges a call by what the store holds: the pauses in force, and what is used of its budgets.
+"""Judges a call by what the store holds: pauses, what is used of its budgets, and grants.
 
-The commit that starts a tool enforces both by itself, and conflicts if either is in the way. So a
-call reads them only if that has happened, or if a person is about to be asked.
+The commit that starts a tool conflicts if a pause or a budget is in the way. So a call reads those
+two only if that has happened, or if a person is about to be asked.
 """
 
 from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
+from pev._policy import grants
 from pev._policy.budgets import carry_over, status_of
 from pev._policy.judgement import Judgement, Reason
 from pev._policy.proposal import Refusal
@@ -52,6 +53,16 @@ def under_budgets(judgement: Judgement, found: Sequence[ChargeStatus]) -> Judgem
 
 async def statuses(store: Store, charges: Iterable[Charge]) -> list[ChargeStatus]:
     return [status_of(charge, await store.total(charge.key)) for charge in charges]
+
+
+async def covering_grant(store: Store, judgement: Judgement) -> LedgerEntry | None:
+    if not judgement.asks or judgement.refusal is not None:
+        return None
+    for entry in await store.grants():
+        covers = entry.grant and grants.covers(entry.grant, entry.decided_by or "", judgement)
+        if covers and not await has_run_out(store, entry):
+            return entry
+    return None
 
 
 async def has_run_out(store: Store, grant: LedgerEntry) -> bool:

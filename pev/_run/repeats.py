@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
+from msgspec import Struct
+
 from pev._policy.proposal import ProposedCall
 from pev._run.identity import is_interrupted_scope, may_be_repeated
 from pev._run.steps.opening import label
@@ -10,10 +12,23 @@ from pev.evidence import limits
 from pev.evidence.records.runs import Run
 
 
-def repeated_run(
+class History(Struct, frozen=True):
+    repeated: Run | None = None
+    """The run that the call repeats."""
+    retried: Run | None = None
+    """A reconciled run that had no effect, whose one retry the call is to be."""
+    in_doubt: Run | None = None
+    """The run of an alike call whose outcome is unknown."""
+
+
+def history_of(related: Sequence[Run], call: ProposedCall, key: str, now: datetime) -> History:
+    repeated, retried = _repeated_and_retried(related, call, key, now)
+    return History(repeated, retried, next((run for run in related if run.is_in_doubt), None))
+
+
+def _repeated_and_retried(
     related: Sequence[Run], call: ProposedCall, key: str, now: datetime
 ) -> tuple[Run | None, Run | None]:
-    """The run that the call repeats, and the reconciled run whose one retry it is to be."""
     own = _own([run for run in related if run.call_key == key], call)
     if own is not None and own.reason_code != "withdrawn":
         return own, own if own.awaits_retry and may_be_repeated(own, call) else None

@@ -15,7 +15,7 @@ from pev._run.engine import Engine
 from pev._run.identity import identify
 from pev._run.records import RunRecords
 from pev._run.steps import execution, task
-from pev._run.steps.opening import Preview, draft, record_all_arguments
+from pev._run.steps.opening import new_records, record_all_arguments
 from pev._scopes.review import (
     fingerprint,
     is_unsettled,
@@ -150,7 +150,7 @@ class _Link:
         engine, judgement = self._engine, self._judgement
         recorded, _ = record_all_arguments(judgement, engine.store.salt)
         now = engine.store.now()
-        records = draft(judgement, recorded, Preview(), (), self._identity, previous, None, now)
+        records = new_records(judgement, recorded, now, identity=self._identity, previous=previous)
         start = partial(execution.start, lease=self._lease(), snapshot=None)
         await engine.repository.commit(records, start)
         return records.run

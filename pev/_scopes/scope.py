@@ -7,12 +7,13 @@ from typing import ClassVar
 
 from pev._policy.judgement import Judgement
 from pev._policy.registry import ToolRegistry
-from pev._run.admit import Admission
+from pev._run.admit import admit
 from pev._run.approver import Approver
 from pev._run.checks import KnownCall
 from pev._run.claims import Claim
 from pev._run.engine import Engine
 from pev._run.identity import is_interrupted_scope
+from pev._run.pending import PendingCall
 from pev._run.records import RunRecords
 from pev._run.replies import objection
 from pev._run.steps import undo
@@ -47,7 +48,7 @@ class Scope(ABC):
     async def enter(self, approver: Approver | None) -> None:
         """Get the run approved, resume one that was cut short, or replay one that is done."""
         claim = self._claim
-        admitted = await Admission(self._engine, claim, self._judgement, approver).admit()
+        admitted = await admit(PendingCall(self._engine, claim, self._judgement, approver))
         claim.tool_started, claim.interruption = True, self._interruption
         if isinstance(admitted, RunRecords):
             self.run, self._is_held = admitted.run, True

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 import pev
-from pev._run import admit
+from pev._run import pending
 from tests.core.test_policy import fate
 from tests.support import last_run, run_in, statuses
 
@@ -51,14 +51,14 @@ async def test_a_grant_expires_and_can_be_revoked(harness):
 
 async def test_a_revocation_wins_over_a_call_that_has_just_read_the_grant(harness, monkeypatch):
     await harness.grant("tool")
-    find = admit.covering_grant
+    find = pending.covering_grant
 
     async def find_then_revoke(store, request):
         if grant := await find(store, request):
             await harness.revoke(grant.id)
         return grant
 
-    monkeypatch.setattr(admit, "covering_grant", find_then_revoke)
+    monkeypatch.setattr(pending, "covering_grant", find_then_revoke)
     assert await fate(harness, "tool", {}, risk="high") == "ask"
 
 

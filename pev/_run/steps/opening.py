@@ -90,18 +90,19 @@ def record_all_arguments(
     )
 
 
-def draft(
+def new_records(
     judgement: Judgement,
     recorded: list[RecordedArguments],
-    preview: Preview,
-    host_checks: Sequence[CheckFunction],
-    identity: Identity | None,
-    previous: Run | None,
-    plan: RunRecords | None,
     now: datetime,
+    host_checks: Sequence[CheckFunction] = (),
+    *,
+    preview: Preview | None = None,
+    identity: Identity | None = None,
+    previous: Run | None = None,
+    plan: RunRecords | None = None,
 ) -> RunRecords:
     """A `planned` run. A step shares the contract and the ledger of its `plan`."""
-    call, member = judgement.call, judgement.membership
+    call, member, preview = judgement.call, judgement.membership, preview or Preview()
     context, asks = call.context, bool(judgement.asks)
     arguments, fidelity = _as_plan(judgement, recorded) if judgement.steps else recorded[0]
     run_id = new_id("pev")
