@@ -153,6 +153,8 @@ def summarize(run_id: str, records: Records) -> list[str]:
         entry for entry in entries if entry.run_id and entry.run_id in (run.id, run.plan_id)
     ]
     what = f"a call of {run.tool_name}" if run.kind == "call" else f"a {run.kind}"
+    if run.kind == "plan" and len(runs) == 1:
+        what += "; each step has its own receipt"
     lines = [f"Run {run.id} is {what}."]
     if run.pruned_at_utc:
         lines.append(f"Its content was pruned at {run.pruned_at_utc}.")

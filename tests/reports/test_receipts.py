@@ -63,6 +63,7 @@ async def test_a_plans_own_is_of_version_1_and_holds_no_step(harness, wholes):
     receipt = json.loads(await harness.receipt(wholes["plan"]))
     assert (receipt["version"], "scope" in receipt, verified(receipt).kind) == (1, False, "run")
     assert [run["id"] for run in receipt["records"]["runs"]] == [wholes["plan"]]
+    assert receipt["summary"][0].endswith("is a plan; each step has its own receipt.")
 
 
 @pytest.mark.parametrize("kind", ["session", "task", "plan"])
