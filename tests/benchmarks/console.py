@@ -14,7 +14,7 @@ from tests.server.support import park, serving
 
 STORED = int(sys.argv[1]) if sys.argv[1:] else 100_000
 WAITING = 1_000
-ROUNDS = 7
+ROUNDS = 5
 
 
 async def ask_for_approvals(harness):
@@ -30,16 +30,18 @@ async def ask_for_approvals(harness):
 
 
 async def milliseconds(page, address):
-    """From the change of address until the page is read, drawn and laid out."""
-    times = []
+    """From the change of address until the page is read, drawn and laid out; and of that, the
+    server's CPU time."""
+    times, cpu = [], []
     for _ in range(ROUNDS):
         await visit(page, "#/none")
-        started = time.perf_counter()
+        started, used = time.perf_counter(), time.process_time()
         await visit(page, address)
         title = await page.locator("h1").inner_text()
         times.append(1000 * (time.perf_counter() - started))
+        cpu.append(1000 * (time.process_time() - used))
         assert not any(word in title for word in ("Not found", "not valid", "could not")), address
-    return statistics.median(times)
+    return statistics.median(times), statistics.median(cpu)
 
 
 async def measure(folder, program):
@@ -63,9 +65,10 @@ async def measure(folder, program):
             "the ledger": "#/ledger",
             "the overview of every run": "#/overview",
         }
-        print(f"{STORED:,} runs stored, {WAITING:,} waiting{'ms':>17}")
+        print(f"{STORED:,} runs stored, {WAITING:,} waiting{'ms':>14}{'CPU ms':>10}")
         for name, address in pages.items():
-            print(f"{name:<40}{await milliseconds(page, address):>10.0f}")
+            took, cpu = await milliseconds(page, address)
+            print(f"{name:<40}{took:>8.0f}{cpu:>10.0f}", flush=True)
 
 
 if __name__ == "__main__":
