@@ -1,7 +1,7 @@
 """Finds and reads the settings. Whatever could be a typo that turns the gate off is an error."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -90,7 +90,8 @@ def _settings(root: Any, file: Path | None) -> Settings:
         require_requester_match=around.security.require_requester_match_for_http_tool_approval,
         file=str(file) if file else None,
         directory=str(file.parent) if file else os.getcwd(),
-        notices=notices_of(
+        notices=tuple(_misplaced(root))
+        + notices_of(
             harness,
             mode_given=_member(section, "executionMode") is not None,
             enabled_given=_member(_member(section, "planExecuteVerify"), "enabled") is not None,
@@ -113,6 +114,13 @@ def _sections(parent: Mapping[Any, Any], prefix: str) -> dict[str, tuple[str, An
         else:
             found[name] = (path, value)
     return found
+
+
+def _misplaced(root: Mapping[Any, Any]) -> Iterator[str]:
+    """Such a key may be the host's own, so it is named but not refused."""
+    for field in msgspec.structs.fields(HarnessSettings):
+        if _member(root, field.encode_name) is not None:
+            yield f'{field.encode_name} has no effect beside "harness". If it is ours, move it in.'
 
 
 def _is_likely_ours(key: str) -> bool:

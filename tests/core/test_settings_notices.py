@@ -78,3 +78,11 @@ async def test_a_rule_that_is_added_later_is_named_too(harness, configure, caplo
     configure(rules=[{"effect": "ask"}, {"effect": "allow"}])
     await until(lambda: harness.settings.rules)
     assert "rules[1] has no effect" in caplog.text and "restart" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    "stray", [{"workspace": {"folder": "."}}, {"budgets": [{"max": 1}]}, {"observe": False}]
+)
+def test_a_section_beside_harness_is_named(stray):
+    (notice,) = load({"harness": {"executionMode": "plan-execute-verify"}, **stray}).notices
+    assert notice.startswith(f'{next(iter(stray))} has no effect beside "harness"')
