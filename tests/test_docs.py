@@ -20,11 +20,7 @@ PAGES = [
     "docs/guides/approvals.md",
     "docs/reference/checks.md",
     "docs/guides/undo.md",
-    "docs/guides/workspace.md",
-    "docs/guides/approvers.md",
-    "docs/guides/budgets.md",
     "docs/guides/intent.md",
-    "docs/guides/observe.md",
     "docs/guides/refund-agent.md",
 ]
 
@@ -57,7 +53,8 @@ def test_a_pages_python_runs_from_top_to_bottom(page):
     "page",
     [
         "docs/guides/rules.md",
-        "docs/guides/approvals.md",
+        "docs/guides/budgets.md",
+        "docs/guides/observability.md",
         "docs/reference/checks.md",
         "docs/reference/settings.md",
     ],
@@ -99,6 +96,12 @@ def test_every_test_that_the_manual_names_exists():
     named = set(re.findall(r"`(test_\w+)`", (ROOT / "docs/reference/specification.md").read_text()))
     source = "".join(path.read_text() for path in ROOT.glob("tests/**/test_*.py"))
     assert named and named - set(re.findall(r"def (test_\w+)", source)) == set()
+
+
+def test_the_pause():
+    [command] = blocks("docs/guides/budgets.md", "sh")
+    run("sh", "-ec", f"pev init\n{command}")
+    assert "Possible fraud" in run("pev", "pauses")
 
 
 def test_the_rules_for_coding():

@@ -62,4 +62,4 @@ def test_a_missing_framework_names_the_documented_extra(monkeypatch, module, pac
     with pytest.raises(ImportError, match=re.escape(command)):
         importlib.import_module(f"pev.adapters.{module}")
 
-    assert command in PAGE
+    assert f"| `{extra}` |" in PAGE

@@ -47,10 +47,45 @@ async def test_decided_returns_on_expiry(open_harness):
         await harness.decided("pev_none")
 
 
+WEB_APPLICATION = """
+import sqlite3, sys
+from aiohttp import web
+
+jobs, tasks = sqlite3.connect("jobs.db", isolation_level=None), set()
+jobs.execute("CREATE TABLE IF NOT EXISTS jobs (id TEXT PRIMARY KEY, amount INT, answer TEXT)")
+
+async def finish(id, amount):
+    jobs.execute("UPDATE jobs SET answer = ? WHERE id = ?", [await work(id, amount), id])
+
+async def put_job(request):
+    job = request.match_info["id"], int(await request.text())
+    if jobs.execute("INSERT OR IGNORE INTO jobs VALUES (?, ?, NULL)", job).rowcount:
+        tasks.add(asyncio.create_task(finish(*job)))
+    return web.Response(status=202)
+
+async def get_job(request):
+    id = request.match_info["id"]
+    row = jobs.execute("SELECT answer FROM jobs WHERE id = ?", [id]).fetchone()
+    return web.json_response({"answer": row and row[0]})
+
+async def lifetime(app):
+    async with harness:
+        for job in jobs.execute("SELECT id, amount FROM jobs WHERE answer IS NULL").fetchall():
+            tasks.add(asyncio.create_task(finish(*job)))
+        yield
+
+app = web.Application()
+app.cleanup_ctx.append(lifetime)
+app.add_routes([web.put("/jobs/{id}", put_job), web.get("/jobs/{id}", get_job)])
+web.run_app(app, host="127.0.0.1", port=int(sys.argv[1]))
+"""
+
+
 async def test_the_web_application_goes_on_in_another_process(harness, spawn):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    (source,) = blocks("docs/guides/resuming.md", "python")
+    (recipe,) = blocks("docs/guides/resuming.md", "python")
+    source = recipe + WEB_APPLICATION
 
     async def ask(method, id, **options):
         with suppress(aiohttp.ClientConnectionError):

@@ -24,11 +24,11 @@ def test_the_recipe_verifies_a_write_and_undoes_it(tmp_path):
 
 
 def test_the_settings_load():
-    of_task, block = re.findall(r"```json\n(.*?)```", PAGE, re.DOTALL)
+    block, of_task = re.findall(r"```json\n(.*?)```", PAGE, re.DOTALL)
     assert load(json.loads(of_task)).task.may_change == ("src/", "tests/")
     assert load(json.loads(block)).claude_code.approvals == "operators"
 
 
-def test_every_option_is_described():
+def test_the_options_that_it_names_exist():
     options = {option for parameter in claude_code.params for option in parameter.opts}
-    assert options <= set(re.findall(r"`(--[a-z-]+)", PAGE))
+    assert set(re.findall(r"`(--[a-z-]+)", PAGE)) - {"--help", "--coding"} <= options

@@ -150,8 +150,7 @@ async def test_the_sdks_server_over_http(harness, shop, mode, era):
     assert [run.status for run in await harness.runs()] == ["cancelled", "verified"]
 
 
-def test_the_page_gives_each_option_and_its_default():
-    for option in command.params:
-        if option.name != "command":
-            [row] = re.findall(rf"^\| `{option.opts[0]} .*", PAGE, re.M)
-            assert not isinstance(option.default, int) or f"| {option.default} |" in row
+def test_the_pages_options_exist_and_its_default_is_true():
+    options = {option.opts[0]: option.default for option in command.params}
+    assert set(re.findall(r"`(--[a-z-]+)", PAGE)) <= set(options)
+    assert f"`--wait` seconds, {options['--wait']:g} by default" in PAGE

@@ -11,12 +11,12 @@ from tests.test_docs import blocks
 
 def test_the_manuals_recipe_passes_and_leaves_no_store():
     for name, source in zip(
-        ["shop", "test_shop"], blocks("docs/guides/testing.md", "python"), strict=True
+        ["shop", "test_shop"], blocks("docs/guides/observe.md", "python"), strict=True
     ):
         Path(f"{name}.py").write_text(source)
     command = [sys.executable, "-m", "pytest", "-q", "--disable-plugin-autoload", "-p", "asyncio"]
     done = subprocess.run(command, capture_output=True, text=True)
-    assert "5 passed" in done.stdout and not Path(".pev").exists(), done.stdout + done.stderr
+    assert "2 passed" in done.stdout and not Path(".pev").exists(), done.stdout + done.stderr
 
 
 async def test_it_enforces_apart_from_the_real_store_and_then_puts_all_back(open_harness):

@@ -1,14 +1,21 @@
-import sys
 from pathlib import Path
 
+import pev
+from pev.verifiers import file_contains
 from tests.test_docs import blocks, run
 
 
-def test_the_pages_examples_run():
+async def test_the_pages_examples_run():
     Path("pev.json").write_text('{"harness": {"executionMode": "plan-execute-verify"}}')
-    Path("page.py").write_text(blocks("docs/guides/reports.md", "python")[0])
-    assert run(sys.executable, "page.py").startswith("## Verified\n")
+    done = [file_contains("VERSION", "2.4")]
+    with pev.context(session_id="release-42"):
+        async with pev.Harness("pev.json") as harness, harness.task("Bump", verify=done):
+            write = harness.tool(
+                lambda path: Path(path).write_text("2.4\n"), name="write", writes="path"
+            )
+            await write.aio("VERSION")
     assert "The migration locks a table" in run(
         "sh", "-ec", "".join(blocks("docs/guides/reports.md", "sh"))
     )
-    assert "created `VERSION` +1 -0" in Path("report.md").read_text()
+    report = Path("report.md").read_text()
+    assert report.startswith("## Verified\n") and "created `VERSION` +1 -0" in report
