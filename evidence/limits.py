@@ -81,6 +81,9 @@ LISTED_PROBLEMS = 100
 SECRET_PROBES = 16
 """Comparisons per character when searching for secrets. Past them, the rest is masked."""
 
+SEARCHED_ENTRIES = 5_000
+"""The files that rules look through, nearest first, for what a recursive search would read."""
+
 RULE_ENTRIES = 20_000
 """The files that a rule examines for one pattern or folder. With more, the match is in doubt."""
 

@@ -1,5 +1,6 @@
 """Words what is risky in a call, for its approver or its model. No secret is quoted."""
 
+import os
 import re
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 _LISTED = 3
 _QUOTED_CHARS = 120
+_NARROW_THE_SEARCH = "Search a narrower folder, or leave that out with `--exclude` or `--glob`."
 _QUOTED = re.compile(r"`([^`]*)`")
 
 
@@ -29,10 +31,11 @@ def of_rule(found: MatchedRule, subject: Subject) -> str:
 
 def of_denial(found: MatchedRule, subject: Subject) -> str:
     """A rule's own reason stands alone, unless the call only might be what it is about."""
-    if found.rule.reason and found.match.doubt == "none":
+    if found.rule.reason and found.match.doubt == "none" and not found.match.is_searched:
         return found.rule.reason
     said = found.rule.reason or f"{found.place} in the settings denies it."
     advice = ["Spell the command out in full."] * (found.match.doubt != "none")
+    advice += [_NARROW_THE_SEARCH] * found.match.is_searched
     return " ".join([said, *_matched(found, subject), *advice])
 
 
@@ -74,6 +77,9 @@ def _matched(found: MatchedRule, subject: Subject) -> list[str]:
         sentences.append("A part of the line is not understood, so the rule may apply.")
     elif match.doubt != "none":
         sentences.append(f"A part of {who} is only known at run time, so the rule may apply.")
+    elif match.path is not None and match.is_searched:
+        name = subject.call.redactor(os.path.relpath(match.path.name, subject.start))
+        sentences.append(f"{who} would also read `{_short(name)}`.")
     elif match.path is not None:
         sentences.append(f"{who} names {shown.text(f'`{match.path.name}`')}.")
     elif match.segment is not None:

@@ -36,6 +36,8 @@ class Match(NamedTuple):
     segment: "Segment | None" = None
     path: CallPath | None = None
     doubt: Doubt = "none"
+    is_searched: bool = False
+    """The command does not name the path, and finds it in a folder that it searches."""
 
 
 class Subject:
@@ -49,6 +51,7 @@ class Subject:
         self.line = line
         """The command line, if the tool is known to be a shell or a rule takes it for one."""
         self._paths: dict[int, list[CallPath]] = {}
+        self._searched: dict[int, list[CallPath]] = {}
 
     @property
     def is_shell(self) -> bool:
@@ -95,6 +98,16 @@ class Subject:
         if id(segment) not in self._paths:
             self._paths[id(segment)] = paths.of_segment(segment, self.start)
         return self._paths[id(segment)]
+
+    def searched_by(self, segment: "Segment", line: str) -> list[CallPath]:
+        from pev.shell._searches import search_of
+
+        if id(segment) not in self._searched and (search := search_of(segment, line)):
+            from pev._policy.searched import files_of
+
+            found = files_of(search, segment, self.paths_of(segment), self.start)
+            self._searched[id(segment)] = list(found)
+        return self._searched.get(id(segment), [])
 
 
 def command_line(call: ProposedCall) -> "Classification":
@@ -231,6 +244,8 @@ def _matches(selector: Selector, subject: Subject) -> Iterator[Match]:
             is_file = segment.read_only or (match.path is not None and match.path.writes)
             doubt = "remote" if match.doubt != "none" and not is_file else match.doubt
             yield Match(segment, match.path, doubt)
+        if searched := next(globs.matches(subject.searched_by(segment, line.command)), None):
+            yield Match(segment, searched.path, is_searched=True)
 
 
 class _PathTest:

@@ -272,7 +272,9 @@ def _verb_after_groups(entry: Entry, options: Options, work: Work) -> None:
     work.require(verb in ("list", "describe", "show", "read", "ls") and not options.ambiguous_first)
 
 
-_PROJECT_TOOLS = {"manage.py", "artisan", "gradlew", "mvnw", "phpunit", "phpstan", "pest", "pint"}
+_PROJECT_TOOLS = {
+    "manage.py", "artisan", "console", "gradlew", "mvnw", "phpunit", "phpstan", "pest", "pint"
+}
 _Judge = Callable[[Entry, Options, Work], None]
 _LAUNCHERS: dict[str, _Judge] = {
     "interpreter": _interpreter,

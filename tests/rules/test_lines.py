@@ -154,6 +154,31 @@ def test_changing_what_makes_a_reader_run_code_asks(outcome, monkeypatch, path):
     assert outcome(anything, f"cat {path} > copy") == "run"
 
 
+SEARCHES = {
+    "deny": """grep -r KEY .; grep -rn KEY; grep -R -e KEY; cd src && grep -r KEY ..; grep -r KEY *
+grep -r --exclude=.env KEY .; grep -r --exclude-dir=api KEY .; grep -r --include='*' KEY .
+rg -uu KEY; rg --hidden --no-ignore KEY api; rg -g '*' KEY; rg --hidden KEY; false || rg -uu KEY""",
+    "run": """grep -r KEY src docs; grep -rl KEY .; grep KEY *; grep -r --exclude='.env*' KEY .
+grep -r --include=*.{py,md} KEY; grep -r --exclude=.env --exclude-dir=api KEY; rg KEY; rg -u KEY
+rg -uu -g '!.env*' KEY; rg --hidden -g '!api/' KEY; ls | rg -uu KEY; rg -uu --files""",
+}
+
+
+@pytest.mark.parametrize("expected", SEARCHES)
+def test_a_search_of_a_folder_reads_the_files_in_it(outcome, expected):
+    os.mkdir("api")
+    Path("api/.env.local").touch()
+    rules = [{"paths": [".env*", "!.env.example"], "effect": "deny"}, {"effect": "allow"}]
+    lines = SEARCHES[expected].replace("\n", "; ").split("; ")
+    assert [line for line in lines if outcome(rules, line) != expected] == []
+
+
+def test_a_denied_search_says_what_to_leave_out(tmp_path):
+    keys = {"rules": [{"paths": "secrets/", "effect": "deny", "reason": "Private."}]}
+    judged = project.judged(tmp_path, keys, "sh", {"command": "rg KEY"}, {"command": "command"})
+    assert "Private. `rg KEY` would also read `secrets/key`. Search a" in judged.refusal.reason
+
+
 def test_git_settings_that_run_code_are_not_waived(outcome):
     rule = {"command": "git *", "effect": "allow"}
     assert outcome(rule, "git config core.fsmonitor ./x.sh") == "ask"

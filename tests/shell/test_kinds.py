@@ -14,7 +14,10 @@ uv run --frozen pytest; . venv/bin/activate; export APP_MODE=test; RUSTFLAGS='-D
 make; make -j 8 all; make test TEST=a V=1; just fmt; mise run test:ci; mise lint; ninja
 ./scripts/lint.sh --fix; bash test.sh; bin/rspec; php vendor/bin/phpunit; ruby -Itest test/a_test.rb
 gradle clean build -Pfast=true; mvn -B package; sbt scalafmtCheckAll; dotnet build -c Release
-gcc-13 -Wall -o a a.c; cmake --build b --target tests -j 4; zig build; go generate ./...
+gcc-13 -Wall -o a a.c; cmake --build b --target tests -j 4; zig build; python -m build -n
+xcrun simctl list devices; xcrun --sdk macosx swift test
+rustup target list --installed; dotnet --list-sdks; swift package dump-package; mix app.tree
+php bin/console lint:yaml config; gem which rake; xcodebuild -showsdks; composer dumpautoload -o
 xcodebuild test -scheme A -only-testing:ATests/B; pytest -k 'deploy and install'; go test ./deploy
 for p in a b; do pytest tests/a.py $p; done; prettier --write *.md src/*.{ts,tsx}
 """,
@@ -47,7 +50,9 @@ pnpm exec rm x; mise run test ::: deploy; mise exec -- rm x; nx run a:deploy; tu
 gradle clean; mvn clean; mvn a.b:c:1:test; sbt 'testOnly a; publish'; rake; just; go mod tidy
 pytest $args; pytest -o addopts=x; pylint --init-hook=x a; cargo +nightly publish; rustc -
 CC=./x make; npm_config_script_shell=x npm test; DEPLOY=1 make; A='b c' make; A=$b make
-export PATH=.
+export PATH=.; go generate ./...; npx prisma generate; python -m build; uv build; hatch build
+rustup target add x; dotnet tool update x; swift package update; xcrun simctl erase all; bin/console
+php bin/console doctrine:schema:drop; gem list --remote; mix deps.get; forge test --ffi
 DATABASE_URL=postgres://h/d pytest; source env.sh; ./git add a; ./rm a; ./gh pr list
 gh api a -X POST; gh api a --input f; gh api graphql -F query=@f; gh api a/actions/secrets
 gh pr view -R $r --web
