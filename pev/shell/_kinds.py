@@ -273,7 +273,15 @@ def _verb_after_groups(entry: Entry, options: Options, work: Work) -> None:
 
 
 _PROJECT_TOOLS = {
-    "manage.py", "artisan", "console", "gradlew", "mvnw", "phpunit", "phpstan", "pest", "pint"
+    "manage.py",
+    "artisan",
+    "console",
+    "gradlew",
+    "mvnw",
+    "phpunit",
+    "phpstan",
+    "pest",
+    "pint",
 }
 _Judge = Callable[[Entry, Options, Work], None]
 _LAUNCHERS: dict[str, _Judge] = {
