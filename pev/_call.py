@@ -1,28 +1,23 @@
 """Takes a call through its five stages: decide, admit, execute, verify and record."""
 
 import inspect
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import anyio.to_thread
-from msgspec.structs import replace
 
-from pev._policy.explain import Explanation, explain, explain_while_off
-from pev._policy.judge import judge, judge_plan
+from pev._policy.judge import judge
 from pev._policy.judgement import Judgement, OpenTask
 from pev._policy.proposal import ProposedCall, ask_policy_functions, propose
-from pev._policy.registry import DeclaredTool, ToolRegistry
+from pev._policy.registry import DeclaredTool, NameOrFunction, ToolRegistry
 from pev._policy.tool_policy import ToolPolicy
 from pev._run.admit import admit
 from pev._run.checks import KnownCall
 from pev._run.claims import Claim
 from pev._run.engine import Engine
 from pev._run.execute import Execution, ToolResult, Where
-from pev._run.identity import identify
 from pev._run.lifecycle import Lifecycle
-from pev._run.limits import covering_grant, under_limits
 from pev._run.pending import PendingCall
 from pev._run.record import record
 from pev._run.records import RunRecords
@@ -30,20 +25,14 @@ from pev._run.replies import reply
 from pev._run.verify import verify
 from pev._runtime.threads import BlockingCaller, loop_is_running
 from pev._runtime.tracing import ToolSpan, tool_span
-from pev._scopes.hosted_task import HostedTask
-from pev._scopes.plan import Plan, PlanScope, PlanStep, in_sequence
-from pev._scopes.scope import Scope
-from pev._scopes.task import Task, TaskScope
-from pev._scopes.terms import Patterns, judge_task, refusal_by_area
+from pev._scopes.plan import PlanScope
 from pev._tools.arguments import BadArguments, as_mapping
 from pev._tools.context import Context, current, for_callback, inside_run, using
 from pev._tools.decorator import AdmittedCall, Invoke
 from pev._undo.runs import finish_automatic_undo
-from pev.evidence.errors import InvalidInput, PevError, StoreError
+from pev.evidence.errors import PevError, StoreError
 from pev.evidence.records.runs import Run
-from pev.verifiers.runner import CheckFunction
-
-S = TypeVar("S", bound=Scope)
+from pev.verifiers.callbacks import is_async
 
 
 class OnEventLoop(PevError, RuntimeError):
@@ -74,12 +63,28 @@ class Pipeline:
             where: Where = "worker" if in_thread else "loop"
             return reply(*await self._run(judgement, invoke, where, span, declared))
 
+    async def execute(
+        self,
+        tool: NameOrFunction,
+        args: Any,
+        function: Callable[..., Any],
+        options: Mapping[str, Any],
+    ) -> Any:
+        tools, given = self.tools, only_given(args)
+        return await self.call(
+            tools.policy_for_function(tool, options, function, args),
+            tools.with_defaults(tool, args),
+            lambda values: function(**given(values)),
+            not is_async(function),
+            tools.get(tool),
+        )
+
     def call_sync(self, policy: ToolPolicy, args: Any, invoke: Invoke) -> Any:
-        """The same from blocking code. The tool runs on this thread, unless it has a timeout."""
+        """`call` for blocking code. The tool runs on this thread, unless it has a timeout."""
         caller, context = BlockingCaller(), current.get()
-        if context.scope is not None:  # before the call takes the place of a step
+        if context.plan is not None:  # first, or a refused call would use up a step of the plan
             _require_no_loop(policy.tool.name)
-        if context.scope is not None or policy.tool.has_policy_functions:
+        if context.plan is not None or policy.tool.has_policy_functions:
             judgement = caller.wait_for(self.decide, policy, args)
         else:
             judgement = _or_arguments(self._judge(propose(policy.tool, args, context), policy))
@@ -93,36 +98,23 @@ class Pipeline:
     async def decide(self, policy: ToolPolicy, args: Any) -> Judgement | Mapping[str, Any]:
         """The judgement of a governed call, or else the arguments to just call the tool with."""
         context = current.get()
-        scope = self._scope_in(context)
-        expected = scope is not None and scope.expects(policy.tool.name)
+        plan: PlanScope | None = context.plan
+        plan = plan if plan is not None and plan.owner is self.tools else None
+        expected = plan is not None and plan.expects(policy.tool.name)
         may_write = context.task is not None and not policy.tool.only_reads
         if not (expected or may_write) and policy.exempt(context.tool_call_count):
             try:
                 return as_mapping(args)
             except BadArguments:
-                pass  # it is refused on the record, like any other
+                pass  # it gets a run, which is refused
         judgement = await self.judge(policy, args, in_scope=expected)
-        return _or_arguments(await scope.place(judgement) if scope else judgement)
+        return _or_arguments(await plan.place(judgement) if plan else judgement)
 
     async def judge(self, policy: ToolPolicy, args: Any, *, in_scope: bool = False) -> Judgement:
         call = propose(policy.tool, args, current.get())
         if policy.tool.has_policy_functions:
             call = await ask_policy_functions(call, policy.settings.timeouts.policy_seconds)
         return self._judge(call, policy, in_scope)
-
-    async def explain(self, name: str, args: Any, options: Mapping[str, Any]) -> Explanation:
-        policy = self.tools.policy(name, options)
-        if not policy.settings.enabled:
-            return explain_while_off(policy)
-        judgement, grant = await self.judge(policy, args), None
-        if judgement.governed and judgement.refusal is None:
-            async with self.lifecycle.engine() as engine:
-                task_id = judgement.task.run.id if isinstance(judgement.task, Scope) else None
-                judgement = judgement.refused(await refusal_by_area(engine, task_id, judgement))
-                alike = await engine.related_runs(identify(judgement.call, engine.store.salt))
-                judgement = await under_limits(engine.store, judgement.after(alike))
-                grant = await covering_grant(engine.store, judgement)
-        return explain(judgement, self.tools.declaration(name, options), grant)
 
     async def _run(
         self,
@@ -164,7 +156,7 @@ class Pipeline:
             call.redactor,
         )
         if judgement.membership and outcome:
-            call.context.scope.known_calls[records.run.id] = known
+            call.context.plan.known_calls[records.run.id] = known
         if judgement.task and outcome and call.tool.rollback:
             judgement.task.known_calls[records.run.id] = known
         try:
@@ -172,72 +164,14 @@ class Pipeline:
         except StoreError as error:
             raise failed_after_tool(error, call.tool.name) from error
 
-    @asynccontextmanager
-    async def plan(self, goal: str, steps: Iterable[PlanStep]) -> AsyncIterator[Plan]:
-        steps, context = list(steps), current.get()
-        if not (isinstance(goal, str) and steps and all(isinstance(s, PlanStep) for s in steps)):
-            raise InvalidInput("Give a goal, and a list of at least one pev.step(...).")
-        if context.scope is not None:
-            raise InvalidInput(
-                "A plan cannot start inside another. List its steps in the outer one."
-            )
-        named = [
-            (step.named_arguments(self.tools), self.tools.policy(step.tool, {})) for step in steps
-        ]
-        judged = [await self.judge(policy, args, in_scope=True) for args, policy in named]
-        judgement = judge_plan(goal, in_sequence(judged), context, self.tools.live.current())
-        handle, scope = Plan(), None
-        try:
-            async with self._entered(PlanScope, self._in_task(judgement)) as scope:
-                handle.run = scope.run
-                with using(replace(context, scope=scope)):
-                    yield handle
-        finally:
-            handle.run = scope.run if scope else None
-
-    @asynccontextmanager
-    async def task(
-        self, goal: str, may_change: Patterns, verify: Iterable[CheckFunction]
-    ) -> AsyncIterator[Task]:
-        context = current.get()
-        if context.scope is not None or context.task is not None:
-            raise InvalidInput("A task cannot start inside a plan or another task. End that first.")
-        judgement = judge_task(goal, may_change, verify, context, self.tools.live.current())
-        async with self._entered(TaskScope, judgement) as scope:
-            # The call id names the task. Its calls must not all become one call by sharing it.
-            with using(replace(context, task=scope, call_id=None)):
-                yield Task(scope)
-
-    def hosted_task(
-        self, goal: str, may_change: Patterns, verify: Iterable[CheckFunction]
-    ) -> HostedTask:
-        context = replace(current.get(), call_id="task")
-        judgement = judge_task(goal, may_change, verify, context, self.tools.live.current())
-        return HostedTask(judgement, self.lifecycle.engine, self.tools)
-
-    @asynccontextmanager
-    async def _entered(self, kind: type[S], judgement: Judgement) -> AsyncIterator[S]:
-        async with self.lifecycle.engine() as engine, engine.claims.new() as claim:
-            scope = kind(engine, claim, judgement, self.tools)
-            await scope.enter(self.lifecycle.approver())
-            try:
-                yield scope
-            except Exception as error:
-                await scope.leave(error)
-                raise
-            await scope.leave(None)
-
-    def _judge(self, call: ProposedCall, policy: ToolPolicy, in_scope: bool = False) -> Judgement:
-        judgement = judge(call, policy, len(self.lifecycle.host_checks), in_scope=in_scope)
-        return judgement if call.context.task is None else self._in_task(judgement)
-
-    def _in_task(self, judgement: Judgement) -> Judgement:
+    def in_open_task(self, judgement: Judgement) -> Judgement:
+        """Another harness's task does not count."""
         task: OpenTask | None = judgement.call.context.task
         return judgement.within(task) if task and task.owner is self.tools else judgement
 
-    def _scope_in(self, context: Context) -> PlanScope | None:
-        scope: PlanScope | None = context.scope
-        return scope if scope is not None and scope.owner is self.tools else None
+    def _judge(self, call: ProposedCall, policy: ToolPolicy, in_scope: bool = False) -> Judgement:
+        host_checks = len(self.lifecycle.host_checks)
+        return self.in_open_task(judge(call, policy, host_checks, in_scope=in_scope))
 
 
 async def verify_and_record(

@@ -12,7 +12,7 @@ from pev._policy.judgement import Judgement
 from pev._policy.proposal import ProposedCall, propose, redactor_for
 from pev._policy.registry import NameOrFunction, ToolRegistry
 from pev._run.admit import admit, park
-from pev._run.checks import KnownCall, redactor_on_record
+from pev._run.checks import KnownCall, as_it_ran, redactor_on_record
 from pev._run.engine import Engine
 from pev._run.execute import ToolResult, note_result
 from pev._run.identity import identify
@@ -184,6 +184,4 @@ def _call_of(engine: Engine, tools: ToolRegistry, run: Run, args: Any) -> Propos
     call = _readable(tools.known(run.tool_name), tools.with_defaults(run.tool_name, args))
     if identify(call, engine.store.salt).digest != (run.edited_digest or run.argument_digest):
         raise InvalidInput(f"args: These are not the arguments that run {run.id} began with.")
-    context = Context(session_id=run.source_session_id, actor_id=run.actor_id)
-    directory = run.directory if run.directory and MASK not in run.directory else ""
-    return replace(call, context=context, directory=directory)
+    return as_it_ran(replace(call, directory=""), run)

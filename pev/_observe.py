@@ -1,7 +1,7 @@
 """Observe mode: each call runs as if PEV were off, while a task beside it keeps its record.
 
 The caller waits for that task before and after its tool, but never hears of its errors, and stops
-waiting if the store does not answer.
+waiting if the store does not answer. The tool gets the caller's own arguments, and not copies.
 """
 
 import asyncio
@@ -22,7 +22,7 @@ from pev._policy.judgement import Judgement
 from pev._policy.registry import DeclaredTool, NameOrFunction
 from pev._policy.tool_policy import ToolPolicy
 from pev._run.admit import admit
-from pev._run.execute import ToolResult, note_result
+from pev._run.execute import ToolResult, await_tool, call_tool, note_result
 from pev._run.pending import PendingCall
 from pev._run.records import RunRecords
 from pev._run.steps import observation
@@ -79,15 +79,10 @@ class Observer:
         declared: DeclaredTool | None = None,
     ) -> Any:
         async def run(context: Context) -> ToolResult:
-            job = partial(_call_tool, context, invoke, args)
+            job = partial(call_tool, context, invoke, args)
             result = await anyio.to_thread.run_sync(job) if in_thread else job()
-            if not inspect.isawaitable(result.value):
-                return result
-            try:
-                with using(context):
-                    return ToolResult(await result.value)
-            except Exception as error:
-                return ToolResult(error=error)
+            is_pending = inspect.isawaitable(result.value)
+            return await await_tool(context, result.value) if is_pending else result
 
         if _is_exempt(policy):
             return _returned(await run(for_callback(current.get())))
@@ -97,12 +92,11 @@ class Observer:
     async def execute(
         self,
         tool: NameOrFunction,
-        args: Mapping[str, Any],
+        args: Any,
         function: Callable[..., Any],
         options: Mapping[str, Any],
     ) -> Any:
         tools = self._pipeline.tools
-        tool = function if tools.get(function) else tool
         try:
             policy = tools.policy_for_function(tool, options, function, args)
         except (PevError, TypeError, ValueError) as error:
@@ -118,7 +112,7 @@ class Observer:
         caller = BlockingCaller()
 
         async def run(context: Context) -> ToolResult:
-            return await caller.run(partial(_call_tool, context, invoke, args), new_thread=False)
+            return await caller.run(partial(call_tool, context, invoke, args), new_thread=False)
 
         with tool_span(policy.tool.name) as span:
             return _returned(caller.wait_for(self._around, run, policy, args, None, span))
@@ -273,16 +267,7 @@ def _log_failure(task: "asyncio.Task[Any]") -> None:
 
 def _is_exempt(policy: ToolPolicy) -> bool:
     context = current.get()
-    return context.scope is None and context.task is None and policy.exempt(context.tool_call_count)
-
-
-def _call_tool(context: Context, invoke: Invoke, args: Any) -> ToolResult:
-    """With the caller's own objects, and not the copies that policy has seen."""
-    try:
-        with using(context):
-            return ToolResult(invoke(args))
-    except Exception as error:
-        return ToolResult(error=error)
+    return context.plan is None and context.task is None and policy.exempt(context.tool_call_count)
 
 
 def _left_intact(result: ToolResult) -> ToolResult:

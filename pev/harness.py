@@ -16,8 +16,8 @@ from contextlib import AbstractAsyncContextManager, aclosing, contextmanager, nu
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Concatenate, Literal, Self, Unpack, overload
 
-from pev import _hosted
-from pev._call import Pipeline, only_given
+from pev import _blocks, _hosted
+from pev._call import Pipeline
 from pev._hosted import Ticket
 from pev._observe import Observer
 from pev._policy.explain import Explanation
@@ -37,6 +37,7 @@ from pev._services import (
     decisions,
     diagnosis,
     editing,
+    explaining,
     export,
     ledger,
     overview,
@@ -80,7 +81,6 @@ from pev.evidence.records.runs import Run
 from pev.evidence.store import Query
 from pev.settings import Settings
 from pev.settings.loading import Source, load
-from pev.verifiers.callbacks import is_async
 from pev.verifiers.runner import CheckFunction
 
 if TYPE_CHECKING:
@@ -247,17 +247,9 @@ class Harness:
         if not self._enabled:
             result = function(**_plain(args))
             return await result if inspect.isawaitable(result) else result
-        if self._observer:
-            return await self._observer.execute(tool, _plain(args), function, options)
-        tools, given = self._tools, only_given(args)
-        tool = function if tools.get(function) else tool
-        return await self._pipeline.call(
-            tools.policy_for_function(tool, options, function, args),
-            tools.with_defaults(tool, args),
-            lambda values: function(**given(values)),
-            not is_async(function),
-            tools.get(tool),
-        )
+        tool = function if self._tools.get(function) else tool
+        args = _plain(args) if self._observer else args
+        return await self._gate.execute(tool, args, function, options)
 
     def plan(self, goal: str, steps: Iterable[PlanStep]) -> AbstractAsyncContextManager[Plan]:
         """Get one approval for the steps, which the block must then call in order.
@@ -267,7 +259,7 @@ class Harness:
         """
         if not self._enabled:
             return nullcontext(Plan())
-        plan = self._pipeline.plan(goal, steps)
+        plan = _blocks.plan(self._pipeline, goal, steps)
         return self._observer.scope(plan, Plan()) if self._observer else plan
 
     def task(
@@ -285,7 +277,7 @@ class Harness:
         """
         if not self._enabled:
             return nullcontext(Task())
-        task = self._pipeline.task(goal, may_change, verify)
+        task = _blocks.task(self._pipeline, goal, may_change, verify)
         return self._observer.scope(task, Task()) if self._observer else task
 
     def _hosted_task(
@@ -296,7 +288,7 @@ class Harness:
         verify: Iterable[CheckFunction] = (),
     ) -> HostedTask:
         """The present session's `task`, for the hook, which has no process to stay in a block."""
-        return self._pipeline.hosted_task(goal, may_change, verify)
+        return _blocks.hosted_task(self._pipeline, goal, may_change, verify)
 
     async def begin(
         self,
@@ -347,13 +339,10 @@ class Harness:
         running, so that the run says that its later changes are not captured.
         """
         ticket = Ticket(ticket, None) if isinstance(ticket, str) else ticket
+        given = ToolResult(result, error, exit_code, in_background)
         if self._observer:
-            return await self._observer.finish(
-                ticket, ToolResult(result, error, exit_code, in_background), args
-            )
-        return await _hosted.finish(
-            self._pipeline, ticket, ToolResult(result, error, exit_code, in_background), args
-        )
+            return await self._observer.finish(ticket, given, args)
+        return await _hosted.finish(self._pipeline, ticket, given, args)
 
     async def find(self, tool: NameOrFunction, args: ToolArguments, /) -> Run | None:
         """The latest run of this call, by the session and call id of the present `pev.context`."""
@@ -367,7 +356,7 @@ class Harness:
         For hosts that ask "must I pause?" before they make the call. None means "no": making the
         call would run it, replay it or refuse it.
         """
-        if not self._enabled or self._observer or current.get().scope is not None:
+        if not self._enabled or self._observer or current.get().plan is not None:
             return None
         return await _hosted.request(self._pipeline, tool, args, options)
 
@@ -382,7 +371,7 @@ class Harness:
 
         A tool that this harness has decorated is taken as it was declared.
         """
-        return await self._pipeline.explain(name, {} if args is None else args, options)
+        return await explaining.explain(self._pipeline, name, {} if args is None else args, options)
 
     async def replay(self, settings: Source) -> Replay:
         """Judge the calls on record under other settings. Nothing is run or changed.

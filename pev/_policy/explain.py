@@ -1,6 +1,6 @@
 """Says what policy makes of a call, and which setting decides it."""
 
-from typing import Any, Literal
+from typing import Any
 
 from pev._policy import confined
 from pev._policy.judgement import GATE, Judgement, Reason
@@ -10,10 +10,9 @@ from pev._tools.declaration import Tool
 from pev.evidence.records.approvals import Quorum
 from pev.evidence.records.base import Record, Risk
 from pev.evidence.records.ledger import LedgerEntry
+from pev.evidence.records.runs import PolicyOutcome
 from pev.verifiers.builtin import contract_gaps
 from pev.verifiers.effect import EffectCheck
-
-PolicyOutcome = Literal["ungoverned", "run", "ask", "deny"]
 
 
 class Explanation(Record, frozen=True, kw_only=True):
@@ -44,7 +43,7 @@ def explain_while_off(policy: ToolPolicy) -> Explanation:
     )
 
 
-def explain(judgement: Judgement, declared: Tool, grant: LedgerEntry | None) -> Explanation:
+def explanation_of(judgement: Judgement, declared: Tool, grant: LedgerEntry | None) -> Explanation:
     """`declared` is the tool as its code declares it, before the settings add to that."""
     count = judgement.call.context.tool_call_count
     triggers = judgement.policy.triggers(judgement.risk, count, judgement.only_reads)

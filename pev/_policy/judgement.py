@@ -27,9 +27,9 @@ class Reason(Record, frozen=True, kw_only=True):
 
 
 class Membership(Struct, frozen=True):
-    """Makes a call a step of the plan `scope_id`, which its caller holds under `claim_id`."""
+    """Makes a call a step of the plan `plan_id`, which its caller holds under `claim_id`."""
 
-    scope_id: str
+    plan_id: str
     claim_id: str
     position: int
     shares_approval: bool
@@ -134,7 +134,7 @@ class Judgement(Struct, frozen=True):
         return judgement if self.only_reads else judgement.refused(self.call.path_problem)
 
     def after(self, alike: Iterable[Run]) -> Self:
-        """Given the runs of the same tool and arguments: if one's outcome is unknown, ask a person.
+        """Ask a person if a run of the same tool and arguments has an unknown outcome.
 
         Models retry under new call ids, so the id alone cannot keep a call from running twice.
         """

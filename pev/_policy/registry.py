@@ -40,7 +40,7 @@ class DeclaredTool:
         """Whether the function can just be called. This is all that an ungoverned call costs."""
         _, alone, among_siblings = self._current()
         exempt = among_siblings if context.tool_call_count > 1 else alone
-        return exempt and context.scope is None and (context.task is None or self.tool.only_reads)
+        return exempt and context.plan is None and (context.task is None or self.tool.only_reads)
 
     def with_defaults(self, args: Mapping[str, Any]) -> dict[str, Any]:
         return {**self.signature.defaults, **args}

@@ -9,12 +9,11 @@ from functools import partial
 from pev._policy.judge import under_new_rules
 from pev._run.draft import draft_run
 from pev._run.follow import Follower, end_if_newly_over_budget
-from pev._run.identity import is_interrupted_scope, may_be_repeated
 from pev._run.observed import admit_observed
 from pev._run.pending import PendingCall, Standing
 from pev._run.reconcile import settle_alike
 from pev._run.records import RunRecords
-from pev._run.repeats import History, history_of
+from pev._run.repeats import History, history_of, is_interrupted_scope, may_be_repeated
 from pev._run.start import start
 from pev._run.steps import approval
 from pev.evidence.errors import Conflict

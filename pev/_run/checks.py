@@ -3,12 +3,14 @@
 from collections.abc import Callable, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from pev._policy.proposal import ProposedCall
 from pev._tools.declaration import Tool
 from pev.evidence import limits
 from pev.evidence.records.contracts import VerificationStep
 from pev.evidence.records.runs import Run
-from pev.evidence.redaction import Redactor, Withholder, redact
+from pev.evidence.redaction import MASK, Redactor, Withholder, redact
 from pev.evidence.values import record_text
 from pev.verifiers.builtin import BUILTIN_IDS
 from pev.verifiers.call import Call
@@ -23,6 +25,13 @@ class KnownCall(Struct, frozen=True):
     tool: Tool
     make_call: Callable[[], Call]
     redactor: Redactor
+
+
+def as_it_ran(call: ProposedCall, run: Run) -> ProposedCall:
+    """The call with the run's session, actor and folder."""
+    context = replace(call.context, session_id=run.source_session_id, actor_id=run.actor_id)
+    directory = run.directory if run.directory and MASK not in run.directory else call.directory
+    return replace(call, context=context, directory=directory)
 
 
 def redactor_on_record(run: Run) -> Redactor:

@@ -86,7 +86,8 @@ class Execution:
                     return None
                 result = self._call_tool() if where == "loop" else await self._on_thread(where)
                 if inspect.isawaitable(result.value) and not blocking:
-                    result = await self._await_tool(result.value)
+                    claim.running_tool = result.value
+                    result = await await_tool(self._context, result.value)
                 return self._note(claim, result)
         claim.interruption = "tool_timeout"
         return self._result
@@ -94,20 +95,9 @@ class Execution:
     def _call_tool(self) -> ToolResult:
         self._claim.tool_started, self._claim.running_tool = True, threading.get_ident()
         try:
-            with using(self._context):
-                return ToolResult(self._invoke(self._call.arguments.copy()))
-        except Exception as error:
-            return ToolResult(error=error)
+            return call_tool(self._context, lambda: self._invoke(self._call.arguments.copy()))
         finally:
             self._claim.running_tool = None
-
-    async def _await_tool(self, work: Awaitable[Any]) -> ToolResult:
-        self._claim.running_tool = work
-        try:
-            with using(self._context):
-                return ToolResult(await work)
-        except Exception as error:
-            return ToolResult(error=error)
 
     async def _on_thread(self, where: Where) -> ToolResult:
         result = Future[ToolResult]()
@@ -145,6 +135,22 @@ class Execution:
 
     def _note(self, claim: Claim, result: ToolResult) -> ToolResult:
         return note_result(self._engine.store, claim, self._call.tool, result, self._began)
+
+
+def call_tool(context: Context, function: Callable[..., Any], *args: Any) -> ToolResult:
+    try:
+        with using(context):
+            return ToolResult(function(*args))
+    except Exception as error:
+        return ToolResult(error=error)
+
+
+async def await_tool(context: Context, work: Awaitable[Any]) -> ToolResult:
+    try:
+        with using(context):
+            return ToolResult(await work)
+    except Exception as error:
+        return ToolResult(error=error)
 
 
 def _taken_from(result: "Future[ToolResult]") -> ToolResult:

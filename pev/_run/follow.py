@@ -7,10 +7,10 @@ import anyio
 
 from pev._policy.proposal import Refusal
 from pev._run.approver import consult
-from pev._run.identity import may_be_repeated
 from pev._run.limits import under_limits
 from pev._run.pending import PendingCall
 from pev._run.records import RunRecords
+from pev._run.repeats import may_be_repeated
 from pev._run.start import start
 from pev._run.steps import approval
 from pev.evidence.errors import Conflict, StoreError
@@ -39,7 +39,7 @@ class Follower:
                 continue
             taken = self._attached or run.lease or not run.unheard
             if not pending.has_id and taken and not records.is_held_by(claim.id):
-                if run.reason_code != "over_budget":  # that one is this call's, to be asked anew
+                if run.reason_code != "over_budget":  # such a request is made again, with its edit
                     await pending.adopt(None)
                 return None
             if run.status not in (*RUNNING, "awaiting_approval"):
@@ -69,7 +69,7 @@ class Follower:
 
     async def _take_ending(self, records: RunRecords) -> Run | None:
         pending, run = self._pending, records.run
-        # Whoever watched a run end is told so, unless all that ended was its owner.
+        # A caller that waited for the run gets its ending, unless that is only its owner's loss.
         orphaned = run.unresolved or run.reason_code in ("withdrawn", "not_done")
         if may_be_repeated(run, pending.call) and (orphaned or not self._saw_it_open):
             return None

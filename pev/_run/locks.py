@@ -22,7 +22,6 @@ from pev._runtime.watchers import Watcher
 from pev._tools.context import current
 from pev.evidence.errors import Conflict
 from pev.evidence.files.manifests import roots_of
-from pev.evidence.records.runs import Run
 from pev.evidence.store.interface import Turn
 
 _POLL_SECONDS = 0.2
@@ -80,7 +79,7 @@ class PathLocks:
                 turn = Turn(claim.run_id, claim.lease())
                 if (holder := await self._store.take_turn(turn, keys, enclosing)) is None:
                     return
-                if await self._free_if_abandoned(holder):
+                if await self._recovery.free_if_abandoned(holder, or_tentative=True):
                     continue
                 if claim.is_observed:
                     raise Refusal("gate_error", f"run {holder.run_id} was writing the same path")
@@ -106,17 +105,6 @@ class PathLocks:
                     queue[0].notify()
                 else:
                     del self._queues[key]
-
-    async def _free_if_abandoned(self, holder: Turn) -> bool:
-        run = await self._store.get(Run, holder.run_id)
-        if run is not None and run.snapshot is not None and run.lease is not None:
-            if not run.lease.tentative:
-                return await self._recovery.recover_if_dead(run)
-            await self._recovery.take_over(run, run.lease)
-            return True
-        if dead := await self._recovery.is_dead(holder.run_id, holder.lease):
-            await self._store.drop_turn(holder.lease.claim)
-        return dead
 
     def _refuse_if_stuck(self, claim: Claim, holder: Turn, waited: float) -> None:
         if waited > self._wait_seconds:

@@ -23,7 +23,7 @@ from pev.evidence.store.errors import Forbidden
 RunEvent = Literal[
     "ask", "vote", "approve", "edit", "decline", "reject", "acknowledge",
     "start", "report", "cancel", "withdraw", "stop",
-    "interrupt", "leave_running", "release", "lose_outcome", "resume",
+    "interrupt", "leave_running", "release", "lose_outcome", "resume", "reopen",
     "accept", "fail", "fail_in_doubt", "escalate", "skip_checks", "recheck",
     "resolve_verified", "resolve_failed", "find_done", "find_not_done", "resume_checks",
     "begin_undo", "continue_undo", "undo", "break_off_undo", "call_off_undo",
@@ -32,10 +32,13 @@ RunEvent = Literal[
 STATE_FIELDS = frozenset(
     [
         "status",
+        "decision",
+        "reason_code",
         "approved",
         "votes",
         "unheard",
         "tool_ran",
+        "outcome",
         "still_running",
         "unresolved",
         "resolution",
@@ -253,6 +256,7 @@ class RunMachine(StateMachine):
     lose_outcome = _within(cancelled)
     # Nothing leads back to `executing`, so a plan or task that is entered again stays escalated.
     resume = _within(escalated, cond=_is_resumable)
+    reopen = _within(verifying, cond=lambda model: model.run.kind == "task")
     stop = escalated.to(failed, cond=_is_resumed)
 
     # Verdicts.
@@ -310,8 +314,8 @@ _EFFECTS: dict[RunEvent, dict[str, Any] | Callable[[Run], dict[str, Any]]] = {
     # The tool counts as running until its owner says that it has stopped.
     "cancel": lambda run: {"still_running": run.status == "executing"},
     "withdraw": {"tool_ran": "no", "unheard": False, "still_running": False},
-    # Checks that are run again and interrupted take nothing from what was known before. A task
-    # may have changed since its last check, and so is unresolved until its next verdict.
+    # A run that already had a verdict is not put in doubt by an interrupted recheck. A task is,
+    # since it may have changed after its last check.
     "interrupt": lambda run: {
         "unresolved": run.unresolved
         or ((run.verification is None or run.kind == "task") and run.resolution is None)
@@ -320,7 +324,8 @@ _EFFECTS: dict[RunEvent, dict[str, Any] | Callable[[Run], dict[str, Any]]] = {
     "leave_running": {"still_running": True},
     "release": {"still_running": False},
     "lose_outcome": {"unresolved": True},
-    "resume": {"still_running": True},
+    "resume": {"still_running": True, "outcome": None},
+    "reopen": {"outcome": None},
     "stop": {"resolution": "failed", "unresolved": False},
     "accept": {"unresolved": False},
     "fail": {"unresolved": False},

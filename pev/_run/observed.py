@@ -7,10 +7,9 @@ from pev._policy.judge import without_capture
 from pev._policy.judgement import Judgement
 from pev._policy.proposal import Refusal
 from pev._run.draft import draft_run
-from pev._run.identity import is_interrupted_scope, may_be_repeated
 from pev._run.pending import PendingCall
 from pev._run.records import RunRecords
-from pev._run.repeats import History, history_of
+from pev._run.repeats import History, history_of, is_interrupted_scope, may_be_repeated
 from pev._run.start import locked_snapshot
 from pev._run.steps import execution, observation, undo
 from pev.evidence.errors import Conflict

@@ -131,7 +131,7 @@ class PendingCall:
     async def _load_plan(self) -> RunRecords | None:
         if (member := self.judgement.membership) is None:
             return None
-        plan = await self.engine.repository.load(member.scope_id)
+        plan = await self.engine.repository.load(member.plan_id)
         if not (plan.run.status in ("executing", "escalated") and plan.is_held_by(member.claim_id)):
             self.refuse(Refusal("outside_plan", f"The plan is {plan.run.status}."))
         return plan

@@ -8,11 +8,10 @@ from typing import Any
 
 import anyio
 from msgspec import Struct
-from msgspec.structs import replace
 
 from pev._policy.edits import with_edit
 from pev._policy.proposal import ProposedCall
-from pev._run.checks import KnownCall, redactor_on_record
+from pev._run.checks import KnownCall, as_it_ran, redactor_on_record
 from pev._run.claims import Claim
 from pev._run.engine import Engine
 from pev._run.execute import ToolResult, note_result
@@ -26,7 +25,7 @@ from pev._tools.context import current, inside_run, using
 from pev._tools.declaration import Tool
 from pev.errors import InvalidTransition
 from pev.evidence.records.runs import Run
-from pev.evidence.redaction import MASK, Redactor
+from pev.evidence.redaction import Redactor
 from pev.evidence.values import record_error
 from pev.verifiers.call import Call, RecordedCall
 from pev.verifiers.callbacks import call_back
@@ -118,12 +117,6 @@ async def settle_alike(
                 await anyio.sleep(POLL_SECONDS)
             run = (await engine.repository.load(run.id)).run
         if run.unresolved:
-            await reconcile(engine, run, call.tool, _as_it_ran(run, call, identity))
-
-
-def _as_it_ran(run: Run, call: ProposedCall, identity: Identity) -> ProposedCall:
-    if run.edit is not None and run.argument_digest == identity.digest:
-        call = with_edit(call, run.edit)
-    context = replace(call.context, session_id=run.source_session_id, actor_id=run.actor_id)
-    directory = run.directory if run.directory and MASK not in run.directory else call.directory
-    return replace(call, context=context, directory=directory)
+            edit = run.edit if run.argument_digest == identity.digest else None
+            made = as_it_ran(with_edit(call, edit) if edit else call, run)
+            await reconcile(engine, run, call.tool, made)

@@ -12,6 +12,7 @@ from pev._run.steps import execution
 from pev._runtime.process import HeartbeatMonitor, is_surely_dead
 from pev.evidence.records.runs import RUNNING, Lease, Run
 from pev.evidence.store import Query
+from pev.evidence.store.interface import Turn
 
 POLL_SECONDS = 0.04
 _LEAST_SILENCE_SECONDS = 3.0
@@ -66,13 +67,21 @@ class Recovery:
     async def recover_dead_writers(self) -> None:
         """Before a command starts, so that it does not share its changes with a run that died."""
         for turn in await self._store.turns():
-            # In this order, a holder that starts its run and then exits is not taken for dead.
-            is_dead = await self.is_dead(turn.run_id, turn.lease)
-            run = await self._store.get(Run, turn.run_id)
-            if run is not None and run.snapshot is not None and run.lease is not None:
-                await self.recover_if_dead(run)
-            elif is_dead:  # it died before its run started, perhaps during a long capture
+            await self.free_if_abandoned(turn)
+
+    async def free_if_abandoned(self, turn: Turn, *, or_tentative: bool = False) -> bool:
+        """Release the locks of a holder that is dead, and say whether that was done."""
+        # In this order, a holder that starts its run and then exits is not taken for dead.
+        is_dead = await self.is_dead(turn.run_id, turn.lease)
+        run = await self._store.get(Run, turn.run_id)
+        if run is None or run.snapshot is None or run.lease is None:
+            if is_dead:  # it died before its run started, perhaps during a long capture
                 await self._store.drop_turn(turn.lease.claim)
+            return is_dead
+        if or_tentative and run.lease.tentative:
+            await self.take_over(run, run.lease)
+            return True
+        return await self.recover_if_dead(run)
 
     async def await_heartbeats(self, runs: list[Run]) -> None:
         """Wait until the holder of each run has renewed its lease, let go, or been found dead.

@@ -1,4 +1,4 @@
-"""Picks, among the runs that are related to a call, the one that the call repeats."""
+"""Finds the run that a call repeats, and says whether the call may then open a new one."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -6,10 +6,10 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 
 from pev._policy.proposal import ProposedCall
-from pev._run.identity import is_interrupted_scope, may_be_repeated
 from pev._run.steps.opening import label
+from pev._run.steps.undo import AUTOMATIC
 from pev.evidence import limits
-from pev.evidence.records.runs import Run
+from pev.evidence.records.runs import RUNNING, Run
 
 
 class History(Struct, frozen=True):
@@ -24,6 +24,26 @@ class History(Struct, frozen=True):
 def history_of(related: Sequence[Run], call: ProposedCall, key: str, now: datetime) -> History:
     repeated, retried = _repeated_and_retried(related, call, key, now)
     return History(repeated, retried, next((run for run in related if run.is_in_doubt), None))
+
+
+def is_interrupted_scope(run: Run) -> bool:
+    """Such a run is resumed where it stopped, and not begun again."""
+    return run.holds_runs and run.status == "escalated" and run.unresolved
+
+
+def may_be_repeated(run: Run, call: ProposedCall) -> bool:
+    """Whether repeating the call opens a new run, linked to this one."""
+    if run.reason_code == "not_done" and run.unheard:
+        return True
+    if run.unheard or run.still_running or run.status in RUNNING:
+        return False
+    if run.reason_code in ("expired", "stale_target", "withdrawn", "over_budget", "paused"):
+        return True
+    raised = run.outcome is not None and run.outcome.error is not None
+    unsure = run.status == "escalated" and (run.unresolved or raised)
+    undone = run.status == "rolled_back" and run.undo is not None and run.undo.by == AUTOMATIC
+    failed = run.status == "failed" and not run.is_being_undone
+    return bool(call.tool.retry_safe) and (failed or undone or unsure)
 
 
 def _repeated_and_retried(
@@ -53,11 +73,11 @@ def _own(same: Sequence[Run], call: ProposedCall) -> Run | None:
 
 
 def _awaiting_retry(alike: Sequence[Run], call: ProposedCall, now: datetime) -> Run | None:
-    """Models retry under new ids, and restarted agents in new sessions. A step has its plan."""
+    """Matched by actor, not by id or session, since a retry often has new ones. Not for steps."""
     context, since = call.context, now - timedelta(seconds=limits.RETRY_SECONDS)
     waiting = [
         run
-        for run in (() if context.scope else alike)
+        for run in (() if context.plan else alike)
         if run.awaits_retry and not (run.is_in_doubt or run.lease or run.plan_id or run.undo)
         if (run.actor_id, run.sender_id) == (label(context.actor_id), label(context.sender_id))
         if run.updated_at_utc > since

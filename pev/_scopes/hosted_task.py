@@ -55,7 +55,9 @@ class HostedTask:
     async def calls(self) -> AsyncIterator[None]:
         """The calls that begin in this block are the task's."""
         async with self._open_engine() as engine:
-            with using(replace(current.get(), task=_Link(engine, self._judgement, self._owner))):
+            with using(
+                replace(current.get(), task=_OpenHostedTask(engine, self._judgement, self._owner))
+            ):
                 yield
 
     async def check(self, *, revisions: int, said: str | None = None) -> Run | None:
@@ -74,7 +76,7 @@ class HostedTask:
     async def _end_turn(self, revisions: int | None, said: str | None) -> Run | None:
         async with self._open_engine() as engine:
             await engine.recovery.sweep()
-            run = await _Link(engine, self._judgement, self._owner).latest()
+            run = await _OpenHostedTask(engine, self._judgement, self._owner).latest()
             if run is not None and run.status == "cancelled" and _is_at_work(run):
                 await engine.repository.amend(run.id, _interrupt)
             if run is None or run.status == "cancelled" or _is_closed(run) or run.is_being_undone:
@@ -102,9 +104,7 @@ class HostedTask:
         async with engine.claims.on(id) as claim:
 
             def report(records: RunRecords) -> None:
-                if records.run.status not in RUNNING:
-                    task.reopen(records, claim.lease())
-                records.update(outcome=None)
+                task.reopen(records, claim.lease())
                 task.report(records, claim.lease(), said and record_text(said), None)
 
             records = await repository.amend(id, report)
@@ -116,8 +116,8 @@ class HostedTask:
             return (await repository.amend(id, step)).run
 
 
-class _Link:
-    """Stands for the task in the context of its calls."""
+class _OpenHostedTask:
+    """The `OpenTask` that the calls of a hosted task find in their context."""
 
     def __init__(self, engine: Engine, judgement: Judgement, owner: object) -> None:
         self.owner = owner
@@ -165,16 +165,12 @@ class _Link:
         def step(records: RunRecords) -> None:
             if records.run.revision != run.revision:
                 raise Conflict("The task has changed.")
-            if run.status in RUNNING:
-                records.update(lease=lease, outcome=None)
-                records.journal("resumed")
-            else:
-                task.reopen(records, lease)
+            task.reopen(records, lease)
 
         return (await self._engine.repository.amend(run.id, step)).run
 
     def _lease(self) -> Lease:
-        """It outlasts that of any call which begins before it is renewed."""
+        """Twice a hosted call's, and renewed at half time, so that it outlasts every call."""
         seconds = 2 * self._engine.settings.timeouts.hosted_seconds
         until = self._engine.store.now() + timedelta(seconds=seconds)
         return Lease(claim=_HOST, process=None, until_utc=until)
@@ -191,7 +187,7 @@ def _is_closed(run: Run) -> bool:
 
 
 def _awaits_verdict(run: Run, has_open_calls: bool) -> bool:
-    """Although no file has changed since its last check."""
+    """Whether it needs a new verdict, although no file has changed since its last check."""
     if run.reason_code == "calls_open":
         return not has_open_calls
     return run.status in (*RUNNING, "failed") or run.unresolved

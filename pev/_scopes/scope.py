@@ -12,9 +12,9 @@ from pev._run.approver import Approver
 from pev._run.checks import KnownCall
 from pev._run.claims import Claim
 from pev._run.engine import Engine
-from pev._run.identity import is_interrupted_scope
 from pev._run.pending import PendingCall
 from pev._run.records import RunRecords
+from pev._run.repeats import is_interrupted_scope
 from pev._run.replies import objection
 from pev._run.steps import undo
 from pev._scopes.undoing import undo_members
@@ -73,7 +73,7 @@ class Scope(ABC):
 
     async def _resume(self) -> None:
         def step(records: RunRecords) -> None:
-            records.send("resume", lease=self._claim.lease(), outcome=None)
+            records.send("resume", lease=self._claim.lease())
             records.journal("resumed")
 
         await self._engine.recovery.await_heartbeats([self.run])

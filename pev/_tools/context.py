@@ -25,7 +25,7 @@ class Context(msgspec.Struct, frozen=True):
     wait: bool = True
     intent: str | None = None
     """What the user asked for. Empty if they are known to have said nothing."""
-    scope: Any = None
+    plan: Any = None
     """The open plan that these calls belong to."""
     task: Any = None
     """The `OpenTask` that they belong to, as do the calls that their tools make."""
@@ -109,13 +109,13 @@ def current_call() -> "Call | None":
 
 def for_callback(outer: Context) -> Context:
     """The context of user code that a call runs. The calls that it makes are not the model's."""
-    return replace(outer, call_id=None, tool_call_count=1, scope=None, admitted=None, running=None)
+    return replace(outer, call_id=None, tool_call_count=1, plan=None, admitted=None, running=None)
 
 
 def inside_run(
     outer: Context, run_id: str, claim_id: str, admitted: Any = None, running: Any = None
 ) -> Context:
-    """The same, within a run that has started. Its calls wait, as nothing could resume them."""
+    """`for_callback` within a started run. Its calls wait, as nothing could resume them."""
     return replace(
         for_callback(outer),
         wait=True,

@@ -130,6 +130,7 @@ def test_a_machine_keeps_nothing_of_the_run_that_had_it_before():
             | moves("report", JUDGED),
             {"recheck", "begin_undo", "resolve_verified", "resolve_failed"},
         ),
+        ({"kind": "task"}, moves("reopen", ["verifying"]), {"edit"}),
         (
             {"kind": "plan", "still_running": True},
             moves("stop", ["escalated"], "failed"),

@@ -67,7 +67,7 @@ def awaits_capture(run: Run) -> bool:
 
 
 def record_final_effects(records: RunRecords, effects: Effects | None) -> None:
-    """Those that come with the tool's outcome."""
+    """The effects that come with the tool's outcome. They replace those of a late capture."""
     run = records.run
     if effects is None or run.snapshot is None or not awaits_capture(run):
         return record_effects(records, effects)
@@ -141,7 +141,7 @@ def cancel(records: RunRecords, by: str, reason: str | None) -> None:
     records.journal("cancelled", by)
 
 
-def withdraw(records: RunRecords, reason: str = _WITHDRAWN) -> None:
+def withdraw(records: RunRecords, reason: str = _WITHDRAWN, by: str | None = None) -> None:
     """The caller has gone before the run had any effect."""
     if records.run.status == "cancelled":  # an operator was first
         records.send("withdraw", lease=None)
@@ -149,7 +149,7 @@ def withdraw(records: RunRecords, reason: str = _WITHDRAWN) -> None:
         return
     records.send("withdraw", decision="reject", reason_code="withdrawn", reason=reason, lease=None)
     records.add_item("runtime_event", "Withdrawn", reason, status="cancelled")
-    records.journal("cancelled")
+    records.journal("cancelled", by)
 
 
 def drop(records: RunRecords) -> None:

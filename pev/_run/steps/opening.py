@@ -124,7 +124,7 @@ def new_records(
     run = Run(
         id=run_id,
         kind=judgement.kind,
-        plan_id=member.scope_id if member else None,
+        plan_id=member.plan_id if member else None,
         position=member.position if member else None,
         parent_run_id=context.parent_run_id,
         harness_contract_id=plan.contract.id if plan else f"hctr{suffix}",

@@ -1,7 +1,7 @@
 """The steps that record what a tool's `reconcile` function has learned."""
 
 from pev._run.records import RunRecords
-from pev._run.steps import approval
+from pev._run.steps import approval, execution
 from pev.evidence.records.runs import Lease, Outcome, Run
 from pev.evidence.values import summarize
 
@@ -23,9 +23,9 @@ def done(records: RunRecords, outcome: Outcome, lease: Lease) -> None:
 
 def not_done(records: RunRecords) -> None:
     said = "The reconcile function found that the call had no effect."
-    records.send("find_not_done", recommendations=[])
-    if records.run.status == "failed":
-        records.update(decision="revise_plan", reason_code="not_done", reason=said)
+    failure = {"decision": "revise_plan", "reason_code": "not_done", "reason": said}
+    fields = {} if records.run.status == "cancelled" else failure
+    records.send("find_not_done", recommendations=[], **fields)
     records.add_item("runtime_event", "Reconciled", said, status="not_done")
     records.add_evidence(summary=said)
     records.journal("reconciled", BY)
@@ -57,6 +57,4 @@ def tell_repeat(records: RunRecords, settled: Run) -> None:
         approval.note_settled(records, settled)
         return
     reason = f"Run {settled.id}, which it would have repeated, has been reconciled."
-    records.send("withdraw", decision="reject", reason_code="withdrawn", reason=reason, lease=None)
-    records.add_item("runtime_event", "Withdrawn", reason, status="cancelled")
-    records.journal("cancelled", BY)
+    execution.withdraw(records, reason, BY)

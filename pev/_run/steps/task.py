@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from pev._run.records import RunRecords
 from pev._run.steps import verdict
-from pev.evidence.records.runs import Lease, Outcome, Verification
+from pev.evidence.records.runs import RUNNING, Lease, Outcome, Verification
 
 
 class Review(Struct, frozen=True):
@@ -64,8 +64,10 @@ def conclude(records: RunRecords, review: Review, *, may_revise: bool = True) ->
 
 
 def reopen(records: RunRecords, lease: Lease) -> None:
-    """A hosted task that has a verdict goes on. It is `verifying` until it has the next one."""
-    records.send(
-        "recheck", lease=lease, outcome=None, decision="proceed", reason_code=None, reason=None
-    )
+    """A hosted task goes on. One that had a verdict is `verifying` until it has the next one."""
+    if records.run.status not in RUNNING:
+        records.send("recheck", decision="proceed", reason_code=None, reason=None)
+    if records.run.status == "verifying":
+        records.send("reopen")
+    records.update(lease=lease)
     records.journal("resumed")

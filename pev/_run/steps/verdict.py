@@ -59,9 +59,13 @@ def resolve(
     event: RunEvent | None = None,
 ) -> None:
     run, verified = records.run, found == "verified"
-    records.send(event or ("resolve_verified" if verified else "resolve_failed"), resolved_by=by)
-    if run.status != "cancelled":
-        records.update(
+    event = event or ("resolve_verified" if verified else "resolve_failed")
+    if run.status == "cancelled":
+        records.send(event, resolved_by=by)
+    else:
+        records.send(
+            event,
+            resolved_by=by,
             decision="proceed" if verified else "revise_plan",
             reason_code="resolved",
             decided_by=run.decided_by if run.approved else by,
