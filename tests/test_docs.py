@@ -107,3 +107,16 @@ def test_the_pause():
 def test_the_rules_for_coding():
     output = run("sh", "-ec", *blocks("docs/guides/rules.md", "sh"))
     assert "rules[1] says allow" in output and "In `npm publish`" in output
+
+
+def test_every_link_to_a_section_finds_its_heading():
+    def sections(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text().lower(), re.MULTILINE)
+        return [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+
+    links = [
+        (page.parent / target if target else page, section)
+        for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
+        for target, section in re.findall(r"\]\((?!http)([\w./-]*)#([\w-]+)\)", page.read_text())
+    ]
+    assert links and [(page, name) for page, name in links if name not in sections(page)] == []
