@@ -13,6 +13,7 @@ from msgspec import inspect as types
 import pev
 from pev.cli import main
 from pev.evidence import limits
+from pev.server._filters import Dated
 from pev.server._routes import ROUTES
 from pev.settings.schema import json_schema
 from pev.settings.types import HarnessSettings, Selector
@@ -102,6 +103,14 @@ def route_lines():
         yield f"{path:<44} {', '.join(names)}"
 
 
+def filter_rows():
+    """The filters of each list of records, without paging and dates."""
+    for route in ROUTES:
+        if route.filters and issubclass(route.filters, Dated):
+            own = route.filters.__struct_encode_fields__[len(Dated.__struct_fields__) :]
+            yield route.path.rpartition("/")[2], ", ".join(f"`{name}`" for name in own)
+
+
 def passages():
     moves = [f"    {start} --> {end}: {event}" for start, event, end in pev.Harness.transitions()]
     return {
@@ -111,6 +120,7 @@ def passages():
         "limits": table(["limit", "value", "meaning"], limit_rows()),
         "commands": "\n".join(command_lines()),
         "routes": "\n".join(["```text", *route_lines(), "```"]),
+        "filters": table(["list", "filters"], filter_rows()),
         "settings": table(
             ["key", "default", "meaning"], setting_rows(types.type_info(HarnessSettings))
         ),
