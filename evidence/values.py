@@ -5,6 +5,7 @@ import math
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from datetime import date, time
+from decimal import Decimal
 from enum import Enum
 from pathlib import Path, PurePath
 from typing import Any
@@ -93,6 +94,8 @@ def record_value(
         return preview, Fidelity(form="preview", size=len(whole), sha256=digest)
     if renderer.form == "described" and isinstance(value, Path) and shown == str(value):
         return shown, Fidelity(form="path")
+    if type(value) is Decimal and shown == str(value):
+        return shown, Fidelity(form="described", is_decimal=True)
     return shown, Fidelity(form=renderer.form) if renderer.form else None
 
 

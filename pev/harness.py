@@ -47,6 +47,7 @@ from pev._services import (
     records,
     replay,
     reporting,
+    requests,
     suggestions,
     tokens,
     undoing,
@@ -490,10 +491,10 @@ class Harness:
     async def decided(self, id: str) -> Run:
         """Wait until the request is decided or has expired, in any process, and return its run.
 
-        If an approver changes the call, this goes on to the run that takes its place. If the
-        harness closes first, the run is returned as it stands.
+        If an approver changes the call, this goes on to the run that takes its place. The run is
+        returned as it stands if a grant covers its call, or if the harness closes first.
         """
-        return await self._use(decisions.decided, id)
+        return await self._use(requests.decided, self._pipeline, id)
 
     async def reject(
         self,

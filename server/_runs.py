@@ -32,6 +32,8 @@ async def approve(ask: Ask[Approval]) -> RunChanged:
     """Let a waiting call run, once, or vote for it. With `args`, the reply has the changed run."""
     run = await ask.harness.approve(ask.id, args=ask.body.args, **_decider(ask))
     message = "Approved." if run.approved else f"Counted. It still needs {run.still_needs}."
+    if not run.votes:
+        message = f"It is now over budget, so it awaits approval. {run.approval_reason}"
     if run.id != ask.id:
         message = f"The changed call is run {run.id}. {message}"
     return RunChanged(run=run, message=message)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
@@ -152,6 +153,8 @@ class RecordedCall(Call):
             return value
         if fidelity.form == "path":
             return Path(value)
+        if fidelity.is_decimal:
+            return Decimal(str(value))
         self._miss(f"{what} {_WHY[fidelity.form]}")
 
     def _miss(self, why: str) -> NoReturn:

@@ -12,6 +12,9 @@ from pev.evidence.limits import NAME_CHARS, PREVIEW_CHARS
 from pev.evidence.records.base import Record
 from pev.evidence.redaction import redact
 
+_UNNAMED = ("approver", "adk", "langgraph", "openai-agents", "pydantic-ai")
+"""What an answer is recorded under when its host or framework does not say who gave it."""
+
 
 def person(name: str) -> str:
     """Names that differ only in letter case, spacing or Unicode form are one person's."""
@@ -85,6 +88,16 @@ def _shown(value: Any, chars: int) -> str:
 def is_met(quorum: Quorum | None, names: Iterable[str]) -> bool:
     """Whether these people are enough. Where there is no quorum, any one person is."""
     return not (quorum or Quorum()).missing(names)
+
+
+def lacks_name(quorum: Quorum | None, by: str) -> str | None:
+    """Why a host's yes cannot count: it might be the requester's, or one person's second."""
+    if quorum is None or by not in _UNNAMED:
+        return None
+    if not (quorum.excluded or any(group.count > 1 for group in quorum.groups)):
+        return None
+    need = "approvals.selfApproval is false" if quorum.excluded else "several people must agree"
+    return f"It does not say who gave it, and {need}. Give the person's name as `by`."
 
 
 def in_words(groups: Iterable[Approvers]) -> str:

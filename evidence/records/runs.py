@@ -90,13 +90,14 @@ class Fidelity(Record, frozen=True, kw_only=True):
     A `path` is a `pathlib.Path` written as text. A `described` value is not JSON, a `redacted`
     one has gaps, and a `preview` is the start of a large one. It has the whole value's size, and
     in `sha256` an HMAC of it, keyed for the store. `hides_secret` marks the preview of an argument
-    that holds a secret, perhaps past the cut.
+    that holds a secret, perhaps past the cut, and `is_decimal` the exact text of a `Decimal`.
     """
 
     form: Form
     size: int | None = None
     sha256: str | None = None
     hides_secret: bool = False
+    is_decimal: bool = False
 
 
 class Outcome(Record, frozen=True, kw_only=True):

@@ -42,7 +42,8 @@ def edit_of(run: Run, given: Any, by: str, secrecy: Secrecy) -> Edit | None:
     for name, value in shown.items():
         if _is_same(wanted[name], run.arguments[name]):
             continue
-        _require_storable(name, run, notes[name].form if name in notes else None)
+        is_exact = name not in notes or notes[name].is_decimal
+        _require_storable(name, run, None if is_exact else notes[name].form)
         old, new = _KINDS.get(type(run.arguments[name])), _KINDS.get(type(value))
         if old and new and old != new and name not in run.argument_fidelity:
             raise InvalidInput(f"args.{name}: Give {old}, as the call did, and not {new}.")
@@ -73,7 +74,7 @@ def _require_storable(name: str, run: Run, form: str | None) -> None:
     if form == "preview":
         raise TooLarge(f"args.{name}: Give a value of at most {limits.INPUT_BYTES:,} bytes.")
     if form == "described":
-        raise InvalidInput(f"args.{name}: Give plain JSON. Write a Decimal or a date as text.")
+        raise InvalidInput(f"args.{name}: Give plain JSON. Write a date or the like as text.")
 
 
 def with_edit(call: ProposedCall, edit: Edit) -> ProposedCall:

@@ -18,6 +18,7 @@ from pev._run.steps import approval
 from pev._tools.context import for_callback, using
 from pev.errors import InvalidTransition
 from pev.evidence.intake import check_name, check_reason
+from pev.evidence.records.approvals import lacks_name
 from pev.evidence.records.runs import Run
 from pev.evidence.values import record_error
 from pev.verifiers.callbacks import call_back
@@ -69,6 +70,8 @@ async def consult(engine: Engine, approver: Approver, call: ProposedCall, run: R
 
 def _vote(by: str, reason: str | None, seconds: float, records: RunRecords) -> None:
     try:
+        if why := lacks_name(records.run.quorum, by):
+            raise NotAnApprover(why)
         approval.approve(records, by, reason, seconds)
     except NotAnApprover as error:  # the request stays open for those who may
         records.warn(f"The host's approver said yes, which did not count. {error}")

@@ -4,6 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from pev._run.execute import ToolResult
+from pev._run.steps.opening import label
+from pev._tools.context import current
 from pev.errors import (
     AlreadyRan,
     ApprovalPending,
@@ -16,6 +18,7 @@ from pev.errors import (
 )
 from pev.evidence.records.caveats import with_caveat
 from pev.evidence.records.runs import INTERRUPTIONS, Run
+from pev.evidence.values import summarize
 
 _REJECTIONS = {
     "rejected_by_person": "A person ({by}) rejected the call to {tool}, so it did not run.",
@@ -154,6 +157,8 @@ def _replay(run: Run) -> Any:
         result = Path(outcome.result) if form else outcome.result
     if error := objection(run, result, fresh=False):
         raise error
+    if run.reconciled == "found" and run.source_session_id != label(current.get().session_id):
+        raise _done_in_another_session(run, result)
     if outcome is None:
         raise AlreadyRan(f"{ran} An operator found that it succeeded; its result is lost.", run)
     if form not in (None, "path"):
@@ -161,6 +166,22 @@ def _replay(run: Run) -> Any:
         ended = f"It exited with {outcome.exit_code}" if outcome.exit_code else "It succeeded"
         raise AlreadyRan(f"{ran} {ended}, but its result was {why} and is not kept.", run)
     return result
+
+
+def _done_in_another_session(run: Run, result: Any) -> AlreadyRan:
+    """It may be a restarted agent's retry, or a second call that is meant. Its caller knows."""
+    gave = (
+        ""
+        if result is None
+        else f" Its result was: {summarize(run.outcome and run.outcome.result)}"
+    )
+    return AlreadyRan(
+        f"This call to {run.tool_name} did not run. The same call broke off in another session, as "
+        f"run {run.id}, and was found to have succeeded. If a second one is meant, make a new "
+        f"call.{f' {run.edit}' if run.edit and run.edit.after else ''}{gave}",
+        run,
+        result,
+    )
 
 
 def _how_far(run: Run) -> str:

@@ -17,7 +17,6 @@ from pev._run.record import record
 from pev._run.records import RunRecords
 from pev._run.steps import approval, execution, verdict
 from pev._run.verify import Findings, check
-from pev._runtime.watchers import Watcher
 from pev._scopes import members
 from pev._scopes.review import review
 from pev._scopes.task import conclude_if_held
@@ -58,22 +57,6 @@ class Signoff(Struct, frozen=True):
 async def approve(engine: Engine, id: str, signoff: Signoff) -> Run:
     seconds = engine.settings.approvals.timeout_seconds
     return await _decide(engine, id, signoff, partial(approval.approve, seconds=seconds))
-
-
-async def decided(engine: Engine, id: str) -> Run:
-    watcher, wanted = Watcher(), check_id(id, "run")
-    try:
-        while True:
-            engine.watchers.watch(watcher, wanted)
-            run = (await engine.repository.load(wanted)).run
-            if run.replaced_by is not None:
-                wanted = run.replaced_by
-            elif run.is_undecided and run.expires_at_utc and not engine.background.stopping:
-                await watcher.wait((run.expires_at_utc - engine.store.now()).total_seconds())
-            else:
-                return run
-    finally:
-        engine.watchers.watch(watcher, None)
 
 
 async def reject(engine: Engine, id: str, signoff: Signoff) -> Run:

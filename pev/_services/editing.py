@@ -4,17 +4,17 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from pev._call import Pipeline
 from pev._policy.edits import edit_of
-from pev._policy.judge import judge
-from pev._policy.judgement import Judgement
-from pev._policy.proposal import propose
 from pev._run.engine import Engine
+from pev._run.limits import statuses, under_budgets
 from pev._run.machine import Machine, NotAnApprover
 from pev._run.steps import editing
 from pev._services import decisions
 from pev._services.queries import check_id
-from pev._tools.context import Context, using
+from pev._services.requests import judge_on_record
 from pev.evidence.errors import Conflict, InvalidInput
 from pev.evidence.records.runs import Run
 
@@ -32,31 +32,18 @@ async def approve(
         if (edit := edit_of(run, args, by, secrecy)) is None:
             return await decisions.approve(engine, id, signoff)
         Machine().send(run, "edit", decided_by=by)
-        judgement = await _judge(pipeline, run, run.arguments | edit.after)
-        records = editing.draft_successor(original, edit, judgement, engine.store.now())
+        judgement = await judge_on_record(pipeline, run, run.arguments | edit.after)
+        told = [editing.lifted_if_no_larger(charge, run.charges) for charge in judgement.charges]
+        judgement = replace(judgement, charges=tuple(told))
+        limited = under_budgets(judgement, await statuses(engine.store, told))
+        if (refusal := judgement.refusal or limited.refusal) is not None:
+            said = f"The call as changed is refused, so run {run.id} was left as it is."
+            by_policy = refusal.code in ("denied_by_rule", "over_budget")
+            raise (NotAnApprover if by_policy else InvalidInput)(f"{said} {refusal.reason}")
+        records = editing.draft_successor(original, edit, limited, engine.store.now())
         records.claimed_by = claimed_by
+        votes = limited.charges == judgement.charges  # only one who was told lifts a budget
         with suppress(Conflict):
-            step = partial(editing.supersede, original, reason, seconds)
+            step = partial(editing.supersede, original, reason, seconds, votes)
             await engine.repository.commit(records, step)
             return records.run
-
-
-async def _judge(pipeline: Pipeline, run: Run, args: dict[str, Any]) -> Judgement:
-    """As far as the record and this process allow. The caller judges it again before it starts."""
-    context = Context(
-        run.source_session_id,
-        run.actor_id,
-        run.channel_id,
-        run.sender_id,
-        intent=run.intent,
-    )
-    policy = pipeline.tools.policy(run.tool_name, {})
-    if run.argument_fidelity:  # the tool's own functions must not be given stand-ins
-        judgement = judge(propose(policy.tool, args, context), policy)
-    else:
-        with using(context):
-            judgement = await pipeline.judge(policy, args)
-    if (refusal := judgement.refusal) is None:
-        return judgement
-    said = f"The call as changed is refused, so run {run.id} was left as it is. {refusal.reason}"
-    raise NotAnApprover(said) if refusal.code == "denied_by_rule" else InvalidInput(said)

@@ -68,8 +68,21 @@ class Ran:
 
     def deliver(self, annotate: Annotate) -> Any:
         if self.raises is not None:
+            if self.note is not None and not isinstance(self.error, ToolPaused):
+                _add_to_text(self.raises, self.note)
             raise self.raises
         return self.reply if self.note is None else annotate(self.reply, self.note)
+
+
+def _add_to_text(error: BaseException, note: str) -> None:
+    """Frameworks show the model an error's text or its `message`, and never its notes."""
+    if isinstance(message := vars(error).get("message"), str):
+        vars(error)["message"] = f"{message}\n\n{note}"
+    match error.args:
+        case () | (str(),):
+            error.args = ("\n\n".join([*error.args, note]),)
+        case _:
+            error.add_note(note)
 
 
 def changed_arguments() -> dict[str, Any]:

@@ -10,10 +10,15 @@ import pev
 from pev.adapters._body import Annotate, Body, Invoke, NotRun, Ran, TimedOut, ToolPaused
 from pev.adapters._replies import Reply, log, reply_to
 from pev.adapters._values import jsonable, pack_plain
+from pev.evidence.records.approvals import lacks_name
 
 _ASK_AGAIN = (
     "The call to {0.tool_name} did not run. {0.approval_reason} "
     "Make the call again to ask a person for approval."
+)
+_FOUND = (
+    "This is the result of the earlier call that broke off, which was found to have succeeded. "
+    "It was not made a second time."
 )
 
 
@@ -28,8 +33,8 @@ class ToolCall:
     batch_size: int = 1
     can_pause: bool = True
     """False where the framework cannot pause. A call that needs approval then waits for it."""
-    pauses_beforehand: bool = False
-    """True where it cannot pause now, but does for a request that `Governor.request` opens."""
+    retry_can_pause: bool = False
+    """True where it cannot pause now, but would if the model made the call again."""
     has_unique_id: bool = False
     """True if the conversation shows that the provider gave this id to no other call."""
     hints: Mapping[str, Any] | None = None
@@ -136,10 +141,11 @@ class Governor:
         return body.ran or Replayed(recorded, await self._note_on(call))
 
     async def _note_on(self, call: ToolCall) -> str | None:
-        """What an approver changed. A store that fails now must not cost the call its result."""
+        """What a replay would hide. A store that fails now must not cost the call its result."""
         with suppress(pev.StoreError):
-            if (run := await self._find(call)) and run.edit:
-                return str(run.edit)
+            if run := await self._find(call):
+                notes = (run.edit, run.reconciled == "found" and run.call_id != call.id and _FOUND)
+                return " ".join(str(note) for note in notes if note) or None
         return None
 
     async def _observe(self, call: ToolCall, body: Body, to_json: Callable[[Any], Any]) -> Ran:
@@ -256,7 +262,7 @@ class Governor:
         options: dict[str, Any] = {"to_json": recorded, "hints": call.hints}
         entry, wait = 1, self.wait
         # A yes with no request is the host's standing one, after which nothing pauses.
-        retry_would_pause = call.pauses_beforehand and (approval is None or bool(earlier))
+        retry_would_pause = call.retry_can_pause and (approval is None or bool(earlier))
         while True:
             try:
                 with self._context(call, entry), pev.context(wait=wait):
@@ -283,6 +289,8 @@ class Governor:
     async def _vote(self, request: pev.Run, answer: pev.Decision) -> None:
         """If the vote does not count, or is not the last, the request stays open."""
         try:
+            if why := lacks_name(request.quorum, answer.by):
+                raise pev.Forbidden(why)
             with suppress(pev.InvalidTransition):
                 await self.harness.approve(request.id, by=answer.by, reason=answer.reason)
         except pev.Forbidden as error:

@@ -82,7 +82,7 @@ class GovernedTool:
             id,
             self._batch_size(context, id),
             can_pause=False,  # the SDK pauses only before it invokes a tool
-            pauses_beforehand=True,
+            retry_can_pause=True,
             intent=intent_of(context),
         )
 

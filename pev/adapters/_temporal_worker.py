@@ -265,6 +265,7 @@ def _own_failure(
     kind = type(error).__name__
     recorded = run.outcome.error if run and run.outcome else None
     text = (recorded or record_error(error, _redactor(arguments))).removeprefix(f"{kind}: ")
+    text += f" {run.edit}" if run and run.edit else ""
     if not isinstance(error, ApplicationError):
         return _failure(kind, text, retry_safe, run)
     return ApplicationError(

@@ -153,7 +153,8 @@ class _RunAsyncWrapper:
             context.session.id,
             _call_id(tool, context),
             _batch_size(context),
-            can_pause=_can_pause(context),
+            can_pause=_agent_can_pause(context) and context.tool_confirmation is None,
+            retry_can_pause=_agent_can_pause(context) and not _is_node(tool, context),
             intent=intent_from(_user_texts(context)),
         )
         match await governor.run(call, invoke, None if governor.wait else _answer(context)):
@@ -178,14 +179,19 @@ def _is_live(context: ToolContext) -> bool:
     return context.get_invocation_context().live_request_queue is not None
 
 
-def _can_pause(context: ToolContext) -> bool:
+def _agent_can_pause(context: ToolContext) -> bool:
     """ADK pauses once for each call, and never inside another tool or under `run_live`."""
-    return context.tool_confirmation is None and not _inside_tool.get() and not _is_live(context)
+    return not _inside_tool.get() and not _is_live(context)
+
+
+def _is_node(tool: BaseTool, context: ToolContext) -> bool:
+    """Whether a Workflow makes the call, and no model."""
+    return isinstance(context.node, _ToolNode) and context.node.tool is tool
 
 
 def _call_id(tool: BaseTool, context: ToolContext) -> str | None:
     """A Workflow's tool node gets a new id at each resume and retry, but keeps its path."""
-    if isinstance(context.node, _ToolNode) and context.node.tool is tool:
+    if _is_node(tool, context):
         return str(uuid.uuid5(uuid.NAMESPACE_URL, f"{context.invocation_id}/{context.node_path}"))
     return context.function_call_id
 

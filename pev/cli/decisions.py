@@ -74,7 +74,9 @@ async def approve(
             args[name] = json_or_text(args[name])
     run = await harness.approve(id, by=by, reason=reason, args=args or None)
     message = f"Approved {_named(run)}."
-    if not run.approved:
+    if not run.votes:
+        message = f"It is now over budget, so {_named(run)} awaits approval. {run.approval_reason}"
+    elif not run.approved:
         message = f"Counted for {_named(run)}. It still needs {run.still_needs}."
     elif await harness.caller_state(run) != "waiting":
         message += " It runs when the agent makes the call again."

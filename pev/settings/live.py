@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from time import monotonic
 
@@ -11,11 +11,15 @@ from msgspec.structs import replace
 from pev.errors import SettingsError
 from pev.evidence import limits
 from pev.settings.loading import load
-from pev.settings.types import Settings
+from pev.settings.types import Budget, Settings
 
 log = logging.getLogger("pev")
 
 _SECONDS = 0.5
+_NEW_TOTAL = (
+    "budgets[%d] in %s has a new total: what was used of the budget that it replaces no longer "
+    "counts. Only a change of max, effect or reason keeps a total."
+)
 
 
 class LiveSettings:
@@ -65,6 +69,8 @@ class LiveSettings:
             log.error("%s", self.problem)
             return
         self.problem = None
+        for index in _recounted(self._settings.budgets, found.budgets):
+            log.warning(_NEW_TOTAL, index, file)
         for key in ("rules", "budgets"):
             if getattr(found, key) != getattr(self._settings, key):
                 self._settings = replace(self._settings, **{key: getattr(found, key)})
@@ -76,6 +82,17 @@ class LiveSettings:
             self._settings = replace(self._settings, notices=found.notices)
         if found != self._settings:
             log.warning("%s has changes outside `rules` and `budgets`, which take a restart.", file)
+
+
+def _recounted(old: Sequence[Budget], new: Sequence[Budget]) -> list[int]:
+    """The places of the budgets that count in a new way, if another has gone."""
+    before, after = (
+        [replace(budget, max=0, effect="deny", reason=None) for budget in budgets]
+        for budgets in (old, new)
+    )
+    if all(budget in after for budget in before):
+        return []
+    return [index for index, budget in enumerate(after) if budget not in before]
 
 
 def _content(file: str) -> bytes | str:

@@ -7,7 +7,7 @@ import pytest
 
 from tests.adapters.drivers import Answer, Call
 from tests.adapters.shop import PAY, SEND, effect, effects, pay, runs_by_call, send
-from tests.support import last_run
+from tests.support import last_run, run_in
 
 
 @pytest.fixture
@@ -58,6 +58,17 @@ async def test_a_request_to_retry_is_a_failure(Driver, ai, harness):
 
     assert "give a longer text" in turn.told[SEND.id]
     assert (await last_run(harness)).reason_code == "tool_failed"
+
+
+async def test_a_request_to_retry_tells_of_an_approvers_change(Driver, ai, open_harness):
+    def send(text: str) -> str:
+        raise ai.ModelRetry("give a longer text")
+
+    harness = await open_harness(rules=[{"effect": "ask"}])
+    turn = asyncio.create_task(Driver(harness, [send], [SEND]).start())
+    await harness.approve((await run_in(harness, "awaiting_approval")).id, args={"text": "x"})
+
+    assert "changed the call's arguments: text" in (await turn).told[SEND.id]
 
 
 async def test_the_frameworks_timeout_leaves_the_outcome_unknown(Driver, ai, harness):

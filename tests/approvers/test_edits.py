@@ -155,16 +155,40 @@ async def test_the_callers_own_policy_has_the_last_word(agent, operator):
 async def test_the_budget_is_charged_with_the_new_amount(open_harness, asked, changed):
     harness = await open_harness(rules=[ONE], budgets=[BUDGET])
     refund, paid = declare(harness)
-    await harness.approve((await park(refund, "A", asked)).id, args={"amount": changed})
+    edited = await harness.approve((await park(refund, "A", asked)).id, args={"amount": changed})
     if changed > asked:  # its approver was not told of the budget
-        anew = await park(refund, "A", asked)
-        assert "over budget" in anew.approval_reason
-        await harness.approve(anew.id)
+        assert not edited.votes and f"This call needs {changed}." in edited.approval_reason
+        assert (await park(refund, "A", asked)).id == edited.id
+        await harness.approve(edited.id)
 
     await refund("A", asked)
 
     assert paid == [("A", changed)]
     assert f"and {changed} is used" in (await park(refund, "B", 60)).approval_reason
+
+
+async def test_an_edit_past_a_deny_budget_changes_nothing(open_harness):
+    harness = await open_harness(rules=[ONE], budgets=[{**BUDGET, "effect": "deny"}])
+    request = await park(declare(harness)[0], "A", 200)
+
+    with pytest.raises(pev.Forbidden, match="This call needs 400"):
+        await harness.approve(request.id, args={"amount": 400})
+
+    assert await harness.runs() == [request]
+
+
+async def test_an_edit_past_a_budget_and_a_quorum_is_asked_of_each_person_once(open_harness):
+    harness = await open_harness(rules=[ONE, TWO], budgets=[BUDGET])
+    refund, paid = declare(harness)
+    edited = await harness.approve((await park(refund, "A", 200)).id, args={"amount": 600})
+    for name in ("ann", "bob"):
+        await harness.approve(edited.id, by=name)
+
+    with pev.context(wait=False):
+        await refund("A", 200)
+
+    assert paid == [("A", 600)]
+    assert "bob" in await proved(harness, edited.id)
 
 
 async def test_a_new_value_takes_the_type_of_the_old(agent, operator):

@@ -117,17 +117,29 @@ async def test_a_grant_is_its_makers_one_approval(open_harness):
     assert paid == [("A", 200)]
 
 
-@pytest.mark.parametrize(("rule", "votes"), [(TWO, ["approver"]), (CFO, [])])
-async def test_the_hosts_approver_is_at_most_one_vote(open_harness, rule, votes):
-    harness = await open_harness(lambda run: True, rules=[rule])
-    call = asyncio.create_task(declare(harness)[0]("A", 900))
+@pytest.mark.parametrize(
+    ("answer", "rule", "actor", "votes"),
+    [
+        (pev.Decision(True, "ann"), TWO, "sam", ["ann"]),
+        (pev.Decision(True, "ann"), CFO, "sam", []),
+        (True, TWO, None, []),
+        (True, ONE, "sam", []),
+    ],
+)
+async def test_the_hosts_approver_is_at_most_one_vote(open_harness, answer, rule, actor, votes):
+    harness = await open_harness(
+        lambda run: answer, rules=[rule], approvals={"selfApproval": False}
+    )
+    with pev.context(actor_id=actor):
+        call = asyncio.create_task(declare(harness)[0]("A", 900))
 
     async def answered():
         return [run for run in await harness.runs() if run.votes or run.warnings]
 
     (run,) = await until(answered)
     assert (run.is_undecided, run.approvers) == (True, votes)
-    await harness.approve(run.id, by="cfo")
+    if not (await harness.approve(run.id, by="cfo")).approved:
+        await harness.approve(run.id, by="bob")
     assert await call == "Refunded 900."
 
 

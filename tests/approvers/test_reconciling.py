@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 
 import pytest
 
@@ -83,6 +84,31 @@ async def test_a_call_that_did_not_happen_runs_again_under_its_key(open_harness,
         with pytest.raises(pev.AlreadyRan, match="had no effect"):
             await bank.call(first)
     assert len(bank.payments) == 1
+
+
+async def test_another_session_is_told_that_its_call_did_not_run(harness):
+    bank = Bank(harness, "reply")
+    await bank.break_off(session_id="monday")
+
+    for _ in range(2):
+        with pytest.raises(pev.AlreadyRan, match=r"did not run.* another session") as told:
+            await bank.call("c1", session_id="tuesday")
+    assert [told.value.result] == bank.payments
+
+    await bank.call("c2", session_id="tuesday")
+    assert len(set(bank.keys)) == 2
+
+
+@pytest.mark.parametrize("changed", [None, Decimal("19.90"), "19.90", 19.9])
+async def test_a_decimal_amount_is_reconciled_from_the_record(open_harness, changed):
+    harness = await open_harness(rules=[ONE])
+    bank, asked = Bank(harness, "reply"), Decimal("900.10")
+    request = await park(bank.call, "c1", asked)
+    await harness.approve(request.id, args=changed and {"amount": changed})
+
+    run = await harness.verify((await bank.break_off("c1", asked)).id)
+
+    assert (run.status, bank.payments[0]["amount"]) == ("verified", Decimal(str(changed or asked)))
 
 
 async def test_callers_that_race_under_one_id_pay_once(harness):

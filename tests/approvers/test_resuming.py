@@ -26,6 +26,21 @@ async def test_decided_outlasts_a_vote_and_follows_an_edit(open_harness):
     assert await waiting == approved == await agent.decided(request.id)
 
 
+async def test_decided_returns_for_a_grant_that_covers_the_request(open_harness):
+    agent, operator = await open_harness(rules=[ONE]), await open_harness()
+    refund, paid = declare(agent)
+    waiting = asyncio.create_task(agent.decided((await park(refund, "A", 200)).id))
+
+    await operator.grant("refund", args={"order": "B"})
+    assert not (await asyncio.wait([waiting], timeout=0.3))[0]
+    await operator.grant("refund", args={"order": "A"})
+
+    request = await waiting
+    assert request == await agent.decided(request.id)
+    await refund("A", 200)
+    assert paid == [("A", 200)]
+
+
 @pytest.mark.parametrize("ending", ["reject", "cancel", "withdraw"])
 async def test_decided_returns_however_the_request_ends(open_harness, ending):
     harness = await open_harness(rules=[ONE])

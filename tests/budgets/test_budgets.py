@@ -268,6 +268,19 @@ async def test_neither_prune_nor_a_new_limit_resets_a_budget(open_shop, configur
     assert "Ask Ann." in (await last_run(shop.harness)).approval_reason
 
 
+@pytest.mark.parametrize(
+    ("change", "is_new"), [({"seconds": 60}, True), ({"tool": "re*"}, True), ({"max": 9}, False)]
+)
+async def test_an_edit_that_starts_a_new_total_is_logged(
+    open_shop, configure, caplog, change, is_new
+):
+    shop = await open_shop(SUM)
+    await shop.call(150)
+    configure(budgets=[{"tool": "refund", **SUM, **change}])
+    assert await shop.used() == {None: "0" if is_new else "150"}
+    assert ("budgets[0] in" in caplog.text and "has a new total" in caplog.text) == is_new
+
+
 async def test_a_budget_that_is_added_holds_a_call_that_was_approved_before(open_shop, configure):
     shop = await open_shop(tools=HIGH)
     await shop.harness.approve((await shop.call(500)).run.id)

@@ -138,3 +138,12 @@ async def test_the_workflow_gets_the_result_of_a_changed_call(temporal, harness)
     await harness.approve((await run_in(harness, "awaiting_approval")).id, args={"amount": 4})
 
     assert (await handle.result(), effects()) == ("charged 4", 1)
+
+
+async def test_the_failure_of_a_changed_call_tells_of_the_change(temporal, harness):
+    await temporal.serve(harness.tool(tools.sign_in, risk="high"))
+    handle = await temporal.start_call("sign_in", {"phrase": "one"})
+
+    await harness.approve((await run_in(harness, "awaiting_approval")).id, args={"phrase": "two"})
+
+    assert 'phrase from "one" to "two"' in (await handle.result())["message"]

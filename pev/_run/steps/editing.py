@@ -33,7 +33,11 @@ def draft_successor(
     goal = f"{goal or old.goal}{_CHANGED}{edit.by}: {summarize(changes, limits.SUMMARY_CHARS)})"
     excluded = [name for one in (old.quorum, fresh) if one for name in one.excluded]
     quorum = quorum_of(fresh.groups if fresh else (), excluded)
-    exact = {name: note for name, note in old.argument_fidelity.items() if name not in edit.after}
+    notes = {  # a new value takes the type of the old, but is stored whole
+        name: note
+        for name, note in old.argument_fidelity.items()
+        if name not in edit.after or (note.form != "preview" and edit.after[name] is not None)
+    }
     told = old.approval_reason or ""
     reasons = [f"As changed: {why.text}" for why in judgement.asks if why.text not in told]
     run = replace(
@@ -53,11 +57,11 @@ def draft_successor(
         votes=[],
         edit=edit,
         arguments=old.arguments | edit.after,
-        argument_fidelity=exact,
+        argument_fidelity=notes,
         attempt=old.attempt + 1,
         previous_run_id=old.id,
         idempotency_key=old.idempotency_key or old.id,
-        charges=[_lifted_if_no_larger(charge, old.charges) for charge in judgement.charges],
+        charges=list(judgement.charges),
         preview=[],
     )
     ids = {"revision": 0, "run_id": id, "created_at_utc": now}
@@ -76,7 +80,7 @@ def draft_successor(
     return RunRecords(run, contract, bundle, [])
 
 
-def _lifted_if_no_larger(charge: Charge, requested: Sequence[Charge]) -> Charge:
+def lifted_if_no_larger(charge: Charge, requested: Sequence[Charge]) -> Charge:
     """The approver was told that the original was over budget, and has not asked for more."""
     told = [one.amount for one in requested if one.over and one.key == charge.key]
     lifted = any(most is not None and (charge.amount or 0) <= most for most in told)
@@ -84,9 +88,9 @@ def _lifted_if_no_larger(charge: Charge, requested: Sequence[Charge]) -> Charge:
 
 
 def supersede(
-    original: RunRecords, reason: str | None, seconds: float, records: RunRecords
+    original: RunRecords, reason: str | None, seconds: float, votes: bool, records: RunRecords
 ) -> None:
-    """End `original`, and open `records` with its editor's vote, in one commit."""
+    """End `original` and open `records`, in one commit. With `votes`, the editor approves it."""
     edit, lease = records.run.edit, original.run.lease
     assert edit is not None
     original.now, original.claimed_by = records.now, records.claimed_by
@@ -106,7 +110,8 @@ def supersede(
 
     approval.ask(records, seconds, lease and replace(lease, asks_approver=False))
     records.add_item("approval", f"Replaces run {edit.run_id}", str(edit), status="edited")
-    approval.approve(records, edit.by, reason, seconds)
+    if votes:
+        approval.approve(records, edit.by, reason, seconds)
     if not records.run.approved:
         records.journal("requested")  # so that the other approvers hear of it
 

@@ -10,7 +10,7 @@ import { ask, field, reasonField } from "./feedback.js";
 
 export function askToEdit(detail) {
   const { run } = detail;
-  const isExact = ({ fidelity }) => !fidelity || fidelity.form === "path";
+  const isExact = ({ fidelity }) => !fidelity || fidelity.form === "path" || fidelity.isDecimal;
   const editors = detail.arguments.filter(isExact).map(editor);
   const fixed = detail.arguments.filter((value) => !isExact(value)).map(({ name }) => name);
   async function submit(form) {

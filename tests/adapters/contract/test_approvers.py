@@ -9,11 +9,12 @@ from tests.adapters.drivers import Answer, Call
 from tests.adapters.shop import PAY, SEND, TOOLS, effect, effects, pay, send
 from tests.support import last_run, run_in
 
+FRAMEWORKS = ["openai", "pydantic", "langchain", "adk"]
 YES = Answer(True)
 NOTE = "An approver (ann) changed the call"
 
 
-@pytest.fixture(params=["openai", "pydantic", "langchain", "adk"])
+@pytest.fixture(params=FRAMEWORKS)
 def driver(request, load_driver):
     return load_driver(request.param)
 
@@ -32,6 +33,43 @@ async def test_a_waiting_agent_runs_the_changed_call_and_the_model_is_told(drive
     assert all(words in told[SEND.id] for words in ("delivered bye", NOTE))
 
 
+async def test_a_changed_call_that_raises_tells_of_the_change(driver, harness):
+    def pay(amount: int) -> dict:
+        """Pay an amount."""
+        raise OSError("The card is blocked.")
+
+    turn = asyncio.create_task(driver(harness, [pay], [PAY]).start())
+    request = await run_in(harness, "awaiting_approval")
+    await harness.approve(request.id, by="ann", args={"amount": 4})
+
+    try:
+        told = (await turn).told[PAY.id]
+    except OSError as error:  # what the host's own handler would pass on
+        told = str(error)
+    assert NOTE in told
+
+
+@pytest.mark.parametrize(
+    ("driver", "by"),
+    [*((name, None) for name in FRAMEWORKS), ("adk", "sam"), ("adk", "ann")],
+    indirect=["driver"],
+)
+async def test_only_a_yes_in_anothers_name_is_no_self_approval(driver, open_harness, by):
+    harness = await open_harness(tools=TOOLS, approvals={"selfApproval": False})
+    agent = driver(harness, [pay], [PAY], wait=False)
+    with pev.context(actor_id="sam"):
+        saved = (await agent.start()).saved
+        resumed = asyncio.create_task(agent.resume(saved, c_pay=Answer(True, by=by)))
+    while by != "ann" and not resumed.done() and (await last_run(harness)).lease is None:
+        await asyncio.sleep(0.01)
+    if by != "ann":
+        await harness.reject((await last_run(harness)).id)
+
+    await resumed
+
+    assert effects() == (["paid 10"] if by == "ann" else [])
+
+
 async def test_a_resumed_agent_runs_the_changed_call_once(driver, harness):
     agent = driver(harness, [pay], [PAY], wait=False)
     saved = (await agent.start()).saved
@@ -45,10 +83,10 @@ async def test_a_resumed_agent_runs_the_changed_call_once(driver, harness):
 
 @pytest.mark.parametrize(
     ("rule", "changes", "voters"),
-    [({"approvals": 2}, None, 1), ({"approvers": "cfo"}, None, 0), ({"approvals": 2}, 4, 1)],
-    ids=["one of two", "not named", "not shown the change"],
+    [({"approvals": 2}, None, 0), ({"approvers": "cfo"}, None, 0), ({"approvals": 2}, 4, 1)],
+    ids=["nameless", "not named", "not shown the change"],
 )
-async def test_the_hosts_yes_is_at_most_one_vote(driver, open_harness, rule, changes, voters):
+async def test_the_hosts_yes_does_not_fill_a_quorum(driver, open_harness, rule, changes, voters):
     harness = await open_harness(rules=[{"effect": "ask", **rule}])
     agent = driver(harness, [pay], [PAY], wait=False)
     saved = (await agent.start()).saved
@@ -62,7 +100,8 @@ async def test_the_hosts_yes_is_at_most_one_vote(driver, open_harness, rule, cha
 
     request = await last_run(harness)
     assert (len(request.votes), request.approved, effects()) == (voters, False, [])
-    await harness.approve(request.id, by="cfo")
+    if not (await harness.approve(request.id, by="cfo")).approved:
+        await harness.approve(request.id, by="bob")
     if (turn := await resumed).paused:
         await agent.resume(turn.saved, c_pay=YES)
     assert effects() == [f"paid {changes or 10}"]
@@ -77,8 +116,7 @@ async def test_the_models_retry_gets_the_reconciled_result(driver, open_harness)
         effect(f"paid {amount}")
         raise pev.OutcomeUnknown("No reply.")
 
-    with pytest.raises(pev.Escalated):
-        await pay(10)
+    assert "Do not repeat it" in (await driver(harness, [pay], [PAY]).start()).told[PAY.id]
 
     def same(amount: int) -> dict:
         """Pay an amount."""
@@ -87,5 +125,5 @@ async def test_the_models_retry_gets_the_reconciled_result(driver, open_harness)
     same.__name__ = "pay"
     turn = await driver(harness, [same], [Call("c2", "pay", {"amount": 10})]).start()
 
-    assert "found-10" in turn.told["c2"]
+    assert "found-10" in turn.told["c2"] and "not made a second time" in turn.told["c2"]
     assert effects() == ["paid 10"]

@@ -35,8 +35,6 @@ async def test_an_answer_given_within_budget_does_not_lift_it_later(driver, open
 
     (request,) = await until(asked_anew)
     assert not request.approved and "60 is used" in request.approval_reason
-    if "adk" in driver.__module__:  # it cannot pause on resume, so it waits
-        await harness.reject(request.id)
     turn = await resumed
     assert effects() == ["paid 60"] and (turn.paused == ["c2"] or "did not run" in turn.told["c2"])
 

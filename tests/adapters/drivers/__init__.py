@@ -56,6 +56,8 @@ class Call(NamedTuple):
 class Answer(NamedTuple):
     approved: bool
     reason: str | None = None
+    by: str | None = None
+    """Only the driver for ADK passes it on."""
 
 
 @dataclass

@@ -65,7 +65,8 @@ class Driver(Base):
         for call_id, request in self.open_requests(events).items():
             response = {}
             if answer := answers.get(call_id):
-                response = {"confirmed": answer.approved, "payload": {"reason": answer.reason}}
+                payload = {"reason": answer.reason, "by": answer.by}
+                response = {"confirmed": answer.approved, "payload": payload}
             reply = FunctionResponse(id=request.id, name=request.name, response=response)
             parts.append(Part(function_response=reply))
         return await self.run(events, parts)
