@@ -1,4 +1,4 @@
-"""Records a store of the present format in a new folder, which is then never changed.
+"""Records both stores in the present format, in a new folder, which is then never changed.
 
 Run it as `python -m tests.release.record FOLDER WORK`, where WORK is a new folder whose path goes
 on record.
@@ -17,7 +17,14 @@ from pathlib import Path
 import pev
 from pev.evidence import Check
 from pev.verifiers import file_contains
+from tests.postgres.cluster import running
 from tests.release.agent import ARGUMENTS, SETTINGS, WHO
+
+SINCE_FORMAT_2 = {
+    "workspace": {"folder": "project"},
+    "budgets": [{"tool": "refund", "sum": "amount", "max": 200}],
+    "rules": [{"tool": "refund", "effect": "ask", "approvals": 2}],
+}
 
 
 def save(path, text):
@@ -80,13 +87,43 @@ async def work(harness):
     return approved
 
 
+async def work_since_format_2(harness):
+    def shell(command):
+        Path("project/old.txt").unlink()
+        return {"exit_code": 1}
+
+    async def refund():
+        await call("refund", harness.execute, "refund", {"amount": 150.5}, dict)
+        return (await harness.runs(tool_name="refund", limit=1))[0].id
+
+    edited = await harness.approve(await refund(), by="ann", args={"amount": 120.25})
+    await harness.approve(edited.id, by="bob")
+    await refund()
+    await harness.pause(tool="deploy", by="ops", reason="A freeze.")
+    Path("project/old.txt").write_text("old\n")
+    await harness.grant("shell", by="ops", max_uses=1)
+    with pev.context(intent="Tidy up", **WHO):
+        async with harness.task("Tidy up", may_change=["*.txt"]):
+            await call("removed", harness.execute, "shell", {"command": "rm old.txt"}, shell)
+
+
+async def record_postgres(harness, folder):
+    with running() as cluster:
+        await harness.copy_store(cluster.url("pev"))
+        dump = gzip.compress(cluster.dump("pev").encode(), mtime=0)
+    (folder / "postgres.sql.gz").write_bytes(dump)
+
+
 async def record(folder):
-    async with pev.Harness(SETTINGS) as harness:
+    Path("project").mkdir()
+    async with pev.Harness({"harness": SETTINGS["harness"] | SINCE_FORMAT_2}) as harness:
         approved = await work(harness)
+        await work_since_format_2(harness)
         checkpoint = await harness.checkpoint()
         await harness.backup(folder)
         (folder / "receipt.json").write_bytes(await harness.receipt(approved))
         (folder / "checkpoint.txt").write_text(checkpoint)
+        await record_postgres(harness, folder)
     database = folder / "pev.db"
     Path(f"{database}.gz").write_bytes(gzip.compress(database.read_bytes(), mtime=0))
     database.unlink()

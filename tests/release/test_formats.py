@@ -14,6 +14,7 @@ import pytest
 import pev
 from pev.evidence.store.sql import migrations
 from tests.release.agent import ARGUMENTS, SETTINGS, WHO
+from tests.release.record import SINCE_FORMAT_2
 from tests.support import ROOT
 
 FORMATS = sorted(Path(__file__).parent.glob("format-*"))
@@ -28,6 +29,19 @@ def recorded(request):
     return folder
 
 
+@pytest.fixture(params=["sqlite", "postgres"])
+def settings(request, recorded, store_schema):
+    """Those of the recorded store, which on PostgreSQL holds the same as on SQLite."""
+    if request.param == "sqlite":
+        return SETTINGS
+    cluster = request.getfixturevalue("cluster")
+    cluster.psql(f"CREATE DATABASE {store_schema}")
+    url = cluster.url(database=store_schema)
+    cluster.psql(gzip.decompress((recorded / "postgres.sql.gz").read_bytes()).decode(), url)
+    beside = {"snapshots": {"folder": ".pev/pev.db-snapshots"}, "audit": {"key": ".pev/pev.pub"}}
+    return {"harness": {**SETTINGS["harness"], "store": {"url": url}, **beside}}
+
+
 def holds(new, old):
     """A later version may add keys."""
     if isinstance(old, dict):
@@ -37,12 +51,12 @@ def holds(new, old):
     return new == old
 
 
-async def test_every_record_comes_back_whole(recorded):
+async def test_every_record_comes_back_whole(recorded, settings):
     with closing(sqlite3.connect(recorded / "pev.db")) as db:
         stored = {name: db.execute(f"SELECT id, doc FROM {name}").fetchall() for name in READERS}
         events = [json.loads(doc) for (doc,) in db.execute("SELECT doc FROM journal ORDER BY seq")]
         (pending,) = db.execute("SELECT id FROM runs WHERE status = 'awaiting_approval'").fetchone()
-    async with pev.Harness(SETTINGS) as harness:
+    async with pev.Harness(settings) as harness:
         for name, rows in stored.items():
             assert {record.id for record in await getattr(harness, name)()} >= dict(rows).keys()
             for id, doc in rows:
@@ -57,8 +71,8 @@ async def test_every_record_comes_back_whole(recorded):
         assert len(await harness.bundles(tag="manual")) == 1
 
 
-async def test_its_calls_are_not_run_again(recorded):
-    async with pev.Harness(SETTINGS) as harness:
+async def test_its_calls_are_not_run_again(settings):
+    async with pev.Harness(settings) as harness:
         with pev.context(call_id="values", wait=False, **WHO):
             assert await harness.execute("values", ARGUMENTS, pytest.fail) == {"ok": "é"}
         with pev.context(call_id="pruned", **WHO), pytest.raises(pev.AlreadyRan):
@@ -67,16 +81,32 @@ async def test_its_calls_are_not_run_again(recorded):
             await harness.execute("order", {"n": 1}, pytest.fail)
 
 
-async def test_its_proofs_hold(recorded):
+async def test_its_proofs_hold(recorded, settings):
     keys = (recorded / "pev.pub").read_text().split()
     checkpoint = (recorded / "checkpoint.txt").read_text()
     proved = pev.verify_receipt((recorded / "receipt.json").read_bytes(), keys)
     assert "Approved by ops" in " ".join(proved.summary)
-    async with pev.Harness(SETTINGS) as harness:
+    async with pev.Harness(settings) as harness:
         assert (await harness.audit(checkpoints=[checkpoint])).ok
         keys.append(await harness.rotate_key())
         receipt = await harness.receipt(proved.run_id, checkpoint=checkpoint)
     assert pev.verify_receipt(receipt, keys, checkpoint).events == proved.events
+
+
+@pytest.mark.parametrize("recorded", FORMATS[1:], ids=lambda path: path.name, indirect=True)
+async def test_its_budgets_and_pauses_still_hold(settings):
+    async with pev.Harness({"harness": settings["harness"] | SINCE_FORMAT_2}) as harness:
+        for tool, args, code in [
+            ("refund", {"amount": 79.76}, "over_budget"),
+            ("deploy", {"to": "production"}, "paused"),
+        ]:
+            with pev.context(wait=False), pytest.raises(pev.Rejected) as refused:
+                await harness.execute(tool, args, pytest.fail)
+            assert refused.value.run.reason_code == code
+        with pev.context(wait=False), pytest.raises(pev.ApprovalPending):
+            await harness.execute("refund", {"amount": 79.75}, pytest.fail)
+        (task,) = [run for run in await harness.runs() if run.kind == "task"]
+        assert "old.txt" in (await harness.report(task.id)).markdown()
 
 
 @pytest.mark.parametrize("store", RELEASED_MIGRATIONS)
