@@ -2,9 +2,9 @@
 
 from pev.evidence.journal import Event, JournalEntry
 from pev.evidence.records.access import Token
-from pev.evidence.records.approvals import Approvers, Edit, Quorum, Vote
+from pev.evidence.records.approvals import Edit, Quorum, Vote
 from pev.evidence.records.base import Metadata, Page
-from pev.evidence.records.budgets import BudgetStatus, BudgetTerms, BudgetUse, Charge, ChargeStatus
+from pev.evidence.records.budgets import BudgetStatus, Charge
 from pev.evidence.records.bundles import (
     Bundle,
     Check,
@@ -32,15 +32,11 @@ from pev.evidence.records.runs import Fidelity, Outcome, Run, Verification
 
 __all__ = [
     "Action",
-    "Approvers",
     "Assumption",
     "Bounds",
     "BudgetStatus",
-    "BudgetTerms",
-    "BudgetUse",
     "Bundle",
     "Charge",
-    "ChargeStatus",
     "Check",
     "Constraint",
     "Contract",

@@ -31,6 +31,9 @@ if _TYPE_CHECKING:
     from pev._run.reconcile import Found
     from pev._scopes.plan import Plan, step
     from pev._scopes.task import Task
+    from pev._services.queries import RunDetail
+    from pev._services.replay import Replay
+    from pev._services.suggestions import Suggestion
     from pev.evidence.proofs.errors import CannotSign, NotProved
     from pev.evidence.proofs.verifying import verify_receipt
     from pev.evidence.store.errors import Forbidden
@@ -45,6 +48,9 @@ _HOMES = {
     "Plan": "pev._scopes.plan",
     "step": "pev._scopes.plan",
     "Task": "pev._scopes.task",
+    "RunDetail": "pev._services.queries",
+    "Replay": "pev._services.replay",
+    "Suggestion": "pev._services.suggestions",
     "Decision": "pev._run.approver",
     "Found": "pev._run.reconcile",
     "Ticket": "pev._hosted",
@@ -78,13 +84,16 @@ __all__ = [
     "PevError",
     "Plan",
     "Rejected",
+    "Replay",
     "RollbackConflict",
     "RollbackRefused",
     "Run",
+    "RunDetail",
     "RunError",
     "Settings",
     "SettingsError",
     "StoreError",
+    "Suggestion",
     "Task",
     "Ticket",
     "VerificationFailed",
@@ -99,7 +108,7 @@ def __getattr__(name: str) -> _Any:
     if name in _HOMES:
         globals()[name] = found = getattr(_import_module(_HOMES[name]), name)
         return found
-    if name in ("settings", "shell", "tools", "verifiers"):
+    if name in ("server", "settings", "shell", "terminal", "testing", "tools", "verifiers"):
         return _import_module(f"pev.{name}")
     raise AttributeError(f"module 'pev' has no attribute {name!r}")
 

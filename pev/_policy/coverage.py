@@ -84,7 +84,7 @@ class Coverage:
         if not selector.paths:
             return True
         named = [*self._subject.paths_of(segment), *self._subject.argument_paths]
-        return bool(segment.files) and covers_paths(selector, self._subject, named)
+        return bool(segment._files) and covers_paths(selector, self._subject, named)
 
     def _gap_of_free_part(self, segment: Segment) -> str | None:
         """What only reads, or only starts other commands, needs no rule within the project."""
@@ -95,17 +95,17 @@ class Coverage:
             roots.append(os.path.realpath(self._subject.call.directory))
         # What a wrapper starts may run elsewhere than the wrapper does.
         placed = [segment] if segment.read_only else self._line.segments
-        stays = all(each.folders for each in placed) and all(
+        stays = all(each._folders for each in placed) and all(
             any(is_within(folder, root) for root in roots) for folder in self._folders(segment)
         )
         return None if stays else "It may lead out of the project."
 
     def _folders(self, segment: Segment) -> list[str]:
         """The shell's `cd` takes `..` as it is spelled, and a program where the links lead."""
-        if any("\0" in each for each in segment.folders):
+        if any("\0" in each for each in segment._folders):
             return [os.sep]
         start = self._subject.start
-        spelled = [os.path.join(start, os.path.expanduser(each)) for each in segment.folders]
+        spelled = [os.path.join(start, os.path.expanduser(each)) for each in segment._folders]
         return [os.path.realpath(each) for f in spelled for each in (f, os.path.normpath(f))]
 
     def _beyond(self, kind: str, segment: Segment) -> Iterator[str]:
@@ -114,7 +114,7 @@ class Coverage:
         if kind == "edit":
             yield from self._beyond_capture(segment, paths)
             return
-        if not segment.folders or not all(is_within(f, project) for f in self._folders(segment)):
+        if not segment._folders or not all(is_within(f, project) for f in self._folders(segment)):
             yield "It may run outside the project."
         for path in () if kind == "remote_read" else paths:
             # The flags of a check are not all known, so any file that it names may be its output.
@@ -139,7 +139,7 @@ class Coverage:
         if (capture := self._capture) is None:
             yield f"{segment.reason} No workspace is captured, so that could not be undone."
             return
-        copies = any(file.name_inside is not None for file in segment.files)
+        copies = any(file.name_inside is not None for file in segment._files)
         only_adds = segment.program == "mkdir" and not segment.redirects
         for path in paths:
             if path.certainty == "unknown":

@@ -24,7 +24,7 @@ from pev.evidence.records.runs import PolicyOutcome
 from pev.evidence.redaction import Redactor
 from pev.evidence.values import secrets_in
 from pev.settings import Settings
-from pev.settings.types import globs_of
+from pev.settings.types import OverruledSettings, globs_of
 
 if TYPE_CHECKING:
     from pev.shell import Classification
@@ -83,7 +83,8 @@ def judge(
     ruling: PolicyOutcome = (
         "deny" if refusal else "ask" if asks else "run" if triggers else "ungoverned"
     )
-    by_gate = has_nan or policy.settings.overruled or (refusal and refusal is call.path_problem)
+    overruled = isinstance(policy.settings, OverruledSettings)
+    by_gate = has_nan or overruled or (refusal and refusal is call.path_problem)
     return Judgement(
         call,
         policy,

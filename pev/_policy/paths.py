@@ -15,7 +15,7 @@ from pev.evidence import limits
 from pev.evidence.models import fields_of
 
 if TYPE_CHECKING:
-    from pev.shell import NamedFile, Segment
+    from pev.shell._records import NamedFile, Segment
 
 _LONGEST_PATH = 4096
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
@@ -104,7 +104,7 @@ def start_of_line(call: ProposedCall) -> str:
 
 def of_segment(segment: "Segment", start: str) -> list[CallPath]:
     """The files that one command names, with its patterns expanded as the shell would now."""
-    return [path for file in segment.files for path in _of_file(file, start)]
+    return [path for file in segment._files for path in _of_file(file, start)]
 
 
 def in_text(text: str, start: str) -> Iterator[CallPath]:

@@ -18,7 +18,7 @@ def files_of(
     if search.has_paths:
         roots = [path.places[0] for path in named if path.certainty != "unknown"]
     else:
-        roots = [os.path.join(start, os.path.expanduser(each)) for each in segment.folders]
+        roots = [os.path.join(start, os.path.expanduser(each)) for each in segment._folders]
     pending, room = deque[tuple[str, Ignored | None]](), limits.SEARCHED_ENTRIES
     for root in dict.fromkeys(map(os.path.realpath, filter(os.path.isdir, roots))):
         pending.append((root, Ignored(root, ()) if search.skips_ignored else None))

@@ -113,12 +113,12 @@ def beyond_undo(before: Manifest, after: Manifest) -> Iterator[str]:
 
 
 def _only_edits(segment: "Segment") -> bool:
-    known = segment.folders and all(file.form != "unknown" for file in segment.files)
+    known = segment._folders and all(file.form != "unknown" for file in segment._files)
     return bool(known) and not segment.other_effects and set(segment.kinds) <= {"edit"}
 
 
 def _written(segment: "Segment", directory: str) -> Iterator[str]:
-    for file in segment.files:
+    for file in segment._files:
         if file.access == "write" and file.form != "unknown":
             yield os.path.realpath(os.path.join(directory, os.path.expanduser(file.path)))
 

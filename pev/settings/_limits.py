@@ -1,5 +1,5 @@
 """The limits on what settings and code may declare."""
 
-TASK_PATTERNS = 1000
+PATTERNS = 1000
 PATTERN_CHARS = 1000
-"""The patterns in a task's `may_change`, and the length of each."""
+"""The patterns in a task's `may_change` or in `workspace.ignore`, and the length of each."""

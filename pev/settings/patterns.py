@@ -1,16 +1,16 @@
-"""Checks the patterns of `may_change`, so that none of them silently matches nothing."""
+"""Checks `may_change` and `workspace.ignore`, so that no pattern silently matches nothing."""
 
 import re
 from collections.abc import Iterable
 
-from pev.settings._limits import PATTERN_CHARS, TASK_PATTERNS
+from pev.settings._limits import PATTERN_CHARS, PATTERNS
 
 
 def checked_patterns(given: Iterable[str] | str) -> tuple[str, ...]:
     """The patterns, with `./` read as the root. Raises `ValueError`."""
     patterns = (given,) if isinstance(given, str) else tuple(given)
-    if len(patterns) > TASK_PATTERNS:
-        raise ValueError(f"Give at most {TASK_PATTERNS:,} patterns")
+    if len(patterns) > PATTERNS:
+        raise ValueError(f"Give at most {PATTERNS:,} patterns")
     return tuple(map(_checked, patterns))
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Literal, get_args
 
 from msgspec import Meta, Struct
+from msgspec.structs import force_setattr
 
 from pev.errors import SettingsError
 from pev.evidence.decoding import nearest
@@ -138,6 +139,8 @@ class WorkspaceSettings(Section, frozen=True, kw_only=True):
     ] = ()
 
     def __post_init__(self) -> None:
+        patterns = (line for line in self.ignore if line.strip() and not line.startswith("#"))
+        force_setattr(self, "ignore", checked_patterns(patterns))
         if self.ignore and self.folder is None:
             raise ValueError('"ignore" has no effect without "folder". Add "folder": "."')
 
@@ -406,8 +409,6 @@ class Settings(HarnessSettings, frozen=True, kw_only=True):
     """What relative paths are relative to."""
     notices: tuple[str, ...] = ()
     """Things in the file that are allowed but may not be meant."""
-    overruled: bool = False
-    """The rules are not the file's: a host has replaced them in order to deny one call."""
 
     @property
     def enabled(self) -> bool:
@@ -491,3 +492,7 @@ def check_system_text(text: str, key: str) -> str:
         if b"\0" not in os.fsencode(text):
             return text
     raise SettingsError(f"{key}: {text[-200:]!a} holds a character that no name can. Remove it.")
+
+
+class OverruledSettings(Settings, frozen=True, kw_only=True):
+    """The rules are not the file's: a host has replaced them in order to deny one call."""

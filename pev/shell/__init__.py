@@ -2,6 +2,6 @@
 
 from pev.shell._classifying import classify
 from pev.shell._matching import matches
-from pev.shell._records import Classification, NamedFile, Segment
+from pev.shell._records import Classification, Segment
 
-__all__ = ["Classification", "NamedFile", "Segment", "classify", "matches"]
+__all__ = ["Classification", "Segment", "classify", "matches"]

@@ -257,8 +257,8 @@ def _segment(
         redirects=tuple((operator, target.text) for operator, target in redirects),
         known_words=known,
         subcommand_at=finding.subcommand_at,
-        files=files,
-        folders=folders,
+        _files=files,
+        _folders=folders,
         kinds=tuple(kind for kind in KINDS if kind in work.kinds or (kind == "edit" and targets)),
         other_effects=work.other_effects or any(map(_connects, redirects)),
     )

@@ -45,17 +45,19 @@ class Segment(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     """How many words come before the first dynamic one; None if there is none."""
     subcommand_at: int | None = None
     """The index in `argv` of the subcommand, which options may precede: `git -C sub push`."""
-    files: tuple[NamedFile, ...] = ()
-    """The files that it names, to read or write, as seen from where the line starts.
-
-    A word that may be a file counts. A message or a search pattern does not.
-    """
-    folders: tuple[str, ...] = (".",)
-    """Every folder that it may run in or, for `cd`, lead to. Empty if that is not known."""
     kinds: tuple[Kind, ...] = ()
     """The kinds of work that it does. A redirect to a file is an `edit`."""
     other_effects: bool = True
     """Whether it may do more than read, do its `kinds`, and run the segments that it wraps."""
+
+    # For pev's own rules, and no part of the interface.
+    _files: tuple[NamedFile, ...] = ()
+    """The files that it names, to read or write, as seen from where the line starts.
+
+    A word that may be a file counts. A message or a search pattern does not.
+    """
+    _folders: tuple[str, ...] = (".",)
+    """Every folder that it may run in or, for `cd`, lead to. Empty if that is not known."""
 
 
 class Classification(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):

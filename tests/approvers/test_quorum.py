@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 import pev
-from pev.evidence import Approvers, Quorum
+from pev.evidence.records.approvals import Approvers, Quorum
 from pev.verifiers.builtin import check_approval
 from tests.approvers.shop import ONE, TWO, declare, park, proved
 from tests.support import last_run, run_in, until

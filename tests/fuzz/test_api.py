@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis_jsonschema import from_schema
 
-from tests.console.scene import scene
+from tests.console.scene import SETTINGS, scene
 from tests.fuzz.support import TIMES, damaged, examples, texts
 from tests.proofs.support import faults
 from tests.server.support import serving
@@ -67,7 +67,8 @@ def requests(path, operation, components, ids):
     if "requestBody" in operation:
         good = valid(operation["requestBody"]["content"]["application/json"]["schema"])
         bodies = (good | good.flatmap(damaged)).map(json.dumps)
-    known = st.sampled_from(next((v for key, v in ids.items() if f"/{key}/" in path), ["none"]))
+    collection, has_id, _ = path.partition("/{id}")
+    known = st.sampled_from(ids[collection.rpartition("/")[2]] if has_id else ["none"])
     return st.tuples(
         st.builds(
             lambda id, query: (
@@ -109,11 +110,14 @@ def drive(url, token, ids):
 
 
 @pytest.mark.filterwarnings("ignore:Overriding standard format")
-async def test_no_request_makes_the_server_fail(harness, caplog):
+async def test_no_request_makes_the_server_fail(open_harness, caplog):
+    harness = await open_harness(**SETTINGS)
     async with serving(harness) as url, scene(harness):
         await harness.create_contract({"id": "drafted"})
         lists = {"runs": harness.runs, "evidence": harness.bundles, "ledger": harness.ledger}
-        lists["contracts"] = harness.contracts
+        await harness.pause(tool="deploy")
+        lists |= {"contracts": harness.contracts, "sessions": harness.sessions}
+        lists["pauses"] = harness.pauses
         ids = {name: [record.id for record in await read()] for name, read in lists.items()}
         token = await harness.create_token("ops", "operator")
         seen = await asyncio.to_thread(drive, url, token, ids)

@@ -49,7 +49,7 @@ def of_function(name, function):
 def of_class(name, kind):
     if issubclass(kind, msgspec.Struct):
         if kind.__name__ not in pev.evidence.__all__:  # whose fields are among those of the wire
-            yield from (f"{name}.{field}" for field in kind.__struct_fields__)
+            yield from (f"{name}.{field}" for field in kind.__struct_fields__ if field[0] != "_")
     elif name.startswith("pev.adapters"):  # its methods are its framework's
         yield from of_function(name, kind.__init__)
     else:

@@ -6,7 +6,7 @@ from pev.shell import classify
 
 
 def files(line, access):
-    found = (file for segment in classify(line).segments for file in segment.files)
+    found = (file for segment in classify(line).segments for file in segment._files)
     return [file for file in found if file.access == access]
 
 
@@ -97,4 +97,4 @@ def test_a_copy_may_go_into_a_folder():
 )
 def test_folders(line, folders):
     (last,) = [segment for segment in classify(line).segments if segment.program == "LAST"]
-    assert set(last.folders) == folders
+    assert set(last._folders) == folders

@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict
 
 from pev import Settings
 from pev.adapters.claude_code import _tools as tools
 from pev.adapters.claude_code import _unicode_names as unicode_names
 from pev.adapters.claude_code._limits import HOOK_GUARD_PATHS
 from pev.adapters.claude_code._protected import ProtectedPaths, TooManyPaths, expand_home
-from pev.settings.types import Rule
+from pev.settings.types import OverruledSettings, Rule
 
 _PATH_KEY = re.compile(r"path|file|dest|source|target|dir|folder|output|^(to|dst|src)$", re.I)
 _ADVICE = "Do not look for another way: ask the user to do it."
@@ -33,7 +33,7 @@ def objection(
 
 def denying(settings: Settings, reason: str) -> Settings:
     """Settings whose only rule denies the call, so that it is recorded like any other refusal."""
-    return replace(settings, rules=(Rule(effect="deny", reason=reason),), overruled=True)
+    return OverruledSettings(**asdict(settings) | {"rules": (Rule(effect="deny", reason=reason),)})
 
 
 def _objections(name: str, args: Mapping[str, Any], protected: ProtectedPaths) -> Iterator[str]:
