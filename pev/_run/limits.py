@@ -12,11 +12,11 @@ from pev._policy import grants
 from pev._policy.budgets import carry_over, status_of
 from pev._policy.judgement import Judgement, Reason
 from pev._policy.proposal import Refusal
+from pev._run.steps.budgets import uses_key
 from pev._run.steps.opening import label
 from pev.evidence.records.budgets import Charge, ChargeStatus
 from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.store import Store
-from pev.evidence.totals import total_key
 
 
 async def under_limits(
@@ -60,13 +60,15 @@ async def covering_grant(store: Store, judgement: Judgement) -> LedgerEntry | No
         return None
     for entry in await store.grants():
         covers = entry.grant and grants.covers(entry.grant, entry.decided_by or "", judgement)
-        if covers and not await has_run_out(store, entry):
+        if covers and not await has_run_out(store, entry, judgement.policy.settings.observe):
             return entry
     return None
 
 
-async def has_run_out(store: Store, grant: LedgerEntry) -> bool:
+async def has_run_out(store: Store, grant: LedgerEntry, observed: bool = False) -> bool:
     if grant.expires_at_utc is None or grant.expires_at_utc <= store.now():
         return True
-    most = grant.grant.max_uses if grant.grant else None
-    return most is not None and (await store.total(total_key(grant.id))).used >= most
+    if grant.grant is None or (most := grant.grant.max_uses) is None:
+        return False
+    keys = {uses_key(grant, observed=False), uses_key(grant, observed=observed)}
+    return sum([(await store.total(key)).used for key in keys]) >= most

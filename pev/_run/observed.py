@@ -16,6 +16,8 @@ from pev.evidence.errors import Conflict
 from pev.evidence.records.files import Snapshot
 from pev.evidence.records.runs import Run
 
+_PLAN_REFUSED = "Its plan would have been refused."
+
 
 async def admit_observed(pending: PendingCall) -> RunRecords | Run:
     """Start a run that says what enforcing would have done, or give a plan or task to resume."""
@@ -31,7 +33,9 @@ async def admit_observed(pending: PendingCall) -> RunRecords | Run:
             standing = await pending.standing(read_limits=True)
             asks = standing.needs_approval
             records, judgement = await draft_run(pending, history, standing, for_approver=asks)
-            observation.mark(records, judgement, granted=bool(standing.grant), repeats=earlier)
+            if standing.plan is not None and standing.plan.run.would == "deny":
+                judgement = judgement.refused(Refusal("outside_plan", _PLAN_REFUSED))
+            observation.mark(records, judgement, grant=standing.grant, repeats=earlier)
             await _start(pending, judgement, records)
             return records
 
@@ -61,7 +65,7 @@ async def _start(pending: PendingCall, judgement: Judgement, records: RunRecords
         async with locked_snapshot(pending, records.run.id) as snapshot:
             stricter = without_capture(judgement, snapshot.problem if snapshot else None)
             if stricter is not None and records.run.would is None:
-                observation.mark(records, stricter, granted=False, repeats=None)
+                observation.mark(records, stricter)
             await commit(snapshot)
     except Refusal as in_the_way:
         undo.rule_out(records, in_the_way.reason)

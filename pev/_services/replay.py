@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pev._policy.basis import (
     CannotJudge,
@@ -66,12 +67,13 @@ class PastCall(Struct, frozen=True):
         basis = self.run.basis
         return None if basis is None else basis.by_rules or basis.outcome
 
-    def require_same_files(self, known: Sequence[Settings]) -> None:
+    def was_judged_by(self, settings: Settings) -> bool:
+        return self.run.basis is not None and self.run.basis.settings == digest_of(settings)
+
+    def require_same_files(self, settings: Settings) -> None:
         """Rules on paths look at the disk. If the call's own settings now disagree, it changed."""
-        for settings in known:
-            is_own = self.run.basis and self.run.basis.settings == digest_of(settings)
-            if is_own and self.under(settings).ruling != self.ruling:
-                raise CannotJudge("The files that it names, or pev itself, have changed since.")
+        if self.was_judged_by(settings) and self.under(settings).ruling != self.ruling:
+            raise CannotJudge("The files that it names, or pev itself, have changed since.")
 
 
 async def past_calls(engine: Engine) -> AsyncIterator[PastCall]:
@@ -118,8 +120,11 @@ async def replay(engine: Engine, settings: Settings) -> Replay:
         run = past.run
         try:
             judgement = past.under(settings)
-            if judgement.ruling != past.ruling:
-                past.require_same_files([settings, engine.live.current()])
+            if judgement.ruling != past.ruling and past.was_judged_by(settings):
+                # The files have changed since, and the record says what these rules made of them.
+                judgement = replace(judgement, ruling=past.ruling, refusal=None)
+            elif judgement.ruling != past.ruling:
+                past.require_same_files(engine.live.current())
         except CannotJudge as gap:
             unjudged.append(Unjudged(run_id=run.id, tool_name=run.tool_name, reason=str(gap)))
             continue

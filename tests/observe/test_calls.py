@@ -53,6 +53,15 @@ async def test_a_grant_would_have_answered_and_is_not_used(harness):
     assert not await harness.ledger(run_id=run.id)
 
 
+async def test_a_grant_would_have_run_out_and_is_left_whole(harness, open_harness):
+    await harness.grant("pay", max_uses=2)
+    await asyncio.gather(*(harness.execute("pay", {"n": n}, echo, risk="high") for n in range(5)))
+    assert [run.would for run in await harness.runs()].count("ask") == 3
+    enforcer = await open_harness(observe=False)
+    assert (await enforcer.explain("pay", risk="high")).outcome == "run"
+    assert (await enforcer.audit()).ok
+
+
 async def test_a_failed_check_neither_raises_nor_undoes(harness):
     @harness.tool(writes="path", verify=[file_exists("missing")])
     async def save(path):

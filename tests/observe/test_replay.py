@@ -4,6 +4,7 @@ import os
 import random
 from datetime import timedelta
 from decimal import Decimal
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -82,9 +83,11 @@ async def test_observing_replaying_and_enforcing_agree(open_harness, monkeypatch
     assert set(asked) == {id for id in would if would[id] == "ask"}
     assert set(denied) == {id for id in would if would[id] == "deny"}
 
+    # With a rule that matches nothing, each ruling must be worked out anew.
+    alike = settings_file(rules=[*RULES, {"tool": "other", "effect": "ask"}], budgets=BUDGETS)
     monkeypatch.chdir(tmp_path.parent)
-    for harness in (observer, enforcer):
-        same = await harness.replay(tmp_path / "pev.json")
+    for harness, file in product((observer, enforcer), (tmp_path / "pev.json", alike)):
+        same = await harness.replay(file)
         assert (same.items, same.unjudged, same.judged) == ([], [], len(would))
 
 

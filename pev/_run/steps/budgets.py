@@ -1,7 +1,6 @@
 """Keeps a run's charges in step with its state, and says how the store's totals must change."""
 
 from collections.abc import Sequence
-from datetime import datetime
 from decimal import Decimal
 
 from msgspec.structs import replace
@@ -55,7 +54,7 @@ def recount(records: RunRecords, *, starts: bool) -> list[TotalChange]:
     if not starts:
         return list(changes.values())
     limited = [replace(change, at_most=_at_most(key, charges)) for key, change in changes.items()]
-    return limited + _uses_of_grants(records.preconditions, now)
+    return limited + _uses_of_grants(records)
 
 
 def _at_most(key: str, charges: Sequence[Charge]) -> Decimal | None:
@@ -63,10 +62,18 @@ def _at_most(key: str, charges: Sequence[Charge]) -> Decimal | None:
     return min(map(highest_total, binding), default=None)
 
 
-def _uses_of_grants(used: Sequence[object], now: datetime) -> list[TotalChange]:
+def uses_key(grant: LedgerEntry, *, observed: bool) -> str:
+    """Observed calls are counted apart, so that they leave the grant whole for enforcing."""
+    return total_key(grant.id, holder="observed" if observed else "")
+
+
+def _uses_of_grants(records: RunRecords) -> list[TotalChange]:
     """A use is never given back."""
+    now, observed = records.now, records.run.observed
     return [
-        TotalChange("add", total_key(entry.id), now, Decimal(1), None, Decimal(most - 1))
-        for entry in used
+        TotalChange(
+            "add", uses_key(entry, observed=observed), now, Decimal(1), None, Decimal(most - 1)
+        )
+        for entry in records.preconditions
         if isinstance(entry, LedgerEntry) and entry.grant and (most := entry.grant.max_uses)
     ]

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from pev._policy.judgement import Judgement
 from pev._run.records import RunRecords
 from pev._run.steps import undo
+from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.records.runs import Run
 from pev.evidence.values import record_text
 
@@ -16,15 +17,25 @@ def unenforced(judgement: Judgement) -> Judgement:
     return replace(judgement, asks=(), waiver=None, refusal=None, membership=member)
 
 
-def mark(records: RunRecords, judgement: Judgement, *, granted: bool, repeats: Run | None) -> None:
+def mark(
+    records: RunRecords,
+    judgement: Judgement,
+    *,
+    grant: LedgerEntry | None = None,
+    repeats: Run | None = None,
+) -> None:
     """Note what enforcing would have done. It would have answered a call that `repeats` a run."""
     would: Literal["ask", "deny"] | None = None
     reason = None
-    if repeats is not None and repeats.would != "deny":
+    if repeats is not None and repeats.would == "deny":
+        repeats = None  # it would not have run, so this call is judged and charged anew
+    if repeats is not None:
         records.warn(f"It repeats run {repeats.id}. If pev were enforcing, it would not run again.")
     elif judgement.refusal is not None:
         would, reason = "deny", record_text(judgement.refusal.reason)
-    elif judgement.asks and not granted:
+    elif grant is not None:
+        records.preconditions.append(grant)  # the commit counts it as a use
+    elif judgement.asks:
         would, reason = "ask", record_text(judgement.approval_reason)
     records.update(would=would, would_reason=reason)
     if would == "deny" or repeats is not None:  # or later calls would seem over budget too soon
