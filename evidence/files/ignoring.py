@@ -51,7 +51,9 @@ class IgnoreRules:
             with suppress(ValueError, re.error):  # git too passes over a line that is no pattern
                 pattern = GitIgnoreSpecPattern(line.rstrip(" ")[:-1] if folders_only else line)
                 if pattern.regex is not None and pattern.include is not None:
-                    found.append((pattern.regex, pattern.include, folders_only))
+                    # In git, `[!a]` never stands for a slash.
+                    regex = re.sub(r"(?<!\\)\[\^(?!/\])", "(?!/)[^", pattern.regex.pattern)
+                    found.append((re.compile(regex), pattern.include, folders_only))
         return found
 
 

@@ -195,7 +195,7 @@ def _as_risk(answer: Any) -> Risk:
 def _as_paths(value: Any) -> list[str]:
     many = isinstance(value, Iterable) and not isinstance(value, str | bytes | dict)
     paths = [os.fsdecode(path) for path in (value if many else [value])]
-    if not all(path and "\0" not in path for path in paths):
+    if not all(path and b"\0" not in os.fsencode(path) for path in paths):
         raise ValueError("a path is empty or holds a NUL")
     return paths
 

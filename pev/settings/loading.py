@@ -46,7 +46,7 @@ def load(source: Source = None) -> Settings:
     try:
         if isinstance(source, Settings):
             # A struct made in Python has not had its fields checked.
-            checked = msgspec.convert(msgspec.to_builtins(source), Settings)
+            checked = msgspec.convert(msgspec.to_builtins(source), type(source))
             return msgspec.structs.replace(checked, directory=checked.directory or os.getcwd())
         if isinstance(source, Mapping):
             return _settings(source, None)

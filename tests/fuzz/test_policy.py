@@ -2,7 +2,7 @@
 
 import asyncio
 
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import pev
@@ -43,6 +43,7 @@ def test_the_sample_is_good_before_it_is_damaged():
 
 
 @examples(100)
+@example(POLICY, 1, "\ud800")
 @given(st.just(POLICY) | damaged(POLICY).filter(lambda found: type(found) is dict), values, texts)
 def test_damaged_rules_and_budgets(policy, value, text):
     try:

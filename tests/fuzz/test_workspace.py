@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import pev
@@ -18,8 +18,14 @@ from tests.workspace.tools import SETTINGS, approve, changes, sh
 
 FOLDERS = ["a", "b", "a/a", "a/b", "a/b/a"]
 FILES = [f"{folder}/{name}".lstrip("/") for folder in ["", *FOLDERS] for name in ("ab", "a.b", "#")]
-PIECES = [*"aabb//*?.!# ", "**", "**/", "/**", "[ab]", "[!a]", "[", "\\", "\\#"]
-lines = st.lists(st.lists(st.sampled_from(PIECES), max_size=4).map("".join), max_size=3)
+NAMES = ["a", "b", "ab", "*", "**", "a*", "*.b", "?", "a?", "[ab]", "[!a]", "a[!a]b", "#", "\\#"]
+line = st.builds(
+    "{}{}{}".format,
+    st.sampled_from(["", "", "!", "/", "!/"]),
+    st.lists(st.sampled_from(NAMES), min_size=1, max_size=3).map("/".join),
+    st.sampled_from(["", "", "/", " ", "/ "]),
+)
+lines = st.lists(line, max_size=3)
 
 
 def ignored_by_pev():
@@ -40,6 +46,7 @@ def test_an_ignore_file_means_what_it_means_to_git():
     ask_git = ["git", "-c", f"core.excludesFile={os.devnull}", "check-ignore", *FOLDERS, *FILES]
 
     @examples(150)
+    @example(["a[!a]b"], [], "\n")
     @given(lines, lines, st.sampled_from(["\n", "\r\n"]))
     def check(outer, inner, end):
         Path(".gitignore").write_bytes((end.join(outer) + end).encode())
