@@ -74,11 +74,11 @@ async def open_harness(configure, tmp_path):
     """Open a harness on this test's store. Any keys given rewrite the settings first."""
     async with AsyncExitStack() as stack:
 
-        async def open_one(approver=None, verifiers=(), **keys):
+        async def open_one(approver=None, verifiers=(), clock=None, **keys):
             path = tmp_path / "pev.json"
             if keys or not path.exists():
                 configure(**keys)
-            harness = pev.Harness(path, approver=approver, verifiers=verifiers)
+            harness = pev.Harness(path, approver=approver, verifiers=verifiers, clock=clock)
             return await stack.enter_async_context(harness)
 
         yield open_one

@@ -1,6 +1,7 @@
 """Stage 4, verify: capture what the tool changed, and run the checks."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from datetime import datetime
 
 from msgspec import Struct
@@ -10,13 +11,17 @@ from pev._run.claims import Claim
 from pev._run.engine import Engine
 from pev._run.records import RunRecords
 from pev._run.steps import execution
+from pev._runtime.threads import ThreadPool
 from pev._tools.context import current, inside_run, using
 from pev.evidence.records.bundles import Check
 from pev.evidence.records.contracts import VerificationStep
 from pev.evidence.redaction import Withholder, redact
 from pev.verifiers.call import Changed, informed
+from pev.verifiers.callbacks import is_async
 from pev.verifiers.runner import run_checks
 from pev.verifiers.waiting import from_data, waits
+
+_THREADS = ThreadPool("pev.checks", 64)
 
 
 class Findings(Struct, frozen=True):
@@ -66,16 +71,19 @@ async def check(
     goes_on = run.verification is None and run.reason_code is None
     goes_on = goes_on and any(map(waits, functions.values()))
     changes = changed or engine.files.changed(run.snapshot, so_far=goes_on)
+    # A sync check takes a thread. A call inside a check does not queue, as that holds a slot.
+    queues = not (all(map(is_async, functions.values())) or current.get().enclosing_claims)
     with claim.until_cancelled() as scope, using(inside_run(current.get(), run.id, claim.id)):
-        results = await run_checks(
-            list(plan.values()),
-            functions,
-            lambda: informed(call.make_call(), call.redactor, changes),
-            seconds=engine.settings.timeouts.check_seconds,
-            # A check's own words are kept, even where text from the world must be withheld.
-            redactor=redact if isinstance(call.redactor, Withholder) else call.redactor,
-            earlier=earlier,
-        )
+        async with _THREADS.slot if queues else nullcontext():
+            results = await run_checks(
+                list(plan.values()),
+                functions,
+                lambda: informed(call.make_call(), call.redactor, changes),
+                seconds=engine.settings.timeouts.check_seconds,
+                # A check's own words are kept, even where text from the world must be withheld.
+                redactor=redact if isinstance(call.redactor, Withholder) else call.redactor,
+                earlier=earlier,
+            )
     if scope.cancelled_caught:
         return Findings(await engine.repository.load(run.id))
     later = None

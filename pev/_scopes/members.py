@@ -1,4 +1,4 @@
-"""What the runs that a run holds, its members, say about it."""
+"""Sums up the members of a plan or a task, which are the runs that it holds."""
 
 from collections.abc import Sequence
 
@@ -29,7 +29,7 @@ def status_of(step: Run | None) -> CheckStatus:
 
 
 def checks(planned: list[Action], members: Sequence[Run]) -> list[Check]:
-    """One for each step. The whole's effect counts as checked only if that of every step was."""
+    """A check for each step. The plan's effect counts as checked only if every step's was."""
     steps = by_position(members)
     checked = all(run.verification and run.verification.effect_checked for run in steps.values())
     return [
@@ -58,7 +58,7 @@ def follow(records: RunRecords, members: Sequence[Run]) -> None:
 
 
 def in_effect(members: Sequence[Run]) -> list[Run]:
-    """Those whose effect may still be there, newest first."""
+    """The members whose effect may still be there, newest first."""
     return [
         run
         for run in reversed(members)
@@ -67,7 +67,7 @@ def in_effect(members: Sequence[Run]) -> list[Run]:
 
 
 def irreversible(members: Sequence[Run]) -> list[Run]:
-    """Those that keep the whole from counting as undone. One that surely failed does not."""
+    """The members that have no way back, except those that surely failed."""
     return [
         run
         for run in in_effect(members)

@@ -56,8 +56,16 @@ async def undo_members(
         return await mark_undone(engine, scope.id, request, left, undone)
 
 
+async def are_undoable(engine: Engine, members: Sequence[Run]) -> bool:
+    """Whether their states now let the whole be undone. Its own record may be out of date."""
+    if irreversible(members) or await uncaptured(engine, members):
+        return False
+    machine = Machine()
+    return all(machine.allows(run, "begin_undo") for run in in_effect(members) if run.undoable)
+
+
 async def uncaptured(engine: Engine, runs: Sequence[Run]) -> list[Run]:
-    """Those that were resolved as failed after they broke off, and yet may have changed files."""
+    """The runs that broke off and were resolved as failed, and yet may have changed files."""
     return [
         run
         for run in runs

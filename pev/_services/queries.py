@@ -7,10 +7,12 @@ from functools import cache
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import anyio
+from msgspec.structs import replace
 
 from pev._run import machine
 from pev._run.engine import Engine
 from pev._run.limits import statuses
+from pev._scopes.undoing import are_undoable
 from pev.evidence import limits
 from pev.evidence.decoding import decode, parse_time
 from pev.evidence.errors import InvalidInput, NotFound
@@ -80,19 +82,21 @@ async def detail(engine: Engine, id: str, by: str | None = None) -> RunDetail:
     store, found = engine.store, records.run
     waits = found.status == "awaiting_approval"
     caller = (found.tool_name, found.source_session_id, found.actor_id)
+    members = await engine.repository.members(id) if found.holds_runs else []
+    undoable = await are_undoable(engine, members) if found.holds_runs else found.undoable
     return RunDetail(
         budgets=await statuses(store, found.charges) if waits else [],
         pause=await store.pause_of(*caller) if waits else None,
-        run=records.run,
+        run=found,
         contract=records.contract,
         bundle=records.bundle,
         ledger=[entry async for entry in every(engine.store, LedgerEntry, Query({"run_id": id}))],
         journal=events,
-        members=await engine.repository.members(id) if records.run.holds_runs else [],
-        caller_state=await caller_state(engine, records.run),
-        cannot_approve=by and machine.why_not(records.run, "vote", by),
-        cannot_edit=by and machine.why_not(records.run, "edit", by),
-        actions=machine.actions(records.run),
+        members=members,
+        caller_state=await caller_state(engine, found),
+        cannot_approve=by and machine.why_not(found, "vote", by),
+        cannot_edit=by and machine.why_not(found, "edit", by),
+        actions=machine.actions(replace(found, undoable=undoable)),
     )
 
 

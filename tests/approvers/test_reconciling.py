@@ -120,6 +120,16 @@ async def test_callers_that_race_under_one_id_pay_once(harness):
     assert results == bank.payments * 8
 
 
+async def test_of_two_retries_that_race_under_new_ids_the_loser_is_a_call_of_its_own(harness):
+    bank = Bank(harness, "request")
+    await harness.verify((await bank.break_off()).id)
+
+    async with asyncio.timeout(20):
+        await asyncio.gather(bank.call("c2"), bank.call("c3"))
+
+    assert len(bank.keys) == 3 and bank.keys.count(bank.keys[0]) == 2
+
+
 async def _hangs(call):
     await asyncio.Event().wait()
 

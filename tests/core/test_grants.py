@@ -1,4 +1,5 @@
 import asyncio
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -37,10 +38,12 @@ async def test_what_no_grant_covers(open_harness):
         assert await fate(harness, "fine", {}, requires_approval=True) == "ask"
 
 
-async def test_a_grant_expires_and_can_be_revoked(harness):
-    brief = await harness.grant("a", seconds=0.01)
+async def test_a_grant_expires_and_can_be_revoked(open_harness):
+    ahead = timedelta(0)
+    harness = await open_harness(clock=lambda: datetime.now(UTC) + ahead)
+    brief = await harness.grant("a", seconds=60)
     revoked = await harness.revoke((await harness.grant("b")).id, by="ops", reason="Enough.")
-    await asyncio.sleep(0.02)
+    ahead = timedelta(seconds=61)
     assert [await fate(harness, name, {}, risk="high") for name in "ab"] == ["ask", "ask"]
     assert await harness.grants() == []
     assert [entry.status for entry in await harness.grants(live=False)] == ["revoked", "expired"]

@@ -7,6 +7,7 @@ import os
 import pytest
 
 import pev
+from pev._run.pending import PendingCall
 from pev._tools.arguments import Arguments
 from tests.core.test_approvals import park
 from tests.core.test_policy import fate
@@ -108,13 +109,14 @@ async def test_a_call_that_waited_for_its_turn_heeds_a_twin_that_broke_off(harne
     await run_in(harness, "executing")
     with pev.context(wait=False):
         retry = asyncio.create_task(call(timeout=5))
-    await asyncio.sleep(0.2)
+    async with harness._lifecycle.engine() as engine:
+        await until(lambda: engine.locks._queues)
     first.cancel()
     with pytest.raises(pev.ApprovalPending):
         await retry
 
 
-async def test_so_does_one_that_a_new_grant_would_cover(harness):
+async def test_so_does_one_that_a_new_grant_would_cover(harness, monkeypatch):
     def call():
         return harness.execute("send", {}, asyncio.Event().wait, risk="high", timeout=0.05)
 
@@ -129,8 +131,15 @@ async def test_so_does_one_that_a_new_grant_would_cover(harness):
 
     await harness.approve((await until(both_wait))[0].id)
     await asyncio.gather(first, return_exceptions=True)
+    reconsider, answers = PendingCall.reconsider, []
+
+    async def noted(pending, request):
+        answers.append(await reconsider(pending, request))
+        return answers[-1]
+
+    monkeypatch.setattr(PendingCall, "reconsider", noted)
     grant = await harness.grant("send")
-    await asyncio.sleep(0.3)
+    assert await until(lambda: answers) == [None]
     assert not second.done() and await harness.ledger(grant_id=grant.id) == []
     second.cancel()
 
@@ -164,7 +173,8 @@ async def test_a_second_waiter_takes_over_the_approver(open_harness):
         first = asyncio.create_task(harness.execute("t", {}, lambda: "ran", risk="high"))
         await until(lambda: asked)
         second = asyncio.create_task(harness.execute("t", {}, lambda: "ran", risk="high"))
-    await asyncio.sleep(0.1)
+    async with harness._lifecycle.engine() as engine:
+        await until(lambda: len(engine.watchers._by_run[asked[0]]) == 2)
     first.cancel()
     assert await second == "ran"
 

@@ -1,10 +1,10 @@
 """At most once, whatever happens to the caller, the tool or the store."""
 
 import asyncio
+import os
 import signal
 import sqlite3
 import threading
-import time
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -168,7 +168,7 @@ async def test_an_owner_taken_for_dead_still_reports_late(open_harness, spawn, w
     with closing(sqlite3.connect(".pev/pev.db", timeout=30)) as db:
         db.execute("BEGIN IMMEDIATE")  # so that it is not frozen while it holds the write lock
         agent.send_signal(signal.SIGSTOP)
-        time.sleep(0.1)
+        os.waitpid(agent.pid, os.WUNTRACED)
     run = await run_in(harness, "escalated")
     Path("go").touch()
     agent.send_signal(signal.SIGCONT)

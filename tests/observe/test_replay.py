@@ -1,8 +1,7 @@
-import asyncio
 import json
 import os
 import random
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from itertools import product
 from pathlib import Path
@@ -131,9 +130,12 @@ async def test_the_command_lists_what_differs_and_what_it_cannot_judge(open_harn
 
 
 async def test_a_pruned_run_and_a_shortened_intent_are_not_guessed_at(open_harness):
-    harness = await open_harness(lambda run: True, rules=RULES)
+    ahead = timedelta(0)
+    harness = await open_harness(
+        lambda run: True, rules=RULES, clock=lambda: datetime.now(UTC) + ahead
+    )
     await harness.execute("note", {}, nothing)
-    await asyncio.sleep(0.01)
+    ahead = timedelta(seconds=1)
     await harness.prune(timedelta(0))
     with pev.context(intent="word " * 2000 + "ann@x.example " + "word " * 2000):
         await harness.execute("mail", {"to": "ann@x.example"}, nothing)

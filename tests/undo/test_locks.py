@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -11,7 +12,7 @@ import anyio
 import pytest
 
 import pev
-from tests.support import last_run, until
+from tests.support import last_run, line, until
 
 
 @pytest.fixture
@@ -137,6 +138,44 @@ async def test_many_writers_at_once_queue_for_threads(harness, write):
 
     await asyncio.gather(*map(counted, range(150)))
     assert most < 100
+
+
+CAPPED_WRITERS = """
+    import resource
+    resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))
+    import asyncio, collections, pathlib, threading, pev
+
+    harness, go = pev.Harness(), {"executing": threading.Event(), "verifying": threading.Event()}
+
+    @harness.tool(writes="path", verify=[lambda call: go["verifying"].wait()])
+    def write(path):
+        go["executing"].wait()
+        pathlib.Path(path).write_text("x")
+
+    async def statuses():
+        return collections.Counter(run.status for run in await harness.runs(limit=500))
+
+    async def main():
+        async with harness:
+            calls = asyncio.gather(*(write.aio(f"f{n}") for n in range(300)))
+            for status, event in go.items():  # each is held up until all have come that far
+                while (await statuses())[status] < 300 and not calls.done():
+                    await asyncio.wait([calls], timeout=0.3)
+                event.set()
+            await calls
+            print(dict(await statuses()))
+
+    asyncio.run(main())
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
+async def test_300_writers_at_once_fit_in_2_gb_of_address_space(configure, spawn, monkeypatch):
+    # glibc reserves 64 MB for each arena, and by default allows eight for each core.
+    monkeypatch.setenv("MALLOC_ARENA_MAX", "4")
+    configure()
+    said = await asyncio.wait_for(line(spawn(CAPPED_WRITERS)), 120)
+    assert said == "{'verified': 300}"
 
 
 @pytest.mark.parametrize("how", ["asyncio", "asyncio twice", "anyio"])
