@@ -20,7 +20,7 @@ import {
   whoFacts,
   words,
 } from "../parts/basics.js";
-import { caveat } from "../parts/call.js";
+import { caveat, status } from "../parts/call.js";
 import { attempt } from "../parts/feedback.js";
 import { DATES } from "../parts/filters.js";
 import { listing } from "../parts/listing.js";
@@ -123,7 +123,11 @@ export async function contractPage({ id }) {
   return [
     heading(
       contract.goal || contract.id,
-      h("div.line", badge(contract.status), risk(contract.riskLevel)),
+      h(
+        "div.line",
+        run?.status === "verified" ? status(run) : badge(contract.status),
+        risk(contract.riskLevel),
+      ),
     ),
     caveatNotice(run),
     h(

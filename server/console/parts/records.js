@@ -120,7 +120,7 @@ export function contractParts(contract, run) {
       bullets(contract.verificationPlan, (step) => [
         step.title || step.id,
         " ",
-        code(step.command ?? step.toolName ?? step.checkName),
+        code(step.command ?? step.toolName ?? (step.checkName !== step.title && step.checkName)),
         step.kind && muted(" ", CHECK_KINDS[step.kind] ?? words(step.kind), "."),
         !step.required && muted(" Optional."),
         step.expectedSignal && muted(" ", step.expectedSignal),
