@@ -1,6 +1,7 @@
 """Prepares text for people to read."""
 
 import re
+from collections.abc import Sequence
 
 # Python counts these as printable, but they are drawn as nothing, or as a blank.
 _BLANK = re.compile(
@@ -22,3 +23,8 @@ def shorten(text: str, limit: int) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def listed(names: Sequence[str], most: int = 10) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

@@ -44,6 +44,11 @@ def record_text(text: str, redactor: Redactor = redact, limit: int = limits.PREV
     return _shortened(encodable(shown[:limit]), f"{len(text):,} characters")
 
 
+def record_label(text: str | None) -> str | None:
+    """A short text, such as a session's id, as a run stores it."""
+    return None if text is None else record_text(text, redact, limits.SUMMARY_CHARS)
+
+
 def record_intent(text: str, redactor: Redactor) -> str:
     """Of a long text the start and the end are kept, since the user's latest words come last."""
     if len(text) <= limits.RECORDED_INTENT_CHARS:

@@ -108,15 +108,7 @@ def judge_again(
     if gap := next(_gaps(run, basis, policy, [*reads, *writes]), None):
         raise CannotJudge(f"{gap} is not on record exactly, and the settings look at it.")
     values = run.arguments | _restored(run)
-    context = Context(
-        session_id=run.source_session_id,
-        actor_id=run.actor_id,
-        channel_id=run.channel_id,
-        sender_id=run.sender_id,
-        tool_call_count=basis.tool_call_count,
-        intent=run.intent,
-    )
-    call = propose(policy.tool, values, context, run.directory)
+    call = propose(policy.tool, values, Context.of(run, basis.tool_call_count), run.directory)
     call = replace(
         call,
         stated_risk=basis.stated_risk,

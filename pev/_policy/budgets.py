@@ -12,12 +12,10 @@ from msgspec.structs import asdict, replace
 
 from pev._policy.proposal import ProposedCall
 from pev._policy.selectors import Subject, name_matches, selects
-from pev.evidence import limits
 from pev.evidence.models import fields_of
 from pev.evidence.records.budgets import BudgetTerms, Charge, ChargeStatus, exact_amount
-from pev.evidence.redaction import redact
 from pev.evidence.totals import EXACT, Total, add_up, plain, total_key
-from pev.evidence.values import record_text
+from pev.evidence.values import record_label, record_text
 from pev.settings.types import Budget, Selector, Settings
 
 _ONE = Decimal(1)
@@ -84,7 +82,7 @@ def _charge(budget: BudgetPolicy, call: ProposedCall) -> Charge:
     return Charge(
         budget=terms,
         key=key_for(budget, holder),
-        holder=holder and record_text(holder, redact, limits.SUMMARY_CHARS),
+        holder=record_label(holder),
         amount=_ONE if terms.sum is None else _amount(call, terms.sum),
     )
 

@@ -13,20 +13,23 @@ from pev._policy.budgets import carry_over, status_of
 from pev._policy.judgement import Judgement, Reason
 from pev._policy.proposal import Refusal
 from pev._run.steps.budgets import uses_key
-from pev._run.steps.opening import label
 from pev.evidence.records.budgets import Charge, ChargeStatus
 from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.store import Store
+from pev.evidence.values import record_label
 
 
 async def under_limits(
     store: Store, judgement: Judgement, requested: Sequence[Charge] = ()
 ) -> Judgement:
-    """`requested` are the charges of the call's request. What its approver was told is lifted."""
+    """`requested` are the charges of its request. An excess that its approver saw is allowed."""
     if judgement.refusal is not None:
         return judgement
     call = judgement.call
-    session_id, actor_id = label(call.context.session_id), label(call.context.actor_id)
+    session_id, actor_id = (
+        record_label(call.context.session_id),
+        record_label(call.context.actor_id),
+    )
     if pause := await store.pause_of(call.tool.name, session_id, actor_id):
         why = f"{pause.decided_by} paused such calls ({pause.id})"
         why += f": {pause.decision_reason}" if pause.decision_reason else "."

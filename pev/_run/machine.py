@@ -162,7 +162,7 @@ def _undoable(model: Model) -> None:
 
 
 def _has_prompt(model: Model) -> bool:
-    """The host asked a person itself. That the person said yes is known once the tool reports."""
+    """The host asked a person itself and then ran the tool, so that person said yes."""
     return model.run.prompt is not None and model.run.outcome is not None
 
 

@@ -81,7 +81,7 @@ class RunRecords:
             self.update(warnings=[*self.run.warnings, warning])
 
     def journal(self, kind: str, by: str | None = None) -> None:
-        """Name the change for the journal. Without this, there is nothing to commit."""
+        """Name the change for the journal. A step that names none is not committed."""
         self._event = (kind, by or (self._event[1] if self._event else None))
 
     def add_evidence(self, **changes: Any) -> None:

@@ -6,10 +6,10 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 
 from pev._policy.proposal import ProposedCall
-from pev._run.steps.opening import label
 from pev._run.steps.undo import AUTOMATIC
 from pev.evidence import limits
 from pev.evidence.records.runs import RUNNING, Run
+from pev.evidence.values import record_label
 
 
 class History(Struct, frozen=True):
@@ -79,7 +79,8 @@ def _awaiting_retry(alike: Sequence[Run], call: ProposedCall, now: datetime) -> 
         run
         for run in (() if context.plan else alike)
         if run.awaits_retry and not (run.is_in_doubt or run.lease or run.plan_id or run.undo)
-        if (run.actor_id, run.sender_id) == (label(context.actor_id), label(context.sender_id))
+        if (run.actor_id, run.sender_id)
+        == (record_label(context.actor_id), record_label(context.sender_id))
         if run.updated_at_utc > since
     ]
     return min(waiting, key=lambda run: run.reconciled == "not_done", default=None)

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from pev._run.execute import ToolResult
-from pev._run.steps.opening import label
 from pev._tools.context import current
 from pev.errors import (
     AlreadyRan,
@@ -18,7 +17,7 @@ from pev.errors import (
 )
 from pev.evidence.records.caveats import with_caveat
 from pev.evidence.records.runs import INTERRUPTIONS, Run
-from pev.evidence.values import summarize
+from pev.evidence.values import record_label, summarize
 
 _REJECTIONS = {
     "rejected_by_person": "A person ({by}) rejected the call to {tool}, so it did not run.",
@@ -157,7 +156,9 @@ def _replay(run: Run) -> Any:
         result = Path(outcome.result) if form else outcome.result
     if error := objection(run, result, fresh=False):
         raise error
-    if run.reconciled == "found" and run.source_session_id != label(current.get().session_id):
+    if run.reconciled == "found" and run.source_session_id != record_label(
+        current.get().session_id
+    ):
         raise _done_in_another_session(run, result)
     if outcome is None:
         raise AlreadyRan(f"{ran} An operator found that it succeeded; its result is lost.", run)

@@ -11,6 +11,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pev._policy.area import MAY_CHANGE, Area
+from pev._policy.judgement import Judgement
+from pev._policy.proposal import Refusal
 from pev._run.engine import Engine
 from pev._run.records import RunRecords
 from pev._run.steps.execution import Effects
@@ -23,10 +25,9 @@ from pev.evidence.records.bundles import Check, CheckStatus
 from pev.evidence.records.runs import Run
 from pev.evidence.redaction import Redactor, redact
 from pev.evidence.store import Query, every
+from pev.evidence.text import listed
 
 Change = tuple[Entry, Entry]
-
-_NAMED = 10
 
 
 class NetChanges(Struct, frozen=True):
@@ -84,6 +85,19 @@ def outside(engine: Engine, area: Area, net: NetChanges) -> dict[str, Change]:
     }
 
 
+async def refusal_by_area(engine: Engine, task_id: str | None, call: Judgement) -> Refusal | None:
+    """A path outside the area may be written only to put back what the task did to it."""
+    area = call.area
+    if area is None or not (paths := area.writes_outside(call.call.writes)):
+        return None
+    runs = await answerable_for(engine, task_id) if task_id else []
+    strayed = await engine.files.run(lambda: outside(engine, area, net_changes(engine, runs)))
+    if not (refused := [area.relative(path) for path in paths if path not in strayed]):
+        return None
+    why = f"{area.rule} It may not change {listed(refused)}."
+    return Refusal("outside_task", shown_path(why, call.call.redactor), "may_change")
+
+
 async def check_call(
     engine: Engine, records: RunRecords, effects: Effects | None, redactor: Redactor
 ) -> list[Check]:
@@ -125,11 +139,6 @@ def may_change_unseen(run: Run) -> bool:
     return run.tool_ran != "no" and not (run.snapshot or run.read_only or run.holds_runs)
 
 
-def listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-    return ", ".join(names[:_NAMED]) + more
-
-
 def _changes(engine: Engine, first: str, second: str | None) -> dict[str, Change] | None:
     """None if the captures do not tell."""
     if second is None:
@@ -164,12 +173,12 @@ def _outside(area: Area, changes: Mapping[str, Change]) -> dict[str, Change]:
 def _verdict(area: Area, strays: Mapping[str, Change], who: str, redactor: Redactor) -> Check:
     if not strays:
         return _check("passed", "No change outside may_change was seen.")
-    done = [_deed(area.relative(path), *change) for path, change in sorted(strays.items())]
+    done = [_in_words(area.relative(path), *change) for path, change in sorted(strays.items())]
     said = f"{area.rule} {who} {listed(done)}. Put that back as it was."
     return _check("failed", shown_path(said, redactor))
 
 
-def _deed(path: str, old: Entry, new: Entry) -> str:
+def _in_words(path: str, old: Entry, new: Entry) -> str:
     if "absent" in (old.kind, new.kind):
         return f"{'created' if old.kind == 'absent' else 'deleted'} {path}"
     if (old.kind, old.content) == (new.kind, new.content) and old.mode != new.mode:

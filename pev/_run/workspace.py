@@ -20,12 +20,12 @@ from pev.evidence.files.surveyor import links_written
 from pev.evidence.records.files import Snapshot
 from pev.evidence.records.runs import Run
 from pev.evidence.store import Store
+from pev.evidence.text import listed
 
 if TYPE_CHECKING:
     from pev.shell import Segment
 
 IN_BACKGROUND = "It was left running in the background, so only its first changes are captured."
-_NAMED = 5
 
 
 class Concurrent(Struct, frozen=True):
@@ -124,6 +124,4 @@ def _written(segment: "Segment", directory: str) -> Iterator[str]:
 
 
 def _listed(names: Sequence[str]) -> str:
-    names = sorted(set(filter(None, names)))
-    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-    return ", ".join(names[:_NAMED]) + more
+    return listed(sorted(set(filter(None, names))), 5)

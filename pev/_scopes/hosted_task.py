@@ -16,6 +16,7 @@ from pev._run.identity import identify
 from pev._run.records import RunRecords
 from pev._run.steps import execution, task
 from pev._run.steps.opening import new_records, record_all_arguments
+from pev._run.strays import refusal_by_area
 from pev._scopes.review import (
     fingerprint,
     is_unsettled,
@@ -24,7 +25,6 @@ from pev._scopes.review import (
     settled_members,
 )
 from pev._scopes.task import conclude_if_held
-from pev._scopes.terms import refusal_by_area
 from pev._tools.context import current, using
 from pev.evidence.errors import Conflict
 from pev.evidence.records.runs import RUNNING, Lease, Run

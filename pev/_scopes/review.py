@@ -14,7 +14,7 @@ from pev._run.claims import Claim
 from pev._run.engine import Engine
 from pev._run.machine import is_open
 from pev._run.records import RunRecords
-from pev._run.steps.task import Review
+from pev._run.steps.task import TaskReview
 from pev._run.verify import check
 from pev._scopes import members
 from pev._tools.context import current, using
@@ -23,6 +23,7 @@ from pev.evidence.files.manifests import is_within, located
 from pev.evidence.files.surveyor import Workspace
 from pev.evidence.records.bundles import Check, CheckStatus
 from pev.evidence.records.runs import RUNNING, Run, Verification
+from pev.evidence.text import listed
 from pev.verifiers import verdict
 
 UNCHECKED = "The task is unchecked: no check looked at whether it is done."
@@ -36,7 +37,7 @@ async def review(
     *,
     run_checks: bool = True,
     hosted: bool = False,
-) -> Review | None:
+) -> TaskReview | None:
     """None if an operator cancelled the task meanwhile.
 
     For a `hosted` task, the last results stand for as long as no file has changed.
@@ -72,7 +73,7 @@ async def review(
     verification = _summed_up([*checks, *own], started, engine.store.now())
     if not run_checks and verification.status == "passed":
         verification = verdict.skipped(engine.store.now())
-    return Review(
+    return TaskReview(
         replace(verification, fingerprint=mark, rewrites=rewritten),
         member_count=len(latest),
         # A hosted task goes on after a failure anyway, so that is said first.
@@ -136,11 +137,11 @@ def _ending(run: Run) -> list[Check]:
 def _calls(before: Sequence[Run], after: Sequence[Run]) -> Check:
     """The task's runs as they were before the checks ran, and after."""
     if unsettled := [_state(run) for run in after if is_unsettled(run)]:
-        return _check("calls", "unknown", f"These calls are open: {strays.listed(unsettled)}.")
+        return _check("calls", "unknown", f"These calls are open: {listed(unsettled)}.")
     if _work(before) != _work(after) or any(run.status in RUNNING for run in before):
         return _check("calls", "unknown", "A call was at work while the checks ran. Check again.")
     if failed := [run.id for run in after if run.reason_code == "check_failed"]:
-        return _check("calls", "warning", f"These runs failed a check: {strays.listed(failed)}.")
+        return _check("calls", "warning", f"These runs failed a check: {listed(failed)}.")
     return _check("calls", "passed", f"None of its {len(after):,} call(s) is open.")
 
 

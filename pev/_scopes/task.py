@@ -8,10 +8,10 @@ from pev._run.checks import KnownCall
 from pev._run.records import RunRecords
 from pev._run.replies import objection
 from pev._run.steps import execution, task
-from pev._run.steps.task import Review
+from pev._run.steps.task import TaskReview
+from pev._run.strays import refusal_by_area
 from pev._scopes.review import review
 from pev._scopes.scope import Scope
-from pev._scopes.terms import refusal_by_area
 from pev.errors import InvalidTransition
 from pev.evidence.errors import PevError, StoreError
 from pev.evidence.records.base import utc_now
@@ -115,7 +115,7 @@ class TaskScope(Scope):
             records = await repository.amend(self.run.id, step)
         self.run = records.run
 
-    async def _review(self, records: RunRecords) -> Review | None:
+    async def _review(self, records: RunRecords) -> TaskReview | None:
         call = self._judgement.call
         known = KnownCall(call.tool, call.as_call, call.redactor.knowing(self._secrets))
         wanted = self._engine.settings.plan_execute_verify.run_verification
@@ -127,7 +127,7 @@ class TaskScope(Scope):
 
 
 def conclude_if_held(
-    claim_id: str, found: Review | None, records: RunRecords, *, may_revise: bool = True
+    claim_id: str, found: TaskReview | None, records: RunRecords, *, may_revise: bool = True
 ) -> None:
     if found and records.run.status == "verifying" and records.is_held_by(claim_id):
         task.conclude(records, found, may_revise=may_revise)

@@ -1,4 +1,4 @@
-"""What a task is to do, as a judgement that can be admitted; and which calls its area refuses."""
+"""Turns a task's goal, area and checks into a judgement that can be admitted."""
 
 import os
 from collections.abc import Iterable
@@ -6,14 +6,11 @@ from typing import Any
 
 from pev._policy.area import Area
 from pev._policy.judgement import Judgement
-from pev._policy.proposal import Refusal, propose
+from pev._policy.proposal import propose
 from pev._policy.tool_policy import ToolPolicy
-from pev._run import strays
-from pev._run.engine import Engine
 from pev._tools.context import Context
 from pev._tools.declaration import declare
 from pev.evidence.errors import InvalidInput
-from pev.evidence.files.diffs import shown_path
 from pev.settings import Settings
 from pev.settings.patterns import checked_patterns
 from pev.verifiers.effect import EffectCheck
@@ -67,18 +64,3 @@ def judge_task(
         raise InvalidInput(call.problem.reason)
     policy = ToolPolicy(settings, tool, "low", frozenset(), ())
     return Judgement(call, policy, "low", False, triggers=("task",), is_task=True, area=area)
-
-
-async def refusal_by_area(engine: Engine, task_id: str | None, call: Judgement) -> Refusal | None:
-    """A path outside the area may be written only to put back what the task did to it."""
-    area = call.area
-    if area is None or not (paths := area.writes_outside(call.call.writes)):
-        return None
-    runs = await strays.answerable_for(engine, task_id) if task_id else []
-    strayed = await engine.files.run(
-        lambda: strays.outside(engine, area, strays.net_changes(engine, runs))
-    )
-    if not (refused := [area.relative(path) for path in paths if path not in strayed]):
-        return None
-    why = f"{area.rule} It may not change {strays.listed(refused)}."
-    return Refusal("outside_task", shown_path(why, call.call.redactor), "may_change")

@@ -4,13 +4,13 @@ from datetime import timedelta
 
 from pev._policy.budgets import BudgetPolicy, budgets_in, describe, key_for
 from pev._run.engine import Engine
-from pev._run.steps.opening import label
 from pev._services import queries
 from pev.evidence.decoding import decode
 from pev.evidence.records.budgets import BudgetStatus, BudgetUse
 from pev.evidence.records.runs import Run
 from pev.evidence.store import Store
 from pev.evidence.totals import budget_of, plain
+from pev.evidence.values import record_label
 
 
 async def statuses(engine: Engine, holder: str | None, limit: int) -> list[BudgetStatus]:
@@ -35,7 +35,7 @@ async def _uses(
         totals = await store.holders(budget_of(budget.key), most)
     else:
         holder = None if budget.terms.per == "all" else holder or None
-        totals = [(key_for(budget, holder), label(holder))]
+        totals = [(key_for(budget, holder), record_label(holder))]
     uses, window = [], timedelta(seconds=budget.terms.seconds or 0)
     for key, name in totals:
         total = await store.total(key)

@@ -20,7 +20,7 @@ from pev._run.verify import Findings, check
 from pev._scopes import members
 from pev._scopes.review import review
 from pev._scopes.task import conclude_if_held
-from pev._services.queries import check_id
+from pev._services import queries
 from pev._tools.declaration import Tool
 from pev.errors import InvalidTransition
 from pev.evidence.decoding import decode
@@ -97,8 +97,7 @@ async def resolve(engine: Engine, id: str, outcome: Any, signoff: Signoff) -> Ru
 
 async def verify(engine: Engine, tools: ToolRegistry, id: str, by: str | None) -> Run:
     name = decider(by)
-    await engine.recovery.sweep()
-    run = (await engine.repository.load(check_id(id, "run"))).run
+    run = await queries.run(engine, id)
     if run.unresolved and (tool := tools.known(run.tool_name)).reconcile:
         settled = await reconcile(engine, run, tool)
         if (settled.reconciled, settled.verification) != (run.reconciled, run.verification):
@@ -137,4 +136,4 @@ async def _decide(
         decision(records, by, reason)
 
     await engine.recovery.sweep()
-    return (await engine.repository.amend(check_id(id, "run"), step)).run
+    return (await engine.repository.amend(queries.check_id(id, "run"), step)).run

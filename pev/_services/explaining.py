@@ -7,8 +7,8 @@ from pev._call import Pipeline
 from pev._policy.explain import Explanation, explain_while_off, explanation_of
 from pev._run.identity import identify
 from pev._run.limits import covering_grant, under_limits
+from pev._run.strays import refusal_by_area
 from pev._scopes.scope import Scope
-from pev._scopes.terms import refusal_by_area
 
 
 async def explain(

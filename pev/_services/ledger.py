@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from msgspec.structs import replace
@@ -39,10 +39,30 @@ async def entry(engine: Engine, id: str) -> LedgerEntry:
 
 
 async def grants(engine: Engine, live: bool, limit: int, cursor: str | None) -> Page[LedgerEntry]:
-    wanted = queries.query(
-        LedgerEntry, limit=limit, cursor=cursor, status="active" if live else None
+    await _label_expired_grants(engine)
+    return await standing(engine, "is_grant", live, limit, cursor)
+
+
+async def standing(
+    engine: Engine, flag: str, live: bool, limit: int, cursor: str | None
+) -> Page[LedgerEntry]:
+    """The grants or the pauses, which are the entries that stay in force until they are ended."""
+    status = "active" if live else None
+    wanted = queries.query(LedgerEntry, limit=limit, cursor=cursor, status=status)
+    wanted = replace(wanted, equal={**wanted.equal, flag: True})
+    return await queries.page(engine, LedgerEntry, wanted)
+
+
+def new_entry(now: datetime, by: str | None, reason: str | None, **fields: Any) -> LedgerEntry:
+    return LedgerEntry(
+        id=new_id("gov"),
+        revision=1,
+        created_at_utc=now,
+        updated_at_utc=now,
+        decided_by=decider(by),
+        decision_reason=check_reason(reason),
+        **fields,
     )
-    return await entries(engine, replace(wanted, equal={**wanted.equal, "is_grant": True}))
 
 
 async def create_entry(engine: Engine, posted: Any, by: str | None) -> LedgerEntry:
@@ -58,12 +78,10 @@ async def grant(
     if not 0 < life <= limits.GRANT_SECONDS:
         days = limits.GRANT_SECONDS // 86400
         raise InvalidInput(f"seconds: A grant must expire, within {days} days at most.")
-    name, now = decider(by), engine.store.now()
-    made = LedgerEntry(
-        id=new_id("gov"),
-        revision=1,
-        created_at_utc=now,
-        updated_at_utc=now,
+    made = new_entry(
+        now := engine.store.now(),
+        by,
+        reason,
         decision="approved",
         action_type="grant",
         tool_name=terms.tool,
@@ -73,12 +91,10 @@ async def grant(
         scope_key=terms.session_id or terms.actor_id or terms.tool,
         session_id=terms.session_id,
         actor_id=terms.actor_id,
-        decided_by=name,
-        decision_reason=check_reason(reason),
         expires_at_utc=now + timedelta(seconds=life),
         grant=terms,
     )
-    return await create(engine, made, name, "granted")
+    return await create(engine, made, by, "granted")
 
 
 async def revoke(engine: Engine, id: str, by: str | None, reason: str | None) -> LedgerEntry:

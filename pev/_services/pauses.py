@@ -2,18 +2,15 @@
 
 import re
 
-from msgspec.structs import replace
-
 from pev._run.engine import Engine
-from pev._run.steps.opening import label
 from pev._services import ledger, queries
-from pev._services.decisions import decider
 from pev._services.records import create
 from pev.evidence.errors import InvalidInput
-from pev.evidence.intake import check_name, check_reason
-from pev.evidence.records.base import Page, new_id
+from pev.evidence.intake import check_name
+from pev.evidence.records.base import Page
 from pev.evidence.records.ledger import LedgerEntry, Pause
 from pev.evidence.redaction import redact
+from pev.evidence.values import record_label
 
 _OTHER_PATTERNS = re.compile(r"[\[|,{]")
 
@@ -25,21 +22,21 @@ def terms(tool: str | None, session_id: str | None, actor_id: str | None) -> Pau
         raise InvalidInput("tool: Give one tool's name, or a glob with * and ?, for each pause.")
     return Pause(
         tool=glob,
-        session_id=None if session_id is None else label(check_name(session_id, "session_id")),
-        actor_id=None if actor_id is None else label(check_name(actor_id, "actor_id")),
+        session_id=None
+        if session_id is None
+        else record_label(check_name(session_id, "session_id")),
+        actor_id=None if actor_id is None else record_label(check_name(actor_id, "actor_id")),
     )
 
 
 async def pause(engine: Engine, paused: Pause, by: str | None, reason: str | None) -> LedgerEntry:
-    name, now = decider(by), engine.store.now()
     tool, session, actor = paused.tool, paused.session_id, paused.actor_id
     who = {"session": session, "actor": actor}
     whose = " and ".join(f"{role} {one}" for role, one in who.items() if one) or "everyone"
-    made = LedgerEntry(
-        id=new_id("gov"),
-        revision=1,
-        created_at_utc=now,
-        updated_at_utc=now,
+    made = ledger.new_entry(
+        engine.store.now(),
+        by,
+        reason,
         decision="rejected",
         action_type="pause",
         tool_name=tool,
@@ -48,11 +45,9 @@ async def pause(engine: Engine, paused: Pause, by: str | None, reason: str | Non
         scope_key=session or actor or tool,
         session_id=session,
         actor_id=actor,
-        decided_by=name,
-        decision_reason=check_reason(reason),
         pause=paused,
     )
-    return await create(engine, made, name, "paused")
+    return await create(engine, made, by, "paused")
 
 
 async def resume(engine: Engine, id: str, by: str | None, reason: str | None) -> LedgerEntry:
@@ -62,7 +57,4 @@ async def resume(engine: Engine, id: str, by: str | None, reason: str | None) ->
 
 
 async def pauses(engine: Engine, live: bool, limit: int, cursor: str | None) -> Page[LedgerEntry]:
-    status = "active" if live else None
-    wanted = queries.query(LedgerEntry, limit=limit, cursor=cursor, status=status)
-    wanted = replace(wanted, equal={**wanted.equal, "is_pause": True})
-    return await queries.page(engine, LedgerEntry, wanted)
+    return await ledger.standing(engine, "is_pause", live, limit, cursor)

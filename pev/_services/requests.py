@@ -16,18 +16,12 @@ from pev.evidence.records.approvals import is_met
 from pev.evidence.records.runs import Run
 
 _FIRST_WAIT_SECONDS = 1.0
-"""Before the first look at the grants. A caller whom they do not cover after all must not spin."""
+"""Before the grants are first read, so that a caller whom they fail to cover does not spin."""
 
 
 async def judge_on_record(pipeline: Pipeline, run: Run, args: dict[str, Any]) -> Judgement:
-    """As far as the record and this process allow. The caller judges it again before it starts."""
-    context = Context(
-        run.source_session_id,
-        run.actor_id,
-        run.channel_id,
-        run.sender_id,
-        intent=run.intent,
-    )
+    """From the record and this process's tools. The caller judges it again before it starts."""
+    context = Context.of(run)
     policy = pipeline.tools.policy(run.tool_name, {})
     if run.argument_fidelity:  # the tool's own functions must not be given stand-ins
         return judge(propose(policy.tool, args, context), policy)

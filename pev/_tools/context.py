@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 from msgspec.structs import replace
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from pev.evidence.limits import INTENT_CHARS
 
 if TYPE_CHECKING:
+    from pev.evidence.records.runs import Run
     from pev.verifiers.call import Call
 
 
@@ -37,6 +38,12 @@ class Context(msgspec.Struct, frozen=True):
     """The run whose tool, check or rollback function is making these calls."""
     enclosing_claims: tuple[str, ...] = ()
     """The claims on that run and on its parents. These calls share their path locks."""
+
+    @classmethod
+    def of(cls, run: "Run", tool_call_count: int = 1) -> Self:
+        """That of a run's caller, as far as its record tells."""
+        who = (run.source_session_id, run.actor_id, run.channel_id, run.sender_id)
+        return cls(*who, tool_call_count=tool_call_count, intent=run.intent)
 
 
 current: ContextVar[Context] = ContextVar("pev.context", default=Context())  # noqa: B039

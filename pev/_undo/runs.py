@@ -44,7 +44,7 @@ async def _plan(
     request: UndoRequest,
     spans: Mapping[str, Mapping[str, Span]],
 ) -> list[Run]:
-    """Each run with the undo that it would get, in an order that works."""
+    """Each run with the undo that it would get, in an order in which each can be undone."""
     planned: dict[str, Run] = {}
     assumed: dict[str, Entry] = {}
     pending = deque(runs)
@@ -105,7 +105,7 @@ async def _end_in_journal(engine: Engine, run: Run) -> int:
 
 
 def may_have_effect(run: Run) -> bool:
-    """A tool that failed without a trace must not have its rollback function called unasked."""
+    """False for a tool that failed without a trace, so that its rollback function is not called."""
     traceless = run.status == "failed" and run.decision != "rollback" and not run.changes
     traceless = traceless and run.undoable and not run.unresolved
     traceless = traceless and not (run.snapshot and run.snapshot.workspace)

@@ -16,7 +16,7 @@ _NO_ANSWER = ("tool_timeout", "outcome_unknown", "owner_died", "not_done")
 
 
 def had_no_effect(run: Run) -> bool:
-    """Whether that is known. A tool that raised, or whose effect was undone, may have had one."""
+    """True only if that is known. A tool that raised, or that was undone, may have had one."""
     succeeded = run.outcome is not None and run.outcome.error is None
     declined = run.reason_code == "dropped_by_host" and run.prompt is not None and not run.approved
     if run.reconciled == "not_done":

@@ -32,10 +32,11 @@ from pev.evidence.records.contracts import (
 )
 from pev.evidence.records.files import FileChange
 from pev.evidence.records.runs import Fidelity, Run
-from pev.evidence.redaction import MASK, Redactor, redact
+from pev.evidence.redaction import MASK, Redactor
 from pev.evidence.values import (
     record_arguments,
     record_intent,
+    record_label,
     record_text,
     record_value,
     summarize,
@@ -109,10 +110,10 @@ def new_records(
     suffix = run_id.removeprefix("pev")
     bundled = judgement.policy.settings.plan_execute_verify.create_evidence_bundles
     who: dict[str, Any] = {
-        "source_session_id": label(context.session_id),
-        "actor_id": label(context.actor_id),
-        "channel_id": label(context.channel_id),
-        "sender_id": label(context.sender_id),
+        "source_session_id": record_label(context.session_id),
+        "actor_id": record_label(context.actor_id),
+        "channel_id": record_label(context.channel_id),
+        "sender_id": record_label(context.sender_id),
     }
     trace_id, span_id = current_parent() or (None, None)
     repeats = previous is not None and identity is not None and previous.call_key == identity.key
@@ -149,7 +150,7 @@ def new_records(
         span_id=span_id,
         directory=shown_path(call.directory, call.redactor) or None,
         read_only=judgement.only_reads,
-        call_id=label(context.call_id),
+        call_id=record_label(context.call_id),
         arguments=arguments,
         argument_fidelity=fidelity,
         argument_digest=identity.digest if identity else None,
@@ -221,7 +222,7 @@ def _idle_keywords(judgement: Judgement) -> list[str]:
     ):
         if names and not call.problem and all(isinstance(n, str) and n not in given for n in names):
             said = f"{keyword} names {', '.join(map(str, names))}, but the call has only these "
-            found.append(label(f"{said}arguments: {', '.join(given) or 'none'}.") or "")
+            found.append(record_label(f"{said}arguments: {', '.join(given) or 'none'}.") or "")
     return found
 
 
@@ -260,7 +261,7 @@ def _contract(
             title=_goal(call, shown) if judgement.steps else run.goal,
             tool_name=call.tool.name,
             tool_version=version_of(call),
-            action_type="read" if step.only_reads else label(call.tool.category) or "write",
+            action_type="read" if step.only_reads else record_label(call.tool.category) or "write",
             risk_level=step.risk,
             requires_approval=bool(step.asks),
             read_set=resources(call, call.reads),
@@ -286,7 +287,7 @@ def _contract(
         else "already_satisfied"
         if waiver
         else "none",
-        approval_reason=run.approval_reason or label(waiver),
+        approval_reason=run.approval_reason or record_label(waiver),
         planned_actions=actions,
         read_set=resources(call, call.reads),
         write_set=resources(call, call.writes),
@@ -329,10 +330,6 @@ def _rollback_plan(judgement: Judgement, action: Action) -> list[RollbackStep]:
             RollbackStep(id="rollback", title=title, tool_name=call.tool.name, action_id=action.id)
         )
     return steps
-
-
-def label(text: str | None) -> str | None:
-    return None if text is None else record_text(text, redact, limits.SUMMARY_CHARS)
 
 
 def _goal(call: ProposedCall, shown: Mapping[str, Any]) -> str:

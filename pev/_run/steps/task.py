@@ -7,8 +7,8 @@ from pev._run.steps import verdict
 from pev.evidence.records.runs import RUNNING, Lease, Outcome, Verification
 
 
-class Review(Struct, frozen=True):
-    """One look at a task."""
+class TaskReview(Struct, frozen=True):
+    """What one round of a task's checks has found."""
 
     verification: Verification
     member_count: int
@@ -16,7 +16,7 @@ class Review(Struct, frozen=True):
     undoable: bool
 
 
-def note(records: RunRecords, review: Review) -> None:
+def note(records: RunRecords, review: TaskReview) -> None:
     """Put a check on record. The task goes on, and keeps its lease."""
     lease = records.run.lease
     verdict.add_verification(records, review.verification)
@@ -37,7 +37,7 @@ def report(records: RunRecords, lease: Lease, result: str | None, error: str | N
     records.journal("reported")
 
 
-def conclude(records: RunRecords, review: Review, *, may_revise: bool = True) -> None:
+def conclude(records: RunRecords, review: TaskReview, *, may_revise: bool = True) -> None:
     """A task with open calls gets no verdict, since it can be entered again to finish them."""
     note(records, review)
     records.update(lease=None)
