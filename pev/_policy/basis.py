@@ -60,7 +60,7 @@ def digest_of(settings: Settings) -> str:
     known, digest = _digested
     if known is not settings:
         read = (settings.plan_execute_verify, settings.workspace, settings.tools, settings.rules)
-        encoded = msgspec.json.encode((read, settings.directory), enc_hook=repr)
+        encoded = msgspec.json.encode((read, ascii(settings.directory)), enc_hook=repr)
         digest = sha256(encoded).hexdigest()[:12]
         _digested = settings, digest
     return digest

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from enum import Enum
@@ -17,6 +18,9 @@ from pev._policy.path_globs import NarrowGlobs, WideGlobs, places_of
 from pev._policy.paths import as_path
 from pev.evidence.models import fields_of
 from pev.settings.types import Condition
+
+_MAIL_GLOB = re.compile(r"[^@\s/]+@[\w.*-]*\.[A-Za-z]+")
+_BETWEEN_ADDRESSES = re.compile(r"[\s,;<>\"()]+")
 
 
 class Reading(NamedTuple):
@@ -74,6 +78,8 @@ def compare(value: Any, pattern: str | Condition, reading: Reading) -> list[bool
 def _may_match(text: str, glob: str, reading: Reading) -> bool:
     if fnmatchcase(text, glob) or fnmatchcase(_without_dots(text), glob):
         return True
+    if any(fnmatchcase(each.lower(), glob.lower()) for each in _addresses(text, glob)):
+        return True
     if (urls.is_url(text) or urls.is_url(glob)) and urls.may_match(text, glob):
         return True
     is_path = reading.role in ("declared", "path") or glob.startswith(("/", "~", "./", "$HOME"))
@@ -93,10 +99,18 @@ def _surely_matches(text: str, glob: str, reading: Reading) -> bool:
             return False
     if not fnmatchcase(text, glob):
         return False
+    if not all(each.count("@") == 1 and fnmatchcase(each, glob) for each in _addresses(text, glob)):
+        return False
     if urls.is_url(text):
         return not urls.leads_elsewhere(text, glob)
     climbs = ".." in text.split("/") and escape(text) != glob
     return not climbs or fnmatchcase(_without_dots(text), glob)
+
+
+def _addresses(text: str, glob: str) -> list[str]:
+    """If the glob is for mail addresses, those in the text, which may list several."""
+    words = _BETWEEN_ADDRESSES.split(text) if _MAIL_GLOB.fullmatch(glob) else []
+    return [word for word in words if "@" in word]
 
 
 def _without_dots(text: str) -> str:

@@ -120,3 +120,10 @@ async def test_the_repeat_of_a_call_that_would_have_been_refused_is_charged(open
         await harness.execute("pay", {"n": 1}, echo)
     await harness.execute("pay", {"n": 2}, echo)
     assert [run.would for run in await harness.runs()] == ["deny", None, "deny"]
+
+
+async def test_settings_in_a_folder_whose_name_is_not_utf8(configure):
+    os.mkdir(folder := os.fsdecode(b"caf\xe9"))
+    async with pev.Harness(shutil.copy(configure(), folder)) as harness:
+        await harness.execute("pay", {}, echo)
+        assert (await harness.replay(f"{folder}/pev.json")).judged == 1

@@ -106,6 +106,23 @@ def test_a_pattern_with_too_many_matches_is_in_doubt(outcome, monkeypatch):
     assert outcome(deny(paths=".env"), "cat */*.py") == "deny"
 
 
+@pytest.mark.parametrize(
+    ("to", "if_allowed", "if_denied"),
+    [
+        ("ann@x.example", "run", "deny"),
+        ("ann@x.example, bob@x.example", "run", "deny"),
+        ("eve@y.example, ann@x.example", "ask", "deny"),
+        ("ann@x.example;eve@y.example", "ask", "deny"),
+        ("Ann <ann@X.example>", "ask", "deny"),
+        ("ann@x.example.org", "ask", "ask"),
+    ],
+)
+def test_a_glob_for_mail_sees_each_address_in_a_text(outcome, to, if_allowed, if_denied):
+    args = {"to": "*@x.example"}
+    assert outcome({"args": args, "effect": "allow"}, {"to": to}) == if_allowed
+    assert outcome(deny(args=args), {"to": to}) == if_denied
+
+
 def test_an_exception_spares_its_file_and_no_link_to_another(outcome):
     rule = deny(paths=[".env*", "!.env.example"])
     assert outcome(rule, "cat .env.example") == "run"
