@@ -1,5 +1,8 @@
 """The database holds an agent's role to a run's quorum."""
 
+from datetime import timedelta
+from decimal import Decimal
+
 import pytest
 from msgspec.structs import replace
 
@@ -87,3 +90,45 @@ async def test_an_agent_cannot_get_round_a_quorum(both, forge):  # noqa: F811
         use = entry(run, "approval_grant_consumed", grant_id=grant.id, decided_by=maker)
         assert "without its quorum" in await forge(run, use)
         await ops.revoke(grant.id)
+
+
+async def test_an_edit_a_pause_reconciling_and_prune_keep_one_budget(url_of):  # noqa: F811
+    budget = {"tool": "refund", "sum": "amount", "max": 300, "effect": "ask"}
+    settings, keys = {**SETTINGS, "budgets": [budget]}, []
+    async with (
+        harness_at(url_of("agent"), **settings) as agent,
+        harness_at(url_of("ops"), audit={"key": "pev.key"}, **settings) as ops,
+    ):
+
+        @agent.tool(reconcile=lambda call: len(keys) == 2 and pev.Found(str(call.args["amount"])))
+        async def refund(amount, order="A"):
+            keys.append(pev.current().idempotency_key)
+            raise pev.OutcomeUnknown("No reply.")
+
+        async def approve(request):
+            for name in ("ann", "bob"):
+                await ops.approve(request.id, by=name)
+
+        async def used():
+            return sum(use.used for use in (await ops.budgets())[0].uses)
+
+        asked = Decimal(200)
+        with pev.context(call_id="c1", wait=False):
+            request = await park(refund, asked)
+            await approve(await ops.approve(request.id, by="ann", args={"amount": "600.50"}))
+            pause = await ops.pause(tool="refund")
+            with pytest.raises(pev.Rejected, match="paused"):
+                await refund(asked)
+            await ops.resume(pause.id)
+
+            for total in (0, Decimal("600.50")):  # it did not happen, and then it did
+                await approve(await park(refund, asked))
+                with pytest.raises(pev.Escalated) as error:
+                    await refund(asked)
+                assert await used() == Decimal("600.50")
+                await agent.verify(error.value.run.id)
+                assert await used() == total
+            assert (await refund(asked), len(set(keys))) == ("600.50", 1)
+
+        assert (await ops.prune(older_than=timedelta(0))).runs
+        assert (await used(), (await ops.audit()).problems) == (Decimal("600.50"), [])
