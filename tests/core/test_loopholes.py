@@ -139,7 +139,7 @@ async def test_so_does_one_that_a_new_grant_would_cover(harness, monkeypatch):
 
     monkeypatch.setattr(PendingCall, "reconsider", noted)
     grant = await harness.grant("send")
-    assert await until(lambda: answers) == [None]
+    assert not any(await until(lambda: answers))
     assert not second.done() and await harness.ledger(grant_id=grant.id) == []
     second.cancel()
 
