@@ -15,7 +15,7 @@ RULES: list[dict[str, Any]] = [
     {"kinds": ["edit", "commit", "remote_read"], "effect": "allow"},
     {"kinds": ["check"], "effect": "allow"},
     {"tool": "Bash", "command": _OWN_READERS, "effect": "allow"},
-    {"tool": "Bash", "command": "git push", "effect": "deny", "reason": "The user pushes."},
+    {"command": "git push", "effect": "deny", "reason": "The user pushes."},
     {"tool": "PowerShell", "effect": "ask", "reason": "Only bash lines can be judged."},
     {"tool": "*Edit", "paths": _WORKFLOWS, "effect": "ask"},
     {"tool": "Write", "paths": _WORKFLOWS, "effect": "ask"},

@@ -92,12 +92,15 @@ def _settings_file(scope: str | None, file: str | None) -> Path:
 
 def _install(path: Path, protect: list[str], deadline: int, stated: str | None) -> None:
     from pev.adapters.claude_code import _installing as installing
+    from pev.evidence.gitignore import ignore_files
 
     version = installing.installed_version() if stated is None else installing.parse_version(stated)
     if stated is not None and version is None:
         raise click.UsageError(f"--claude-version {stated}: Write it like 2.1.340.")
     settings = load(given("config"))
     changed, notes = installing.install(path, settings, protect, deadline, version)
+    if path.name == "settings.local.json":  # it names this machine's paths
+        ignore_files(path.parent, path.name)
     say(
         f"The hook is {'now' if changed else 'already'} in {path}, governed by {settings.file}.",
         "Start Claude Code anew, and look for it under /hooks.",

@@ -56,7 +56,7 @@ def init(for_coding: bool) -> None:
         f"What shell commands change in {path.absolute().parent} is recorded, and can be undone.",
         "",
         *(_next_for_coding(pev) if for_coding else _next_for_tools(pev, path)),
-        "Runs are kept in .pev/ beside the settings. Keep that out of version control.",
+        "Runs are kept in .pev/ beside the settings, which git will ignore.",
     )
 
 

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -80,6 +81,9 @@ class Layout:
             mounts.setdefault(repository.top, "read")
         # A line that only reads is not captured, so it is held to that.
         mounts[self._workspace] = "read" if line.read_only else "write"
+        for python in _existing([sys.prefix]):  # a private folder would hide its programs
+            if _access(mounts, python) == "private":
+                mounts.setdefault(python, "read")
         mounts |= self._of_git(line, repository)
 
         # Each of these outranks what comes before it.

@@ -50,6 +50,14 @@ def test_each_scope_has_its_file(run, tmp_path, home, monkeypatch):
     assert (home / "other/settings.json").exists()
 
 
+def test_git_leaves_out_the_local_file_only(run):
+    subprocess.run(["git", "init", "-q"], check=True)
+    run("--install")
+    run("--install", "--scope", "project")
+    listed = subprocess.check_output(["git", "ls-files", "-o", "--exclude-standard", ".claude"])
+    assert listed == b".claude/settings.json\n"
+
+
 def test_the_entry_is_absolute_and_outlasts_the_hooks_own_wait(run, configure, file):
     config = configure(claudeCode={"waitSeconds": 300})
     run("--install", "--file", file.name)

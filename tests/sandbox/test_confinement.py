@@ -3,6 +3,7 @@
 import asyncio
 import os
 import socket
+import sys
 import tempfile
 from pathlib import Path
 
@@ -29,6 +30,13 @@ async def test_it_runs_in_the_workspace_and_gives_both_streams(agent, tmp_path):
     result = await agent.shell("pwd; echo two >> a.txt; echo oops >&2; exit 3")
     assert result == {"exit_code": 3, "output": f"{tmp_path}/w\noops\n"}
     assert Path("w/a.txt").read_text() == "one\ntwo\n"
+
+
+async def test_the_agents_python_can_be_read_even_under_tmp(agent, tmp_path, monkeypatch):
+    put("venv/pyvenv.cfg", "home")
+    monkeypatch.setattr(sys, "prefix", str(tmp_path / "venv"))
+    assert await agent.output("cat ../venv/pyvenv.cfg") == "home"
+    assert "Read-only file system" in await agent.fails("touch ../venv/new")
 
 
 async def test_it_writes_nowhere_else(agent, elsewhere):

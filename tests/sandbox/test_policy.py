@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import pev
+from pev.cli.coding import RULES
 from tests.sandbox.support import Agent, sleepers
 from tests.support import last_run, until
 from tests.undo.tools import put
@@ -190,3 +191,8 @@ async def test_an_approval_for_the_sandbox_is_void_without_it(open_agent, withou
             with pytest.raises(pev.Rejected, match="definition changed"):
                 await other.shell("touch new")
     assert not Path("w/new").exists()
+
+
+async def test_the_rules_for_coding_agents_deny_a_push_here_too(open_agent):
+    agent = await open_agent(rules=RULES)
+    assert (await agent.harness.explain("shell", {"command": "git push"})).outcome == "deny"

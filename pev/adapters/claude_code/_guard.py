@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from pev import Settings
 from pev.adapters.claude_code import _tools as tools
@@ -33,7 +33,8 @@ def objection(
 
 def denying(settings: Settings, reason: str) -> Settings:
     """Settings whose only rule denies the call, so that it is recorded like any other refusal."""
-    return OverruledSettings(**asdict(settings) | {"rules": (Rule(effect="deny", reason=reason),)})
+    overruled = OverruledSettings(**asdict(settings))
+    return replace(overruled, rules=(Rule(effect="deny", reason=reason),))
 
 
 def _objections(name: str, args: Mapping[str, Any], protected: ProtectedPaths) -> Iterator[str]:
