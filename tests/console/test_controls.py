@@ -67,6 +67,8 @@ async def test_a_vote_is_shown_as_one_and_the_last_approves(harness, page, deplo
     await expect(button(page, "Approve")).to_have_count(0)
     await harness.approve(run.id, by="ann")
     await expect(request).to_contain_text("Approved by the operator, ann.")
+    await visit(page, "#/ledger")
+    await expect(page.locator("tbody .badge")).to_have_text(["Approved", "Voted for"])
 
 
 async def test_edited_arguments_run_exactly_as_typed(harness, page, refund):

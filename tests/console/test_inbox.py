@@ -167,7 +167,7 @@ async def test_a_grant_starts_as_narrow_as_its_request_and_can_be_revoked(harnes
     await button(page, "New grant…").click()
     await page.get_by_label("Tool").fill("deploy")
     await page.get_by_label("Arguments").fill("target = test-*")
-    await page.get_by_label("Uses").fill("1")
+    await page.get_by_role("dialog").get_by_label("Uses").fill("1")
     await submit(page, "Grant")
     assert await deploy("test-9") == "deployed test-9"
     await park(deploy, "prod")

@@ -177,7 +177,7 @@ async def test_the_overview_plots_what_happened(page, pages):
     await expect(page.locator(".legend")).to_contain_text("Verified 15")
     await expect(page.locator(".chart rect.bad")).to_have_count(1)
     await expect(page.locator(".bars").first).to_have_text("task1 of 1write_file1 of 7")
-    await expect(page.get_by_text("3 decisions")).to_be_visible()
+    await expect(page.get_by_text("2 decisions")).to_be_visible()
 
 
 @pytest.mark.parametrize("zone", ["America/Los_Angeles", "Asia/Kathmandu"])

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 import pev
 from tests.support import last_run, run_in, stored_bytes
@@ -25,6 +26,16 @@ async def park(tool, *args):
     return caught.value.run
 
 
+async def test_a_plan_shows_no_diff_of_a_file_that_a_later_step_changes_unseen(harness):
+    @harness.tool(writes=["path"])
+    async def tidy(path):
+        Path(path).unlink()
+
+    steps = [pev.step(writer(harness), "a.txt", "draft"), pev.step(tidy, "a.txt")]
+    [preview] = (await park(harness.plan("Draft", steps).__aenter__)).preview
+    assert preview.diff is None and "a later step" in preview.summary
+
+
 async def test_the_approver_sees_the_diff_and_the_bundle_keeps_it(harness):
     lines = [f"line {n}\n" for n in range(20)]
     put("a.txt", "".join(lines))
@@ -33,7 +44,8 @@ async def test_the_approver_sees_the_diff_and_the_bundle_keeps_it(harness):
     assert "@@ -8,7 +8,7 @@\n line 7\n line 8\n line 9\n-line 10\n+new\n" in run.preview[0].diff
     await harness.approve(run.id)
     await writer(harness)("a.txt", text)
-    assert (await harness.run(run.id)).changes == run.preview
+    changes = (await harness.run(run.id)).changes
+    assert [replace(one, before=None, after=None) for one in changes] == run.preview
     items = (await harness.bundle(run.evidence_bundle_id)).items
     assert [item.redacted_payload for item in items if item.source] == [run.preview[0].diff]
 

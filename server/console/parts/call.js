@@ -89,11 +89,12 @@ export const observedBadge = (run) =>
   run.observed && badge(run.would ? "warning" : "plain", WOULD[run.would]?.[0] ?? "Observed");
 
 /** What a ledger entry decided. A resolution or a pause is stored as an approval or a rejection. */
-export function decisionBadge({ decision, source, runId, pause, grant }) {
+export function decisionBadge({ decision, source, actionType, runId, pause, grant }) {
   if (runId && source === "evidence_review")
     return resolved(decision === "approved" ? "verified" : "failed");
   if (runId && source === "harness_contract" && decision in BY_POLICY)
     return badge("plain", BY_POLICY[decision]);
+  if (runId && actionType === "vote") return badge("plain", "Voted for");
   if (pause) return badge("warning", "Paused");
   if (grant) return badge(decision, "Granted");
   return badge(decision, runId && decision === "revoked" ? "Cancelled or undone" : null);
