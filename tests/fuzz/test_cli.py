@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pev.cli import main
-from tests.console.scene import scene
+from tests.console.scene import SETTINGS, scene
 from tests.fuzz.support import NUMBERS, TIMES, WORDS, examples, texts, values
 from tests.generated import commands
 from tests.proofs.support import faults
@@ -83,7 +83,8 @@ def drive(ids):
     return statuses
 
 
-async def test_no_arguments_end_in_a_traceback(harness, monkeypatch, tmp_path):
+async def test_no_arguments_end_in_a_traceback(open_harness, monkeypatch, tmp_path):
+    harness = await open_harness(**SETTINGS)
     monkeypatch.setenv("HOME", str(tmp_path))
     async with scene(harness):
         ids = [record.id for record in (*await harness.runs(), *await harness.grants())]

@@ -57,6 +57,8 @@ def of_class(name, kind):
             yield from (f"{name} is a {base.__name__}" for base in kind.__mro__[1:-3])
         elif kind is pev.Harness:
             yield from of_function(name, kind.__init__)
+        elif kind is pev.Call:
+            yield from (f"{name}.{field}" for field in vars(kind("tool", {})) if field[0] != "_")
         for base in (base for base in kind.__mro__ if base.__module__.startswith("pev")):
             for member in (member for member in vars(base) if member[0] != "_"):
                 if inspect.isfunction(value := getattr(kind, member)):
