@@ -460,7 +460,10 @@ class Harness:
 
     @staticmethod
     def actions(run: Run) -> list[str]:
-        """The names of the methods below that the run's state allows."""
+        """The names of the methods below that the run's state allows.
+
+        Whether a plan or task can be undone also depends on its runs, which `detail` looks at.
+        """
         return machine.actions(run)
 
     # Deciding
