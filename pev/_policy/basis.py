@@ -60,8 +60,8 @@ def digest_of(settings: Settings) -> str:
     known, digest = _digested
     if known is not settings:
         read = (settings.plan_execute_verify, settings.workspace, settings.tools, settings.rules)
-        encoded = msgspec.json.encode((read, ascii(settings.directory)), enc_hook=repr)
-        digest = sha256(encoded).hexdigest()[:12]
+        plain = msgspec.to_builtins((read, settings.directory), enc_hook=repr)
+        digest = sha256(ascii(plain).encode()).hexdigest()[:12]  # a name may not be valid Unicode
         _digested = settings, digest
     return digest
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Literal, get_args
 
 from msgspec import Meta, Struct
+from msgspec.json import encode
 from msgspec.structs import force_setattr
 
 from pev.errors import SettingsError
@@ -313,6 +314,10 @@ class Budget(Selector, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        try:
+            encode(self)  # its totals are stored under its keys
+        except UnicodeError:
+            raise ValueError("It holds text that is not valid Unicode. Remove that") from None
         if exact_amount(self.max) is None:
             raise ValueError(f'"max" must be 0 or more, with at most {AMOUNT_DIGITS} digits')
         if self.sum is None and self.max != int(self.max):

@@ -2,6 +2,7 @@
 
 import asyncio
 
+import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
@@ -53,3 +54,11 @@ def test_damaged_rules_and_budgets(policy, value, text):
     else:
         paying, *_ = asyncio.run(outcomes(harness, value, text))
         assert policy != POLICY or paying in ("ask", "deny")
+
+
+async def test_broken_unicode_is_refused_in_a_budget_and_harmless_in_a_rule(open_harness):
+    with pytest.raises(pev.SettingsError, match=r"budgets\[0\].*not valid Unicode"):
+        await open_harness(budgets=[{"tool": "*", "sender": "\udcff", "max": 1, "effect": "deny"}])
+    harness = await open_harness(rules=[{"tool": "*", "sender": "\udcff", "effect": "deny"}])
+    assert await harness.execute("save", {}, lambda: "saved", risk="medium") == "saved"
+    assert (await harness.runs())[0].status == "verified"
