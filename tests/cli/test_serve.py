@@ -8,6 +8,7 @@ import socket
 import aiohttp
 import pytest
 
+import pev
 from tests.cli.support import parsed
 
 
@@ -42,3 +43,12 @@ async def test_a_port_in_use_is_named(harness, screen):
         said = await screen("-m", "pev", "serve", "--port", port).end(status=1)
     assert f"port {port}" in said
     assert "--port" in said
+
+
+async def test_runs_are_listed_by_actor_and_by_need(cli, harness):
+    for actor in ("ann", "bob"):
+        with pev.context(actor_id=actor):
+            await harness.execute(f"by_{actor}", {}, dict)
+    [run] = parsed(await cli("runs", "--actor", "ann", "--json"))["items"]
+    assert run["toolName"] == "by_ann"
+    assert parsed(await cli("runs", "--to-resolve", "--json"))["items"] == []

@@ -92,14 +92,14 @@ async def test_edited_arguments_run_exactly_as_typed(harness, page, refund):
     await expect(page.locator(".heading")).to_contain_text("Replaced by an edit")
 
 
-async def test_an_observed_call_never_looks_approved(configure, page, open_page):
-    await expect(page.locator("#banner")).to_be_empty()
+async def test_an_observed_call_never_looks_approved(configure, open_page):
+    await expect((await open_page("viewer")).locator("#banner")).to_be_empty()
     observer = pev.Harness(configure(observe=True))
     async with serving(observer) as url:
         with pev.context(session_id="s"):
             await observer.execute("wipe", {}, lambda: "done", risk="high")
         run = await last_run(observer)
-        watching = await open_page("viewer", base=url)
+        watching = await open_page(base=url)
         await expect(watching.get_by_role("banner")).to_contain_text("nothing is enforced")
         main = watching.get_by_role("main")
         for address in ("#/runs", "#/sessions/s", f"#/inbox/{run.id}", f"#/runs/{run.id}"):
@@ -108,6 +108,9 @@ async def test_an_observed_call_never_looks_approved(configure, page, open_page)
             for word in ("Approved", "Not needed"):
                 await expect(main).not_to_contain_text(word)
         await expect(main).to_contain_text("Otherwise it would have needed approval.")
+        await visit(watching, "#/sessions/s")
+        await button(watching, "Pause session…").click()
+        await expect(watching.get_by_role("dialog")).to_contain_text("a pause stops nothing")
         await watching.close()
 
 

@@ -1,6 +1,6 @@
 // Makes, shows and ends pauses.
 
-import { isOperator, one, PAUSES, post } from "../lib/api.js";
+import { isOperator, one, PAUSES, post, session } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { ago } from "../lib/time.js";
 import { button, muted, notice, prose } from "./basics.js";
@@ -9,6 +9,9 @@ import { ask, field, reasonField } from "./feedback.js";
 const EFFECT =
   "Until it is resumed, matching calls are refused, even approved ones. Tools that are running go on.";
 
+const unenforced = () =>
+  session.observe && notice("warn", "In observe mode a pause stops nothing. Calls still run.");
+
 export function askForPause() {
   const text = (name) => h("input", { name, autocapitalize: "off", spellcheck: "false" });
   const given = (form) => [...form].map(([name, value]) => [name, value.trim() || null]);
@@ -16,6 +19,7 @@ export function askForPause() {
     title: "Pause calls",
     body: [
       h("p.muted", EFFECT, " With every field blank, all governed calls are paused."),
+      unenforced(),
       field("Tool", text("tool"), "(a name, or a pattern with *; blank for any)"),
       field("Session", text("sessionId"), "(blank for any)"),
       field("Actor", text("actorId"), "(blank for any)"),
@@ -32,7 +36,7 @@ export function askToPauseSession(sessionId) {
     title: "Pause this session?",
     subject: h("strong", sessionId),
     id: sessionId,
-    body: [h("p.muted", EFFECT), reasonField()],
+    body: [h("p.muted", EFFECT), unenforced(), reasonField()],
     confirm: "Pause",
     kind: "danger",
     submit: (form) => post(PAUSES, { sessionId, reason: form.get("reason") }),
