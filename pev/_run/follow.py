@@ -8,6 +8,7 @@ import anyio
 from pev._policy.proposal import Refusal
 from pev._run.approver import consult
 from pev._run.limits import under_limits
+from pev._run.machine import Machine
 from pev._run.pending import PendingCall
 from pev._run.records import RunRecords
 from pev._run.repeats import may_be_repeated
@@ -73,8 +74,10 @@ class Follower:
         orphaned = run.unresolved or run.reason_code in ("withdrawn", "not_done")
         if may_be_repeated(run, pending.call) and (orphaned or not self._saw_it_open):
             return None
-        if run.unresolved and pending.call.tool.reconcile and run.id not in pending.reconciled:
-            return None
+        if run.unresolved and pending.call.tool.reconcile:
+            untried = run.id not in pending.reconciled
+            if untried or Machine().allows(run, "resume_checks"):  # or its settler was interrupted
+                return None
         key = pending.identity.key
         is_retry = key not in (run.call_key, run.retry_key)
         if run.unheard:

@@ -355,3 +355,35 @@ def test_a_program_without_an_event_loop_reconciles_in_the_background(configure)
 
     asyncio.run(run_in(harness, "verified"))
     assert refund() == "paid"
+
+
+async def test_a_caller_that_lost_the_race_to_settle_takes_over_interrupted_checks(harness):
+    asked, checks, checking = [], [], asyncio.Event()
+
+    async def look_up(call):
+        asked.append(call)
+        if len(asked) == 1:
+            await checking.wait()
+        return pev.Found("paid")
+
+    async def is_paid(call):
+        checks.append(call)
+        if len(checks) == 1:
+            checking.set()
+            await asyncio.Event().wait()
+        return True
+
+    @harness.tool(reconcile=look_up, verify=is_paid)
+    async def refund():
+        raise pev.OutcomeUnknown("No reply.")
+
+    with pev.context(call_id="c1"):
+        with pytest.raises(pev.Escalated):
+            await refund()
+        loser = asyncio.create_task(refund())
+        await until(lambda: asked)
+        winner = asyncio.create_task(refund())
+    await checking.wait()
+    winner.cancel()
+    assert await loser == "paid"
+    assert [run.status for run in await harness.runs()] == ["verified"]
