@@ -19,7 +19,10 @@ from tests.support import ROOT
 
 FORMATS = sorted(Path(__file__).parent.glob("format-*"))
 READERS = {"runs": "run", "contracts": "contract", "bundles": "bundle", "ledger": "ledger_entry"}
-RELEASED_MIGRATIONS = {"sqlite": ["4f9494553beef59e"], "postgres": ["e5da08719870afac"]}
+RELEASED_MIGRATIONS = {
+    "sqlite": ["4f9494553beef59e", "641c86e16514bf94"],
+    "postgres": ["e5da08719870afac", "f22ed6e91b6287cc"],
+}
 
 
 @pytest.fixture(params=FORMATS, ids=lambda path: path.name)
@@ -113,7 +116,5 @@ async def test_its_budgets_and_pauses_still_hold(settings):
 def test_a_released_migration_never_changes(store):
     scripts = migrations(ROOT / "evidence/store" / store / "migrations")
     digests = [sha256(script.encode()).hexdigest()[:16] for script in scripts]
-    released = RELEASED_MIGRATIONS[store]
-    assert digests[: len(released)] == released, "change a schema only by adding a migration"
-    assert len(scripts) <= len(released) + 1, "add to the one migration that is not yet released"
-    assert len(FORMATS) == len(released), "record the new format with tests.release.record"
+    assert digests == RELEASED_MIGRATIONS[store], "change a schema only by adding a migration"
+    assert len(FORMATS) == len(scripts), "record the new format with tests.release.record"
