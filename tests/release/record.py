@@ -127,6 +127,8 @@ async def record(folder):
     database = folder / "pev.db"
     Path(f"{database}.gz").write_bytes(gzip.compress(database.read_bytes(), mtime=0))
     database.unlink()
+    for path in folder.rglob(".gitignore"):  # a backup keeps itself out of git
+        path.unlink()
 
 
 if __name__ == "__main__":
