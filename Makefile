@@ -8,8 +8,9 @@ PIP = bin/python -m pip install --quiet --disable-pip-version-check
 demo: .venv/runtime
 	.venv/bin/pev demo
 
+# More workers than cores are of use, since many tests wait for a process or a timer.
 test: .venv/dev
-	.venv/bin/python -m pytest -q -n auto --maxprocesses 4
+	.venv/bin/python -m pytest -q -n 4 --dist worksteal
 
 lint: .venv/all
 	.venv/bin/ruff check .

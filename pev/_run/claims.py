@@ -153,7 +153,8 @@ class Claim(Watcher):
 
     async def settle(self) -> Run | None:
         """Record that the caller gives the run up, however far it has got. Safe to repeat."""
-        if self.run_id is None:
+        run_id = self.run_id  # another caller may finish settling a leftover meanwhile
+        if run_id is None:
             return None
         if self.undo_work is not None and not self.undo_work.cancel():
             await asyncio.wait([asyncio.wrap_future(self.undo_work)])  # it needs the locks
@@ -161,7 +162,7 @@ class Claim(Watcher):
         await self._claims.store.flush()  # a commit goes on when its caller is cancelled
         run = None
         with suppress(NotFound):
-            run = (await self._claims.repository.amend(self.run_id, self._give_up)).run
+            run = (await self._claims.repository.amend(run_id, self._give_up)).run
             while run.replaced_by is not None:  # which took its lease along
                 run = (await self._claims.repository.amend(run.replaced_by, self._give_up)).run
         await self.unlock()

@@ -311,3 +311,19 @@ async def test_only_an_escalated_run_can_be_resolved(harness):
         await harness.resolve(run.id, "failed", reason="x")
     with pytest.raises(pev.InvalidInput, match="failed, verified"):
         await harness.resolve(run.id, "fine", reason="x")
+
+
+async def test_two_callers_may_settle_one_leftover_claim(harness, monkeypatch):
+    await harness.execute("note", {}, dict)
+    async with harness._lifecycle.engine() as engine:
+        claims, flush = engine.claims, engine.store.flush
+
+        async def overtaken():
+            monkeypatch.setattr(engine.store, "flush", flush)
+            await claims.settle_leftovers()
+
+        claim = claims.on((await last_run(harness)).id)
+        monkeypatch.setattr(engine.store, "flush", overtaken)
+        claims.unsettled.add(claim)
+        await claims.settle_leftovers()
+        assert not claims.unsettled and (await last_run(harness)).status == "verified"

@@ -66,6 +66,7 @@ def filled(kind):
 
 SETTINGS = {"harness": filled(types.type_info(HarnessSettings))}
 SETTINGS["harness"]["webhooks"][0] |= {"url": "http://hook.invalid", "secret": "A" * 32}
+SETTINGS["harness"]["rules"][0] |= {"effect": "ask"}
 
 
 @examples(100)

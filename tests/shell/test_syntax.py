@@ -83,8 +83,8 @@ def test_a_segments_fields():
         "redirects": [[">", "log"]],
         "knownWords": 1,
         "subcommandAt": None,
-        "files": ANY,
-        "folders": ["."],
+        "_files": ANY,
+        "_folders": ["."],
         "kinds": ["edit"],
         "otherEffects": True,
     }
