@@ -16,7 +16,6 @@ from tests.faults.crash.stage import Stage, warm_up
 from tests.faults.crash.workload import KINDS
 from tests.postgres.cluster import running
 
-_SHARE_OF_BOUNDARIES = 0.6
 _TRIES = 4
 _LIVES = 4
 
@@ -107,6 +106,9 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.faults.crash")
     parser.add_argument("--kills", type=int, default=1000, help="go on until so many")
     parser.add_argument("--seed", type=int, default=1, help="fixes the choices, not the timing")
+    parser.add_argument(
+        "--aimed", type=float, default=0.6, help="the share of kills that go to one job at a time"
+    )
     parser.add_argument("--sabotage", choices=SABOTAGES, help="break a promise on purpose")
     parser.add_argument("--store", choices=["sqlite", "postgres"], default="sqlite")
     parser.add_argument("--job", choices=KINDS, help="do only this kind of job")
@@ -125,7 +127,7 @@ def main():
         )
         boundaries = Boundaries(stage, chance)
         broken = list(boundaries.rehearse())
-        boundaries.visit(options.kills * _SHARE_OF_BOUNDARIES)
+        boundaries.visit(options.kills * options.aimed)
         while stage.kills.total() < options.kills:
             melee(stage, chance)
         broken += stage.inspect()
