@@ -8,7 +8,7 @@ from collections import Counter
 from unittest import mock
 
 from pev._run.machine import RunMachine
-from pev.evidence.store.sqlite.store import SqliteStore
+from pev.evidence.store.sqlite import store
 from tests.benchmarks.subjects import pev_subject
 from tests.benchmarks.support import apart, scratch
 
@@ -43,9 +43,8 @@ async def measure(callers):
 
     with (
         scratch() as folder,
-        timed(RunMachine, "__init__", "python-statemachine: the instance"),
         timed(RunMachine, "send", "python-statemachine: three events"),
-        timed(SqliteStore, "_commit_all", "SQLite: two commits"),
+        timed(store, "_commit_all", "SQLite: two commits"),
     ):
         async with pev_subject(folder) as call:
             await call(-1)
