@@ -79,6 +79,11 @@ class Follower:
             if untried or Machine().allows(run, "resume_checks"):  # or its settler was interrupted
                 return None
         key = pending.identity.key
+        if run.reason_code == "not_done" and any(
+            later.call_key == key == run.call_key and later.attempt > run.attempt
+            for later in await pending.related_runs()
+        ):
+            return None  # another caller has retried it under this id, and that run answers
         is_retry = key not in (run.call_key, run.retry_key)
         if run.unheard:
             retry_key = key if is_retry and pending.has_id else None

@@ -86,7 +86,8 @@ def _objection(run: Run, result: Any, fresh: bool) -> RunError | None:
             )
             return Rejected(text.format(by=run.decided_by, tool=tool) + reason, run)
         case "failed" if run.reason_code == "not_done":
-            return AlreadyRan(f"The call to {tool} broke off, and had no effect.", run)
+            since = "" if run.unheard else " It has been retried since, so do not repeat it."
+            return AlreadyRan(f"The call to {tool} broke off, and had no effect.{since}", run)
         case "cancelled" if run.replaced_by is not None:
             return Cancelled(f"The call to {tool} was changed, and is run {run.replaced_by}.", run)
         case "cancelled":

@@ -8,6 +8,7 @@ from decimal import Decimal
 import pytest
 
 import pev
+from pev._run.follow import Follower
 from tests.approvers.shop import ONE, park
 from tests.support import last_run, run_in, statuses, until
 
@@ -387,3 +388,18 @@ async def test_a_caller_that_lost_the_race_to_settle_takes_over_interrupted_chec
     winner.cancel()
     assert await loser == "paid"
     assert [run.status for run in await harness.runs()] == ["verified"]
+
+
+async def test_a_caller_that_lags_behind_the_retry_gets_the_retrys_result(harness, monkeypatch):
+    bank, follow = Bank(harness, "request"), Follower.follow
+
+    async def overtaken(self, run_id):
+        monkeypatch.setattr(Follower, "follow", follow)
+        bank.is_up = True
+        await bank.call("c1")
+        return await follow(self, run_id)
+
+    bank.is_up = False
+    await bank.break_off()
+    monkeypatch.setattr(Follower, "follow", overtaken)
+    assert [await bank.call("c1")] == bank.payments
