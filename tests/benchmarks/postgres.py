@@ -15,7 +15,7 @@ from tests.postgres.cluster import find_programs, running
 
 PROCESSES = (1, 2, 4)
 CALLERS = 64
-ROUNDS = 9
+ROUNDS = 5
 SECONDS = 2.0
 
 

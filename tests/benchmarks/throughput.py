@@ -14,7 +14,7 @@ from tests.benchmarks.support import RELEASE, ROOT, apart, check_out, scratch
 
 CALLERS = (1, 64)
 PEERS = ("LangGraph", "DBOS")
-ROUNDS = 9
+ROUNDS = 5
 SECONDS = 2.0
 
 
