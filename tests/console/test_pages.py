@@ -197,7 +197,12 @@ async def test_the_overviews_figures_equal_the_lists_behind_them(harness, open_p
     today = failed.value.run.started_at_utc.astimezone(ZoneInfo(zone))
     await expect(page.locator(".chart title").last).to_contain_text(f"{today:%b} {today.day}: 2 v")
     await expect(page.locator(".bars").first).to_have_text("save1 of 2")
-    for label, runs in {"Runs": 3, "Asked a person": 1, "Effect checked": 2, "Failed": 1}.items():
+    for label, runs in {
+        "Runs": 3,
+        "Asked a person": 1,
+        "Effect checked": 2,
+        "Ever failed": 1,
+    }.items():
         tile = page.locator(".figure", has=page.get_by_text(label, exact=True))
         await expect(tile.locator("strong")).to_have_text(str(runs))
         await visit(page, await tile.get_attribute("href"))

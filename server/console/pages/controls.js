@@ -48,7 +48,7 @@ export async function controlsPage(place) {
     ),
     section(
       "Budgets",
-      `From this server's settings, each with its last ${HOLDERS} users.`,
+      `From this server's settings, each with its last ${HOLDERS} sessions or actors.`,
       null,
       budgets.items.length
         ? h("div.card", rows(budgets.items, budgetUse))

@@ -95,7 +95,7 @@ function summary({ toDecide, toResolve }) {
   return [
     `${count(toDecide, "request")} to decide`,
     toResolve > 0 && [" and ", unresolved],
-    ", oldest first.",
+    toResolve > 0 ? ", each oldest first." : ", oldest first.",
   ];
 }
 

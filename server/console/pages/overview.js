@@ -70,7 +70,7 @@ export async function overviewPage({ query: { hours = "24" } }) {
         share(overview.effectChecked, total(["verified"]), "verified run"),
       ),
       figure(
-        "Failed",
+        "Ever failed",
         overview.everFailed,
         runs({ everFailed: true }),
         recovered > 0 && `${recovered.toLocaleString("en")} undone or checked again`,
@@ -96,7 +96,7 @@ export async function overviewPage({ query: { hours = "24" } }) {
       "div.columns.even",
       { key: "columns" },
       card(
-        "Tools that fail verification",
+        "Tools that failed a check at least once",
         failingTools.length
           ? bars(
               "bad",
