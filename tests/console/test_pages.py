@@ -316,3 +316,12 @@ async def test_a_bundle_shows_its_latest_round_and_marks_earlier_ones(harness, p
     await visit(page, f"#/bundles/{posted.id}")
     for text in ("High risk Windows", "Load test", "says passed, but its exit code is 2"):
         await expect(page.get_by_role("main")).to_contain_text(text)
+
+
+async def test_an_undo_is_no_round_of_a_bundles_checks(harness, page):
+    await harness.execute("touch", {"path": "a"}, lambda path: Path(path).touch(), writes="path")
+    (run,) = await harness.runs()
+    await harness.rollback(run.id)
+    await visit(page, "#/bundles")
+    await expect(page.locator("tbody")).to_contain_text("touch")
+    await expect(page.locator("tbody")).not_to_contain_text("earlier round")

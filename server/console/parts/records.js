@@ -62,8 +62,9 @@ export const contradiction = ({ status, exitCode }) =>
 export function rounds({ runId, checks }) {
   if (!runId) return [checks];
   const repeated = new Set(checks.map(({ id }) => id.match(/^(.*)#\d+$/)?.[1]));
-  const roundOf = ({ id }) => Number(id.match(/#(\d+)$/)?.[1] ?? (repeated.has(id) ? 1 : Infinity));
-  // A check that was added by hand belongs to no round, and stands with the latest.
+  const numberOf = (id) => Number(id.match(/#(\d+)$/)?.[1] ?? (repeated.has(id) ? 1 : Infinity));
+  const roundOf = ({ id, kind }) => (kind === "undo" ? Infinity : numberOf(id));
+  // An undo, or a check that was added by hand, belongs to no round, and stands with the latest.
   const last = Math.max(1, ...checks.map(roundOf).filter(Number.isFinite));
   return Array.from({ length: last }, (_, age) =>
     checks.filter((check) => Math.min(roundOf(check), last) === last - age),
