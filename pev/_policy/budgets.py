@@ -16,7 +16,8 @@ from pev.evidence.models import fields_of
 from pev.evidence.records.budgets import BudgetTerms, Charge, ChargeStatus, exact_amount
 from pev.evidence.totals import EXACT, Total, add_up, plain, total_key
 from pev.evidence.values import record_label, record_text
-from pev.settings.types import Budget, Selector, Settings
+from pev.settings import Settings
+from pev.settings.types import Budget, Selector
 
 _ONE = Decimal(1)
 
@@ -140,7 +141,7 @@ def status_of(charge: Charge, total: Total) -> ChargeStatus:
     if fits_at is not None:
         words.append(f"There is room again by {_next_second(fits_at):%Y-%m-%d %H:%M:%S} UTC.")
     elif not fits and charge.amount is not None:
-        words.append("Time will not free enough.")
+        words.append("Waiting will not make room for this call.")
     if terms.reason and not fits:
         words.append(terms.reason)
     summary = " ".join(words)

@@ -27,7 +27,7 @@ async def test_parallel_calls_spend_exactly_the_budget(open_shop):
     assert await shop.endings(21, 20, 0.01, 0) == ["over_budget", "ran", "over_budget", "ran"]
     refusal = await shop.call(5)
     assert isinstance(refusal, pev.Rejected) and refusal.run.tool_ran == "no"
-    assert "and 200 is used. This call needs 5. Time will not free enough." in str(refusal)
+    assert "and 200 is used. This call needs 5. Waiting will not make room" in str(refusal)
     assert (await shop.harness.audit()).ok
 
 
@@ -99,7 +99,7 @@ async def test_the_window_slides_and_a_refused_call_can_be_repeated(open_shop):
         shop.wait(10)
     room = began + timedelta(seconds=70)
     assert f"room again by {room:%Y-%m-%d %H:%M:%S} UTC" in str(await shop.call(120, call_id="c"))
-    assert "Time will not free enough" in str(await shop.call(201))
+    assert "Waiting will not make room for this call" in str(await shop.call(201))
     shop.wait(39)
     assert await shop.endings(120, call_id="c") == ["over_budget"]
     (use,) = (await shop.harness.budgets())[0].uses
