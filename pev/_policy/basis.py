@@ -23,7 +23,8 @@ from pev._tools.declaration import Tool, declare
 from pev.evidence.records.budgets import Charge
 from pev.evidence.records.runs import Basis, PolicyOutcome, Run
 from pev.evidence.redaction import MASK
-from pev.settings.types import Selector, Settings
+from pev.settings import Settings
+from pev.settings.types import Selector
 
 _KEYWORDS = ("risk", "read_only", "category", "requires_approval", "command", "workspace")
 _DECIMAL = re.compile(r"-?[0-9]+(\.[0-9]+)?")

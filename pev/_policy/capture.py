@@ -7,7 +7,7 @@ from pev._policy.path_globs import is_within
 from pev.evidence import limits
 from pev.evidence.files.ignoring import Ignored
 from pev.evidence.files.reading import SQLITE_COMPANIONS
-from pev.settings.types import Settings
+from pev.settings import Settings
 
 
 class Capture:

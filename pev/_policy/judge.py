@@ -24,7 +24,8 @@ from pev.evidence.records.runs import PolicyOutcome
 from pev.evidence.redaction import Redactor
 from pev.evidence.values import secrets_in
 from pev.settings import Settings
-from pev.settings.types import OverruledSettings, globs_of
+from pev.settings.resolved import OverruledSettings
+from pev.settings.types import globs_of
 
 if TYPE_CHECKING:
     from pev.shell import Classification

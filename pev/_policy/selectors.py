@@ -19,7 +19,8 @@ from pev._policy.path_globs import NarrowGlobs, WideGlobs
 from pev._policy.paths import CallPath
 from pev._policy.proposal import ProposedCall
 from pev._policy.values import Reading, compare, values_at
-from pev.settings.types import Selector, Settings, globs_of
+from pev.settings import Settings
+from pev.settings.types import Selector, globs_of
 
 if TYPE_CHECKING:
     from pev.shell import Classification, Segment

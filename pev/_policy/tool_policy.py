@@ -11,7 +11,8 @@ from pev._policy.selectors import name_matches
 from pev._tools.declaration import Tool, declare, missing_argument
 from pev.errors import SettingsError
 from pev.evidence.records.base import RISKS, Risk
-from pev.settings.types import Rule, Settings, ToolSettings
+from pev.settings import Settings
+from pev.settings.types import Rule, ToolSettings
 
 
 class ToolPolicy(msgspec.Struct, frozen=True):

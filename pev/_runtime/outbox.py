@@ -13,7 +13,8 @@ from pev.evidence.records.caveats import exit_code
 from pev.evidence.records.runs import INTERRUPTIONS, Run
 from pev.evidence.store import Message
 from pev.evidence.values import summarize
-from pev.settings.types import Settings, Webhook, WebhookEvent
+from pev.settings import Settings
+from pev.settings.types import Webhook, WebhookEvent
 
 _BY_KIND: dict[str, tuple[WebhookEvent, str]] = {
     "requested": ("approval.requested", "needs approval"),

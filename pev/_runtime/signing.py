@@ -15,7 +15,8 @@ from pev.evidence.proofs.log import Log
 from pev.evidence.proofs.notes import Checkpoint, PrivateKey, to_base64
 from pev.evidence.store import Message, Store
 from pev.evidence.store.audit import Signed
-from pev.settings.types import Settings, from_environment
+from pev.settings import Settings
+from pev.settings.environment import from_environment, names_variable
 
 
 class Signer:
@@ -28,10 +29,10 @@ class Signer:
         location = settings.store_location()
         self._store_file = location if isinstance(location, Path) else None
         self._file: Path | None = None
-        if named is not None and named[:4].casefold() != "env:":
+        if named is not None and not names_variable(named):
             self._file = settings.path(named)
         elif named is None and self._store_file is not None:
-            self._file = self._store_file.with_name(f"{self._store_file.stem}.key")
+            self._file = self._store_file.with_suffix(".key")
 
     def keyring(self) -> Keyring:
         """The existing keys. This never creates one."""

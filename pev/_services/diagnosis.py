@@ -11,6 +11,7 @@ from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.records.runs import Run
 from pev.evidence.store import Query
 from pev.settings import Settings
+from pev.settings.environment import names_variable
 from pev.settings.live import LiveSettings
 
 
@@ -108,7 +109,7 @@ def _of_file_modes(settings: Settings) -> list[Check]:
         if not _mode(store.parent) & 0o1000:  # in a sticky folder, only an owner can replace a file
             wanted.append((store.parent, 0o002, "o-w"))
     if settings.file:
-        holds_key = any(hook.secret and hook.secret[:4] != "env:" for hook in settings.webhooks)
+        holds_key = any(h.secret and not names_variable(h.secret) for h in settings.webhooks)
         wanted.append((Path(settings.file), *((0o077, "600") if holds_key else (0o002, "o-w"))))
     problems = [
         f"{path} is open to other users. Run chmod {mode} on it."

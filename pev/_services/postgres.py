@@ -8,7 +8,8 @@ from pev.evidence.errors import InvalidInput
 from pev.evidence.records.base import Record
 from pev.evidence.store import require_postgres
 from pev.evidence.store.tables import KINDS
-from pev.settings.types import Settings, from_environment
+from pev.settings import Settings
+from pev.settings.environment import from_environment
 
 
 class CopyReport(Record, frozen=True, kw_only=True):

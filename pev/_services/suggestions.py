@@ -18,7 +18,8 @@ from pev.evidence.records.base import Record
 from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.records.runs import Run
 from pev.evidence.store import Query, every
-from pev.settings.types import Rule, Settings
+from pev.settings import Settings
+from pev.settings.types import Rule
 
 LEAST_APPROVALS = 3
 

@@ -10,7 +10,7 @@ from pev.adapters.mcp._limits import MCP_MESSAGE_BYTES
 from pev.adapters.mcp._process import Command
 from pev.adapters.mcp._relay import serve
 from pev.cli.running import until_stopped, with_harness
-from pev.settings.types import from_environment
+from pev.settings.environment import from_environment
 
 _WAIT_SECONDS = 45
 

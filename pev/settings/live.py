@@ -11,11 +11,12 @@ from msgspec.structs import replace
 from pev.errors import SettingsError
 from pev.evidence import limits
 from pev.settings.loading import load
-from pev.settings.types import Budget, Settings
+from pev.settings.resolved import Settings
+from pev.settings.types import Budget
 
 log = logging.getLogger("pev")
 
-_SECONDS = 0.5
+_REREAD_SECONDS = 0.5
 _NEW_TOTAL = (
     "budgets[%d] in %s has a new total: what was used of the budget that it replaces no longer "
     "counts. Only a change of max, effect or reason keeps a total."
@@ -23,7 +24,7 @@ _NEW_TOTAL = (
 
 
 class LiveSettings:
-    """Callers look at the file themselves, so that a call which needs no thread starts none."""
+    """The file is reread when the settings are asked for, so following it needs no thread."""
 
     def __init__(
         self, settings: Settings, check: Callable[[Settings], None], *, follow: bool
@@ -34,7 +35,7 @@ class LiveSettings:
         self._check = check
         self._file = settings.file if follow else None
         self._content: bytes | str | None = None
-        self._next_look = monotonic() + _SECONDS
+        self._next_look = monotonic() + _REREAD_SECONDS
         self._lock = threading.Lock()
 
     def current(self) -> Settings:
@@ -45,7 +46,7 @@ class LiveSettings:
             if self._file is not None and (content := _content(self._file)) != self._content:
                 self._content = content
                 self._reload(self._file)
-            self._next_look = monotonic() + _SECONDS
+            self._next_look = monotonic() + _REREAD_SECONDS
             return self._settings
 
     @contextmanager
@@ -69,7 +70,7 @@ class LiveSettings:
             log.error("%s", self.problem)
             return
         self.problem = None
-        for index in _recounted(self._settings.budgets, found.budgets):
+        for index in _with_new_totals(self._settings.budgets, found.budgets):
             log.warning(_NEW_TOTAL, index, file)
         for key in ("rules", "budgets"):
             if getattr(found, key) != getattr(self._settings, key):
@@ -84,8 +85,8 @@ class LiveSettings:
             log.warning("%s has changes outside `rules` and `budgets`, which take a restart.", file)
 
 
-def _recounted(old: Sequence[Budget], new: Sequence[Budget]) -> list[int]:
-    """The places of the budgets that count in a new way, if another has gone."""
+def _with_new_totals(old: Sequence[Budget], new: Sequence[Budget]) -> list[int]:
+    """The indexes of the new budgets that seem to replace an old one, but not to keep its total."""
     before, after = (
         [replace(budget, max=0, effect="deny", reason=None) for budget in budgets]
         for budgets in (old, new)
@@ -96,7 +97,7 @@ def _recounted(old: Sequence[Budget], new: Sequence[Budget]) -> list[int]:
 
 
 def _content(file: str) -> bytes | str:
-    # Not its time and size: two quick saves can share both.
+    # The content is compared, since two quick saves can have the same time and size.
     try:
         with open(file, "rb") as stream:
             return stream.read(limits.INPUT_BYTES + 1)

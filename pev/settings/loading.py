@@ -11,8 +11,10 @@ from pev.errors import SettingsError
 from pev.evidence import limits
 from pev.evidence.decoding import decode, members, nearest, parse_json
 from pev.evidence.errors import InvalidInput
+from pev.settings.environment import check_system_text
 from pev.settings.notices import notices_of
-from pev.settings.types import HarnessSettings, Settings, check_system_text
+from pev.settings.resolved import Settings
+from pev.settings.types import HarnessSettings
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | Settings | None
 

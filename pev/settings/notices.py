@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from pev.evidence import limits
 from pev.evidence.decoding import nearest
 from pev.settings.rule_spellings import flaws_of
-from pev.settings.types import ClaudeCodeSettings, HarnessSettings, Rule, ToolSettings
+from pev.settings.types import ClaudeCodeSettings, HarnessSettings, Rule, ToolSettings, globs_of
 
 _ARGUMENT_NAME = re.compile(r"(?:\*\*)?[\w$@-]+")
 _NOT_IN_TOOL_NAMES = re.compile(r"[|(,{^]")
@@ -101,8 +101,8 @@ def _of_tools(harness: HarnessSettings) -> Iterator[str]:
             yield f"{place}.readOnly has no effect, since the tool has writes. Drop one of the two."
         if entry.verify and not harness.plan_execute_verify.run_verification:
             yield f"{place}.verify has no effect while runVerification is false."
-        secret = {name.casefold() for name in _names(entry.secret)}
-        for name in _names(entry.not_secret):
+        secret = {name.casefold() for name in globs_of(entry.secret)}
+        for name in globs_of(entry.not_secret):
             if name.casefold() in secret:
                 yield f"{place}.notSecret has no effect on {_quoted(name)}, which secret names too."
         if entry.requires_approval is False and not any_requires_approval:
@@ -121,7 +121,7 @@ def _argument_names(entry: ToolSettings) -> dict[str, tuple[str, ...]]:
         "secret": entry.secret,
         "notSecret": entry.not_secret,
     }
-    return {key: _names(names) for key, names in keys.items()}
+    return {key: globs_of(names) for key, names in keys.items()}
 
 
 def _of_argument_names(place: str, entry: ToolSettings) -> Iterator[str]:
@@ -155,15 +155,11 @@ def _of_rules(rules: tuple[Rule, ...]) -> Iterator[str]:
 def _of_selectors(harness: HarnessSettings) -> Iterator[str]:
     for index, rule in enumerate(harness.rules):
         yield from flaws_of(rule, f"rules[{index}]")
-        needs_capture = rule.effect == "allow" and "edit" in _names(rule.kinds)
+        needs_capture = rule.effect == "allow" and "edit" in globs_of(rule.kinds)
         if needs_capture and harness.workspace.folder is None:
             yield f'rules[{index}] allows no edit without a workspace. Set workspace.folder to ".".'
     for index, budget in enumerate(harness.budgets):
         yield from flaws_of(budget, f"budgets[{index}]")
-
-
-def _names(given: tuple[str, ...] | str | None) -> tuple[str, ...]:
-    return (given,) if isinstance(given, str) else given or ()
 
 
 def _quoted(text: str) -> str:

@@ -1,11 +1,9 @@
 """The `harness` object of a settings file, as frozen structs."""
 
-import os
 import re
 from base64 import b64decode
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import Annotated, Literal, get_args
 
 from msgspec import Meta, Struct
@@ -19,8 +17,8 @@ from pev.evidence.records.base import Kind, Risk
 from pev.evidence.records.budgets import Per, exact_amount
 from pev.evidence.records.ledger import Bounds
 from pev.evidence.redaction import redact
+from pev.settings.environment import check_system_text, from_environment
 from pev.settings.patterns import checked_patterns
-from pev.verifiers.builtin import Posture
 from pev.verifiers.waiting import StoredCheck
 
 Trigger = Literal[
@@ -238,9 +236,9 @@ class ToolSettings(Section, frozen=True, kw_only=True):
         check_category(self.category)
 
 
-def globs_of(given: tuple[str, ...] | str) -> tuple[str, ...]:
+def globs_of(given: tuple[str, ...] | str | None) -> tuple[str, ...]:
     """A key that takes a list also takes one item alone."""
-    return (given,) if isinstance(given, str) else given
+    return (given,) if isinstance(given, str) else given or ()
 
 
 class Condition(Bounds, frozen=True, kw_only=True):
@@ -401,103 +399,3 @@ class HarnessSettings(Section, frozen=True, kw_only=True):
                         yield f"{section}[{index}].args", name.partition(".")[0]
                     if isinstance(selector, Budget) and selector.sum:
                         yield f"{section}[{index}].sum", selector.sum.partition(".")[0]
-
-
-class Settings(HarnessSettings, frozen=True, kw_only=True):
-    """The `harness` object, with what pev reads from around it. See `pev.settings.load`."""
-
-    bind_address: str | None = None
-    require_requester_match: bool = False
-    file: str | None = None
-    """The absolute path of the file that these came from."""
-    directory: str | None = None
-    """What relative paths are relative to."""
-    notices: tuple[str, ...] = ()
-    """Things in the file that are allowed but may not be meant."""
-
-    @property
-    def enabled(self) -> bool:
-        return self.plan_execute_verify.enabled or self.execution_mode == "plan-execute-verify"
-
-    @property
-    def console_url(self) -> str:
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.server.host, self.server.host)
-        own = f"http://{f'[{host}]' if ':' in host else host}:{self.server.port}"
-        return (self.server.public_url or own).rstrip("/")
-
-    def posture(self) -> Posture:
-        return Posture(self.bind_address, self.require_requester_match, self.server.host)
-
-    def check_environment(self) -> None:
-        """Raise now what would otherwise be found only when it is first needed."""
-        self.store_location()
-        for key, path in (
-            ("snapshots.folder", self.snapshots.folder),
-            ("workspace.folder", self.workspace.folder),
-            ("audit.key", self.audit.key),
-        ):
-            check_system_text(path or "", key)
-        for index, webhook in enumerate(self.webhooks):
-            webhook.target(f"webhooks[{index}]")
-
-    def store_location(self) -> Path | str:
-        """The SQLite file's absolute path, or a database server's URL."""
-        url = from_environment(self.store.url, "store.url")
-        if url == ":memory:" or "\0" in url:
-            raise SettingsError("store.url: A store must be durable. Give the path of a file.")
-        if "://" in url:
-            return url
-        if re.match(r"(?i)(postgres\w*|sqlite\w*|env)\W*:|host=", url):
-            raise SettingsError(
-                "store.url: Give postgresql://USER@HOST/DATABASE, or a file's path."
-            )
-        if not (path := self.path(check_system_text(url, "store.url"))).name:
-            raise SettingsError(f"store.url: {path} is a folder. Give the path of a file.")
-        return path
-
-    @property
-    def spans_hosts(self) -> bool:
-        """Whether processes on other machines, with other files, may share the store."""
-        return isinstance(self.store_location(), str)
-
-    def own_files(self) -> list[Path]:
-        """The store, its snapshots and its signing key, which no tool has any business with."""
-        store, key = self.store_location(), self.audit.key
-        files = [self.snapshot_folder()]
-        if isinstance(store, Path):
-            files += [store, store.with_suffix(".key")]
-        return [*files, self.path(key)] if key and key[:4].casefold() != "env:" else files
-
-    def workspace_folder(self) -> Path | None:
-        return None if self.workspace.folder is None else self.path(self.workspace.folder)
-
-    def snapshot_folder(self) -> Path:
-        store = self.store_location()
-        if self.snapshots.folder is None and isinstance(store, Path):
-            return Path(f"{os.path.realpath(store)}-snapshots")
-        return self.path(self.snapshots.folder or ".pev/snapshots")
-
-    def path(self, text: str) -> Path:
-        """A path from the settings, which may have been written on Windows."""
-        return Path(self.directory or "", os.path.expanduser(text.replace("\\", "/"))).absolute()
-
-
-def from_environment(value: str, key: str) -> str:
-    """`value`, or the variable that it names as `env:NAME`."""
-    if value[:4].casefold() != "env:":
-        return value
-    if found := os.environ.get(check_system_text(value[4:], key)):
-        return found
-    raise SettingsError(f"{key}: The environment variable {value[4:][:200]} is not set. Set it.")
-
-
-def check_system_text(text: str, key: str) -> str:
-    """Return `text` if the system can take it as a path or as a variable's name."""
-    with suppress(UnicodeError):
-        if b"\0" not in os.fsencode(text):
-            return text
-    raise SettingsError(f"{key}: {text[-200:]!a} holds a character that no name can. Remove it.")
-
-
-class OverruledSettings(Settings, frozen=True, kw_only=True):
-    """The rules are not the file's: a host has replaced them in order to deny one call."""
