@@ -17,12 +17,13 @@ from msgspec import inspect as types
 
 from pev.evidence import limits
 from pev.evidence.errors import InvalidInput, TooLarge
+from pev.evidence.lazy_regex import regex
 
 T = TypeVar("T")
 
 _STRING = r'"(?:[^"\\]|\\.)*+"?'
-_COMMENTS = re.compile(rf"({_STRING})|//[^\r\n]*+|/\*.*?\*/|(/\*.*)", re.DOTALL)
-_TRAILING_COMMAS = re.compile(rf"({_STRING})|,(?=\s*+[\]}}])", re.DOTALL)
+_COMMENTS = regex(rf"({_STRING})|//[^\r\n]*+|/\*.*?\*/|(/\*.*)", re.DOTALL)
+_TRAILING_COMMAS = regex(rf"({_STRING})|,(?=\s*+[\]}}])", re.DOTALL)
 _LISTED_KEYS = 100
 _type_info = cache(types.type_info)
 

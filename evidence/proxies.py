@@ -1,7 +1,6 @@
 """Which proxy an outgoing request takes, by the usual environment variables."""
 
 import ipaddress
-import urllib.request
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -11,6 +10,8 @@ def proxy_for(url: str) -> str | None:
 
     aiohttp's own `trust_env` would send loopback to the proxy, and passwords from `~/.netrc`.
     """
+    import urllib.request  # slow to import, and most processes send nothing
+
     parts = urlsplit(url)
     host = (parts.hostname or "").rstrip(".")
     proxies = urllib.request.getproxies_environment()

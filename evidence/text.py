@@ -1,10 +1,11 @@
 """Prepares text for people to read."""
 
-import re
 from collections.abc import Sequence
 
+from pev.evidence.lazy_regex import regex
+
 # Python counts these as printable, but they are drawn as nothing, or as a blank.
-_BLANK = re.compile(
+_BLANK = regex(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0"
     "\U000e0100-\U000e01ef]"
 )

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from pev.evidence.lazy_regex import regex
 from pev.evidence.records.bundles import Bundle
 from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.records.runs import Run
@@ -28,7 +29,7 @@ _VOCABULARY = frozenset(
 )
 # Arguments and results are JSON text, where a word may follow the letter of an escape like \n.
 _AFTER_ESCAPE = r"(?<=\\[nrt])"
-_PERSONAL = re.compile(
+_PERSONAL = regex(
     rf"(?:(?<![\w.+-])(?!(?<=\\)[nrt])|{_AFTER_ESCAPE})[\w.+-]++@[\w-]++(?:\.[\w-]++)++"
     rf"|(?:(?<![\w.])|{_AFTER_ESCAPE})(?:\d{{1,3}}\.){{3}}\d{{1,3}}(?![\w.]\d)"
     rf"|(?:(?<![\w:])|{_AFTER_ESCAPE})(?:\+\d[\d ()-]{{7,40}}\d"

@@ -6,9 +6,11 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-_URL = re.compile(r"(?:([a-z*][a-z\d+.*-]*)://+)?([^/?#]*)([^?#]*)([^#]*)", re.I)
-_PORT = re.compile(r"(.*?)(?::([\d*]*))?", re.S)
-_ESCAPE = re.compile(r"%([2-7][\da-f])", re.I)
+from pev.evidence.lazy_regex import regex
+
+_URL = regex(r"(?:([a-z*][a-z\d+.*-]*)://+)?([^/?#]*)([^?#]*)([^#]*)", re.I)
+_PORT = regex(r"(.*?)(?::([\d*]*))?", re.S)
+_ESCAPE = regex(r"%([2-7][\da-f])", re.I)
 _DEFAULT_PORTS = {"http": "80", "https": "443", "ws": "80", "wss": "443", "ftp": "21"}
 
 

@@ -5,12 +5,13 @@ import re
 from typing import Any
 from urllib.parse import quote
 
+from pev.evidence.lazy_regex import regex
 from pev.evidence.records.bundles import Check
 from pev.verifiers.call import Call, quoted
 from pev.verifiers.effect import EffectCheck, verdict
 from pev.verifiers.templates import TemplateError, fill, fill_value
 
-_FIXED_HOST = re.compile(r"https?://[^/?#{}\\\s]+([/?#]|$)", re.IGNORECASE)
+_FIXED_HOST = regex(r"https?://[^/?#{}\\\s]+([/?#]|$)", re.IGNORECASE)
 _BODY_BYTES = 4 * 1024 * 1024
 
 

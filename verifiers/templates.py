@@ -1,18 +1,18 @@
 """Fills `{arg}` in a check from the call, once, so that braces in a value stay text."""
 
 import os
-import re
 from collections.abc import Callable, Mapping
 from enum import Enum
 from typing import Any
 
 import msgspec
 
+from pev.evidence.lazy_regex import regex
 from pev.evidence.models import fields_of
 from pev.verifiers.call import Call
 
 _NAME = r"[^\W\d]\w*+(?:\.\w++)*+"
-_PLACEHOLDER = re.compile(rf"\{{(\{{{_NAME}\}})\}}|\{{({_NAME})\}}")
+_PLACEHOLDER = regex(rf"\{{(\{{{_NAME}\}})\}}|\{{({_NAME})\}}")
 
 
 class TemplateError(LookupError):

@@ -5,7 +5,6 @@
 
 import json
 import os
-import re
 from base64 import b64decode, b64encode
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -15,6 +14,7 @@ from typing import TYPE_CHECKING, BinaryIO, Self
 from msgspec import Struct
 
 from pev.evidence.errors import InvalidInput, TooLarge
+from pev.evidence.lazy_regex import regex
 from pev.evidence.limits import NOTE_BYTES, NOTE_SIGNATURES
 from pev.evidence.proofs.errors import NotProved
 
@@ -24,10 +24,10 @@ if TYPE_CHECKING:
 PRIVATE = "PRIVATE+KEY+"
 
 _ED25519 = b"\x01"
-_KEY = re.compile(r"([^\s+\x00-\x1f\ud800-\udfff]+)\+([0-9a-f]{8})\+(A[A-Za-z0-9+/]{43})")
-_SIGNATURE = re.compile(r"\u2014 ([^\s+]+) (\S+)")
-_FORBIDDEN = re.compile(r"[\x00-\x09\x0b-\x1f\ud800-\udfff]")
-_CHECKPOINT = re.compile(r"(.+)\n(0|[1-9][0-9]{0,18})\n(.{44})\n(?:.+\n)*")
+_KEY = regex(r"([^\s+\x00-\x1f\ud800-\udfff]+)\+([0-9a-f]{8})\+(A[A-Za-z0-9+/]{43})")
+_SIGNATURE = regex(r"\u2014 ([^\s+]+) (\S+)")
+_FORBIDDEN = regex(r"[\x00-\x09\x0b-\x1f\ud800-\udfff]")
+_CHECKPOINT = regex(r"(.+)\n(0|[1-9][0-9]{0,18})\n(.{44})\n(?:.+\n)*")
 
 
 def to_base64(data: bytes) -> str:

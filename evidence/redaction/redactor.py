@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from urllib.parse import quote, quote_plus
 
 from pev.evidence import limits
-from pev.evidence.redaction.assignments import find_assigned
 from pev.evidence.redaction.commands import find_passwords
 from pev.evidence.redaction.literals import Span, compiled
 from pev.evidence.redaction.names import CLUES
@@ -74,6 +73,8 @@ def _find_secrets(text: str) -> list[Span]:
     lowered = (text if text.isascii() else text.encode("ascii", "replace").decode()).lower()
     for clue in _CLUES:
         if clue in lowered:
+            from pev.evidence.redaction.assignments import find_assigned
+
             return [*spans, *find_shapes(text, lowered), *find_assigned(text, lowered)]
     return spans
 

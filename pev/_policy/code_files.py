@@ -6,8 +6,9 @@ import re
 from pev._policy.path_globs import places_of
 from pev._policy.paths import as_path, role_of
 from pev._policy.selectors import Subject
+from pev.evidence.lazy_regex import regex
 
-_CODE_FILE = re.compile(
+_CODE_FILE = regex(
     r"/(?:\.git|\.config/(?:git|gh|fish|direnv|bat|ripgrep)|\.docker/cli-plugins|etc/profile\.d)(?:/|\Z)"
     r"|/(?:\.gitconfig|etc/gitconfig|\.gitattributes|\.hg/hgrc|\.hgrc"
     r"|\.(?:bash(?:rc|_profile|_login|_aliases)|profile|z(?:shrc|shenv|profile|login)|envrc)"

@@ -1,23 +1,23 @@
 """Whether the user named a value, in the words of their request."""
 
 import math
-import re
 from collections.abc import Mapping
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
 from typing import Any
 
+from pev.evidence.lazy_regex import regex
 from pev.evidence.models import fields_of, is_wrapped_secret
 
-_SCHEME = re.compile(r"(?<![a-z0-9+])(?:[a-z][a-z0-9+]{0,30}://|mailto:)")
+_SCHEME = regex(r"(?<![a-z0-9+])(?:[a-z][a-z0-9+]{0,30}://|mailto:)")
 # Thai, Chinese, Japanese and Korean may put no space between an address and the next word.
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _LETTER = rf"[^\W{_UNSPACED}]"
-_BEFORE = re.compile(rf"(?:{_LETTER}|{_LETTER}[-@+=?&%#~'\u2019]+|[./\\])\Z")
-_AFTER = re.compile(rf"[-./\\@+=?&%#~]*{_LETTER}|:\d")
-_NUMBER = re.compile(r"(?<![\d.,])-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?")
-_DIGITS_APART = re.compile(r"\d[,:]\d")
+_BEFORE = regex(rf"(?:{_LETTER}|{_LETTER}[-@+=?&%#~'\u2019]+|[./\\])\Z")
+_AFTER = regex(rf"[-./\\@+=?&%#~]*{_LETTER}|:\d")
+_NUMBER = regex(r"(?<![\d.,])-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?")
+_DIGITS_APART = regex(r"\d[,:]\d")
 
 
 def in_intent(value: Any, intent: str | None) -> list[bool | None]:

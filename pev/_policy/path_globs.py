@@ -2,16 +2,17 @@
 
 import glob
 import os
-import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
+from pev.evidence.lazy_regex import regex
+
 _MOST_SPELLINGS = 256
-_CHOICE = re.compile(r"\{([^{},]*+,[^{}]*+)\}|(?<![^/])\*\*/")
-_HOME = re.compile(r"\$(?:HOME|\{HOME\})(?=/|\Z)")
-_IN_NO_PATH = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
-_WILDCARD = re.compile(r"[*?\[\]]")
+_CHOICE = regex(r"\{([^{},]*+,[^{}]*+)\}|(?<![^/])\*\*/")
+_HOME = regex(r"\$(?:HOME|\{HOME\})(?=/|\Z)")
+_IN_NO_PATH = regex("[\0\ud800-\udc7f\udd00-\udfff]")
+_WILDCARD = regex(r"[*?\[\]]")
 
 
 def places_of(path: str, directory: str) -> list[str]:

@@ -12,16 +12,17 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from pev._policy.path_globs import places_of
 from pev._policy.proposal import ProposedCall
 from pev.evidence import limits
+from pev.evidence.lazy_regex import regex
 from pev.evidence.models import fields_of
 
 if TYPE_CHECKING:
     from pev.shell._records import NamedFile, Segment
 
 _LONGEST_PATH = 4096
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
-_PATH_WORD = re.compile(r"(file)?paths?|file(name)?s?|dirs?|director(y|ies)|folders?")
-_PLACE_WORD = re.compile(r"sources?|src|targets?|dest(ination)?|dst|output|cwd|workdir|glob")
-_TEXT_WORD = re.compile(r"contents?|text|string|pattern|regex|query|message|body|prompt|command")
+_WORD = regex(r"[A-Z]?[a-z]+|[A-Z]+")
+_PATH_WORD = regex(r"(file)?paths?|file(name)?s?|dirs?|director(y|ies)|folders?")
+_PLACE_WORD = regex(r"sources?|src|targets?|dest(ination)?|dst|output|cwd|workdir|glob")
+_TEXT_WORD = regex(r"contents?|text|string|pattern|regex|query|message|body|prompt|command")
 _FOLDER_ARGUMENTS = ("cwd", "workdir", "working_directory", "working_dir", "directory")
 
 

@@ -9,6 +9,7 @@ from pev._policy.rules import MatchedRule, RuleMatches
 from pev._policy.selectors import Subject
 from pev._policy.values import values_at
 from pev.evidence import limits
+from pev.evidence.lazy_regex import regex
 from pev.evidence.redaction import MASK
 from pev.evidence.text import count, shorten, visible
 from pev.evidence.values import record_arguments, summarize
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 _LISTED = 3
 _QUOTED_CHARS = 120
 _NARROW_THE_SEARCH = "Search a narrower folder, or leave that out with `--exclude` or `--glob`."
-_QUOTED = re.compile(r"`([^`]*)`")
+_QUOTED = regex(r"`([^`]*)`")
 
 
 def of_rule(found: MatchedRule, subject: Subject) -> str:

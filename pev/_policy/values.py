@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import re
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from enum import Enum
@@ -16,11 +15,12 @@ from uuid import UUID
 from pev import _urls as urls
 from pev._policy.path_globs import NarrowGlobs, WideGlobs, places_of
 from pev._policy.paths import as_path
+from pev.evidence.lazy_regex import regex
 from pev.evidence.models import fields_of
 from pev.settings.types import Condition
 
-_MAIL_GLOB = re.compile(r"[^@\s/]+@[\w.*-]*\.[A-Za-z]+")
-_BETWEEN_ADDRESSES = re.compile(r"[\s,;<>\"()]+")
+_MAIL_GLOB = regex(r"[^@\s/]+@[\w.*-]*\.[A-Za-z]+")
+_BETWEEN_ADDRESSES = regex(r"[\s,;<>\"()]+")
 
 
 class Reading(NamedTuple):

@@ -1,7 +1,6 @@
 """The `harness` object of a settings file, as frozen structs."""
 
 import re
-from base64 import b64decode
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Annotated, Literal, get_args
@@ -350,6 +349,8 @@ class Webhook(Section, frozen=True, kw_only=True):
         if self.secret is None and self.format == "slack":
             return url, None
         secret = from_environment(self.secret or "", f"{key}.secret").strip()
+        from base64 import b64decode
+
         with suppress(ValueError):
             signing_key = b64decode(secret.removeprefix("whsec_") + "==")
             if re.fullmatch(r"(whsec_)?[A-Za-z0-9+/]+=*", secret) and len(signing_key) >= 16:

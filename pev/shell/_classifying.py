@@ -4,10 +4,10 @@ import functools
 import re
 from itertools import chain
 
+from pev.evidence.lazy_regex import regex
 from pev.evidence.records.base import RISKS, Risk
-from pev.shell._command import NETWORK, Command, Finding, Redirect
+from pev.shell._command import NETWORK, Command, Finding, Redirect, Work
 from pev.shell._files import Folders, Names, distinct, enter, named_files
-from pev.shell._kinds import Work, find_work
 from pev.shell._limits import COMMAND_NESTING
 from pev.shell._parser import Budget
 from pev.shell._programs import judge_program
@@ -16,10 +16,10 @@ from pev.shell._syntax import find_commands
 from pev.shell._variables import harmless
 from pev.shell._words import FROM_INPUT, Unparsed, Word
 
-_STREAM = re.compile(r"/dev/(?:null|stdout|stderr|tty|fd/[12])")
-_DISK = re.compile(r"/dev/(?:[shv]d[a-z]|xvd|nvme|mmcblk|r?disk|mapper/|md\d|dm-|loop\d|k?mem$)")
+_STREAM = regex(r"/dev/(?:null|stdout|stderr|tty|fd/[12])")
+_DISK = regex(r"/dev/(?:[shv]d[a-z]|xvd|nvme|mmcblk|r?disk|mapper/|md\d|dm-|loop\d|k?mem$)")
 _SOURCES = 8
-_SURROGATE = re.compile("[\ud800-\udfff]")
+_SURROGATE = regex("[\ud800-\udfff]")
 
 
 def classify(command: str) -> Classification:
@@ -166,6 +166,8 @@ def _judge(command: Command) -> Finding:
 def _work(command: Command, finding: Finding) -> Work:
     if finding.risk == "low":
         return Work(names=finding.names)
+    from pev.shell._kinds import find_work
+
     work = find_work(command) if command.kind == "simple" else Work(other_effects=True)
     work.require(finding.risk != "critical")
     if work.other_effects:

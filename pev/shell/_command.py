@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from pev.evidence.records.base import RISKS, Risk
+from pev.evidence.records.base import RISKS, Kind, Risk
 from pev.shell._files import Names
 from pev.shell._words import Word
 
@@ -63,3 +63,16 @@ class Finding(msgspec.Struct):
     def raise_risk(self, reason: str, risk: Risk = "high") -> None:
         if RISKS.index(risk) > RISKS.index(self.risk):
             self.risk, self.reason = risk, reason
+
+
+class Work(msgspec.Struct):
+    """What a command is found to do."""
+
+    kinds: tuple[Kind, ...] = ()
+    other_effects: bool = False
+    names: Names = msgspec.field(default_factory=Names)
+    launchers: int = 0
+    """How many programs such as `npx` have been passed through."""
+
+    def require(self, condition: object) -> None:
+        self.other_effects |= not condition

@@ -7,6 +7,7 @@ from typing import Literal
 
 import msgspec
 
+from pev.evidence.lazy_regex import regex
 from pev.shell._options import Options
 from pev.shell._records import NamedFile
 from pev.shell._table import Entry
@@ -18,18 +19,18 @@ Folders = tuple[str, ...]
 _MOST_SPELLINGS = 64
 _MOST_FOLDERS = 16
 _LONGEST_PATH = 4096
-_HOME = re.compile(r"(?:^|(?<==))\$(?:HOME|\{HOME\})(?=/|\Z)")
-_HERE = re.compile(r"(?:^|(?<==))\$(?:PWD|\{PWD\}|\(pwd\))(?=/|\Z)")
+_HOME = regex(r"(?:^|(?<==))\$(?:HOME|\{HOME\})(?=/|\Z)")
+_HERE = regex(r"(?:^|(?<==))\$(?:PWD|\{PWD\}|\(pwd\))(?=/|\Z)")
 # Each gives a number, or the id of a commit.
-_NUMBER = re.compile(
+_NUMBER = regex(
     r"\$\((?:nproc|sysctl -n hw\.\w+|git merge-base [\w ./~^-]+|git rev-parse HEAD[~^\d]*)\)"
     r"|\$[?#$]"
 )
-_BRACES = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
+_BRACES = regex(r"\{([^{},]*+,[^{}]*+)\}")
 # Besides expansions: a sequence in braces, and a pattern that may be `..`.
-_UNKNOWN = re.compile(r"[$`]|\{.*(?:,|\.\.)|[<>]\(|^~[-+\d]|(?:^|/)\.[*?\[][^/]*/")
-_EXPANSION = re.compile(r"\$\(.*\)|`.*`|\$\{.*\}|\$\w*|\{.*\}|^~[-+\d]+", re.S)
-_SEPARATORS = re.compile(r"[=,:@]")
+_UNKNOWN = regex(r"[$`]|\{.*(?:,|\.\.)|[<>]\(|^~[-+\d]|(?:^|/)\.[*?\[][^/]*/")
+_EXPANSION = regex(r"\$\(.*\)|`.*`|\$\{.*\}|\$\w*|\{.*\}|^~[-+\d]+", re.S)
+_SEPARATORS = regex(r"[=,:@]")
 
 
 class Names(msgspec.Struct):

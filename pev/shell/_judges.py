@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 
+from pev.evidence.lazy_regex import regex
 from pev.shell._command import Command, Finding
 from pev.shell._options import Options
 from pev.shell._scripts import awk_only_reads, sed_only_reads
@@ -16,7 +17,7 @@ _COMPARISONS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
 # No branch can have most of these, and few have an extension.
 _LIKE_A_FILE = r"^[.:/~]|[*?\[]|/\.|/$|\.(?!x$)[A-Za-z]\w*$"
 _HARMLESS_GIT_SETTINGS = r"(?i)(user|color|advice|branch|push|pull|fetch|init|log|status)\.[\w./-]+"
-_DROPS = re.compile(
+_DROPS = regex(
     r"\bdrop\s+(?:database|schema|table|keyspace)\b|\btruncate\s+\w|\bflush(?:all|db)\b"
     r"|\.drop(?:database)?\s*\(|\bdelete\s+from\s+[\w.\"`]+\s*(?:;|$)",
     re.I | re.M,

@@ -8,11 +8,8 @@ import posixpath
 import re
 from collections.abc import Callable, Sequence
 
-import msgspec
-
-from pev.evidence.records.base import Kind
-from pev.shell._command import SYSTEM_FOLDERS, Command
-from pev.shell._files import Names, spellings
+from pev.shell._command import SYSTEM_FOLDERS, Command, Work
+from pev.shell._files import spellings
 from pev.shell._options import Options, marks, read_options
 from pev.shell._records import KINDS
 from pev.shell._scripts import sed_only_reads
@@ -27,19 +24,6 @@ _BEYOND_A_CHECK = (
     r"|upload)\b|(?:-|/dev/stdin)$|.*(?:\bdata:|\b(?:https?|git|ssh)://(?!localhost\b|127\.0\.0\.1\b))"
 )
 _MOST_LAUNCHERS = 4
-
-
-class Work(msgspec.Struct):
-    """What a command is found to do."""
-
-    kinds: tuple[Kind, ...] = ()
-    other_effects: bool = False
-    names: Names = msgspec.field(default_factory=Names)
-    launchers: int = 0
-    """How many programs such as `npx` have been passed through."""
-
-    def require(self, condition: object) -> None:
-        self.other_effects |= not condition
 
 
 def find_work(command: Command) -> Work:

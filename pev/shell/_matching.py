@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import msgspec
 
+from pev.evidence.lazy_regex import regex
 from pev.shell._meaning import may_mean
 from pev.shell._records import Classification, Segment
 
-_WILDCARD = re.compile(r"[*?]|\[[^\s\]]+\]")
-_ASSIGNMENTS = re.compile(r"(?:[A-Za-z_]\w*\+?=\S*(?: |$))*")
-_REDIRECT = re.compile(r"(?:^| )\d?(&>>|&>|>>|>\||>&|>|<) ?([^\s(]\S*)$")
-_EXPANSION = re.compile(r"[$`*?\[{~]|[<>]\(")
+_WILDCARD = regex(r"[*?]|\[[^\s\]]+\]")
+_ASSIGNMENTS = regex(r"(?:[A-Za-z_]\w*\+?=\S*(?: |$))*")
+_REDIRECT = regex(r"(?:^| )\d?(&>>|&>|>>|>\||>&|>|<) ?([^\s(]\S*)$")
+_EXPANSION = regex(r"[$`*?\[{~]|[<>]\(")
 
 
 class _Glob(NamedTuple):

@@ -14,17 +14,18 @@ from fnmatch import fnmatchcase
 import msgspec
 
 from pev import _urls as urls
+from pev.evidence.lazy_regex import regex
 from pev.shell._options import marks, read_options
 from pev.shell._records import Segment
 from pev.shell._table import Entry, base_name, look_up
 from pev.shell._words import FROM_INPUT, Word, literal
 
 # Each starts the program that follows it, which is no segment of its own.
-_LAUNCHER = re.compile(
+_LAUNCHER = regex(
     r"(?:python|pypy)(?: -[A-Za-z])* -m|npx|bunx|pnpx|uvx|uv(?= pip)|pipx run"
     r"|(?:npm|pnpm|yarn|bun) (?:exec|dlx|x)|mise (?:exec|x)"
 )
-_EXPANSION = re.compile(r"[$`]|\{.*(?:,|\.\.)|\{\}")
+_EXPANSION = regex(r"[$`]|\{.*(?:,|\.\.)|\{\}")
 
 
 class _Arguments(msgspec.Struct):

@@ -5,6 +5,7 @@ import threading
 import time
 from typing import TYPE_CHECKING
 
+from pev.evidence.lazy_regex import regex
 from pev.shell import _limits as limits
 from pev.shell._words import Unparsed
 
@@ -14,14 +15,14 @@ if TYPE_CHECKING:
 # Bash takes each of these as part of a word; the grammar takes some as blanks, and runs a line
 # that starts with a backslash into the line before. It loses the dash of `python - <<END`. The
 # mask also keeps offsets in characters.
-_MASKED = re.compile(r"[^\t\n -~]|(?<=\n)\\(?:[$`]|(?=\w))|(?<= )-(?= +<<)")
+_MASKED = regex(r"[^\t\n -~]|(?<=\n)\\(?:[$`]|(?=\w))|(?<= )-(?= +<<)")
 # The grammar knows `<<END 2>&1 || next`, but not `<<END 2>&1 | next`.
-_PIPE_AFTER_DOCUMENT = re.compile(r"""((?<!<)<<-? ?['"]?\w++['"]?(?: \d?>[>&]? ?[\w./]++)++ )\| """)
-_DELIMITER = re.compile(
+_PIPE_AFTER_DOCUMENT = regex(r"""((?<!<)<<-? ?['"]?\w++['"]?(?: \d?>[>&]? ?[\w./]++)++ )\| """)
+_DELIMITER = regex(
     r"""(?<!<)(?:<<|<{4,})(?!<)(?=-?\s*('(?:\\.|[^'\n])*+|"(?:\\.|[^"\n])*+|(?:\\.|\S)*+))""", re.S
 )
-_QUOTED_DOCUMENT = re.compile(r"""<<(-?) ?(['"])(\w+)\2[^\n]*""")
-_LINE = re.compile(r"\n(\t*)([^\n]*)")
+_QUOTED_DOCUMENT = regex(r"""<<(-?) ?(['"])(\w+)\2[^\n]*""")
+_LINE = regex(r"\n(\t*)([^\n]*)")
 _COSTLY = str.maketrans("<|()", "____")
 _CHUNK = 256
 _local = threading.local()

@@ -2,15 +2,17 @@
 
 import re
 
+from pev.evidence.lazy_regex import regex
+
 # sed implementations disagree on whether a delimiter inside [ ] ends the expression, so
 # a script is accepted only if it is harmless on both readings.
 _BRACKET = r"\[\^?+\]?+(?:\[:\w+:\]|[^\]\n])*+\]"
-_SED_LINE = re.compile(r"[ \t]*(?:[+~]?\d+(?:~\d+)?|\$)")
-_SED_PLAIN = re.compile(
+_SED_LINE = regex(r"[ \t]*(?:[+~]?\d+(?:~\d+)?|\$)")
+_SED_PLAIN = regex(
     r"[{}=dDgGhHnNpPxzF]|[lqQ][ \t]*\d*|[:btT][ \t]*[\w.-]*(?=[ \t]*(?:[;\n}]|\Z))"
     r"|[#rR][^\n]*|[aic](?:\\\n|[^\n\\]|\\[^\n\\])*+(?=\n|\Z)"
 )
-_SED_FLAGS = re.compile(r"[gpiImM\d]*(?=[ \t]*(?:[;\n}#]|\Z))")
+_SED_FLAGS = regex(r"[gpiImM\d]*(?=[ \t]*(?:[;\n}#]|\Z))")
 
 
 def sed_only_reads(script: str) -> bool:
@@ -68,13 +70,13 @@ def _sed_reads(script: str, *, brackets: bool) -> bool:
     return True
 
 
-_AWK_TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*+"|#[^\n]*|\w+|\|\||&&|\+\+|--|>=|\\\n|[^ \t]', re.S)
-_AWK_REGEX = re.compile(r"/(?:\\.|\[\^?+\]?+(?:\[:\w+:\]|\\[^/\n]|[^\]\n/\\])*+\]|[^/\n\[\\])*+/")
+_AWK_TOKEN = regex(r'"(?:[^"\\\n]|\\.)*+"|#[^\n]*|\w+|\|\||&&|\+\+|--|>=|\\\n|[^ \t]', re.S)
+_AWK_REGEX = regex(r"/(?:\\.|\[\^?+\]?+(?:\[:\w+:\]|\\[^/\n]|[^\]\n/\\])*+\]|[^/\n\[\\])*+/")
 _AWK_BEFORE_REGEX = {*"(,{};!~=&<>?:\n", "&&", "||", "print", "printf", "return"}
 _AWK_KEYWORDS = {"case", "do", "else", "exit", "in", "length"}
 # ARGV can name a file to read, and gawk opens a connection for one under /inet.
 _AWK_REFUSED = {"system", "getline", "extension", "ARGV", "SYMTAB", "|", "@", '"', "\\"}
-_AWK_DANGER = re.compile(r"system|getline|extension|ARGV|SYMTAB|[@>]|(?<!\|)\|(?!\|)")
+_AWK_DANGER = regex(r"system|getline|extension|ARGV|SYMTAB|[@>]|(?<!\|)\|(?!\|)")
 
 
 def awk_only_reads(program: str) -> bool:
@@ -94,9 +96,9 @@ def awk_only_reads(program: str) -> bool:
             return False
         if token == "/":
             if previous in _AWK_BEFORE_REGEX:
-                if not (regex := _AWK_REGEX.match(program, match.start())):
+                if not (found := _AWK_REGEX.match(program, match.start())):
                     return False
-                token, at = "regex", regex.end()
+                token, at = "regex", found.end()
             elif previous in _AWK_KEYWORDS or not (previous[-1].isalnum() or previous in ")]"):
                 return False
         elif token == "(":

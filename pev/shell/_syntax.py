@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from pev.evidence.lazy_regex import regex
 from pev.shell._command import RESERVED, Command, Redirect
 from pev.shell._known_values import narrow
 from pev.shell._limits import COMMAND_NESTING
@@ -32,8 +33,8 @@ _OPERATORS = {"<", ">", ">>", ">|", "&>", "&>>", "<&", ">&", "<&-", ">&-", "<<<"
 _AFTER_COMMAND = {"pipeline", "&&", "||", "comment"}
 _TEST_OPERATORS = {"&&", "||", "(", ")", "<", ">"}
 _EXPRESSIONS = {"unary_expression", "binary_expression", "parenthesized_expression"}
-_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=", re.A)
-_DELIMITER = re.compile(r"""'([^'\\\n]+)'|"([^"\\$`\n]+)"|\\([\w.-]+)|([\w.-]+)""")
+_ASSIGNMENT = regex(r"[A-Za-z_]\w*\+?=", re.A)
+_DELIMITER = regex(r"""'([^'\\\n]+)'|"([^"\\$`\n]+)"|\\([\w.-]+)|([\w.-]+)""")
 _CLOSING_TRIES = 8
 
 

@@ -25,6 +25,8 @@ from typing import Literal
 
 import msgspec
 
+from pev.evidence.lazy_regex import regex
+
 RISK_TABLES = ("readers", "writers", "wrappers", "git", "tools")
 """These say whether a command only reads, and whether it is destructive."""
 KIND_TABLES = tuple(
@@ -33,8 +35,8 @@ KIND_TABLES = tuple(
 )
 """These say what kind of work a command is, if it does not only read."""
 
-_HEADER = re.compile(r'^(?=\[)(?=\["([^"\n]+)"|\[([\w-]+))', re.M)
-_VERSIONED = re.compile(r"(python|pip|mkfs|gcc|g\+\+|clang[a-z+-]*?)(?:-?\d[\d.]*|(?<=mkfs)\.\w+)")
+_HEADER = regex(r'^(?=\[)(?=\["([^"\n]+)"|\[([\w-]+))', re.M)
+_VERSIONED = regex(r"(python|pip|mkfs|gcc|g\+\+|clang[a-z+-]*?)(?:-?\d[\d.]*|(?<=mkfs)\.\w+)")
 
 
 class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -2,6 +2,8 @@
 
 import re
 
+from pev.evidence.lazy_regex import regex
+
 _CHECKS = frozenset(
     """analyse analyze assemble bench benchmark benchmarks build check checks checkstyle ci clippy
     compile cov coverage detekt doctest e2e eslint fmt format formatting jest ktlint lint linter
@@ -9,14 +11,14 @@ _CHECKS = frozenset(
     spotless staticcheck stylelint test tests tsc typecheck types typing unit unittest unittests
     validate verify vet vitest""".split()  # noqa: SIM905
 )
-_SHIPS = re.compile(r"deploy|publish|install|upload|push|release", re.I)
+_SHIPS = regex(r"deploy|publish|install|upload|push|release", re.I)
 _OTHER_WORK = frozenset(
     """add bootstrap bump clean cleanup commit connected create db delete deps destroy docker down
     download drop fetch image images jib link live login migrate migration migrations nuke promote
     provision prune pull purge remote remove reset restore rm rollback seed send serve setup ship
     staging start submit sync tag teardown up update upgrade wipe""".split()  # noqa: SIM905
 )
-_WORD = re.compile(r"[A-Z]?[a-z0-9]+|[A-Z]+(?![a-z])")
+_WORD = regex(r"[A-Z]?[a-z0-9]+|[A-Z]+(?![a-z])")
 
 
 def is_check(name: str, more: str = "") -> bool:

@@ -3,17 +3,18 @@
 import re
 from collections.abc import Sequence
 
+from pev.evidence.lazy_regex import regex
 from pev.shell._words import Word
 
-_NAME = re.compile(r"[A-Za-z_]\w*", re.A)
-_HARMLESS_EXPORTS = re.compile(
+_NAME = regex(r"[A-Za-z_]\w*", re.A)
+_HARMLESS_EXPORTS = regex(
     r"LC_[A-Z]+|LANG|LANGUAGE|TZ|TERM|COLUMNS|LINES|NO_COLOR|FORCE_COLOR|CLICOLOR(_FORCE)?|CI"
     r"|GREP_COLORS?|LS_COLORS|TIME_STYLE|QUOTING_STYLE|GIT_OPTIONAL_LOCKS|GIT_TERMINAL_PROMPT"
 )
-_PAGERS = re.compile(r"(GIT_|MAN|SYSTEMD_)?PAGER=(cat)?")
+_PAGERS = regex(r"(GIT_|MAN|SYSTEMD_)?PAGER=(cat)?")
 # An assignment reaches other programs only if the variable is exported already. These often are,
 # or else change how the shell works; the integer ones evaluate what they are given.
-_INFLUENTIAL = re.compile(
+_INFLUENTIAL = regex(
     r"(LD|DYLD|GIT|XDG|SSH|NODE|NPM|PIP|JAVA|RUBY|RUST|RUSTUP|CARGO|TAR|XZ|GCONV|MALLOC)_.*"
     r"|(BASH|PYTHON|PERL|LESS|HIST|MAN|ZSH|ZDOT|PROMPT|POSIX|GLIBC).*"
     r"|.*(PAGER|EDITOR|OPTS?|OPTIONS|_CONFIG|_CONFIG_PATH|_HOME|_PROXY|_proxy)"

@@ -7,6 +7,8 @@ places (`${a#$(x)}`, backquotes in a here-document) where bash runs them.
 import re
 from typing import NamedTuple, Protocol
 
+from pev.evidence.lazy_regex import regex
+
 
 class Unparsed(Exception):
     """The text cannot be read with certainty. The message completes "Not understood: ..."."""
@@ -55,26 +57,26 @@ class ScriptReader(Protocol):
         """Note an expansion that evaluates or assigns a variable."""
 
 
-_PLAIN = re.compile(r"[^\\'\"$`*?\[{ \t\n;&|<>()]+")
-_QUOTED = re.compile(r'[^\\"$`]+')
-_BACKQUOTED = re.compile(r"`((?:[^\\`]|\\.)*+)`", re.S)
-_ANSI = re.compile(r"\$'((?:[^\\']|\\.)*+)'", re.S)
-_ANSI_ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{1,2}|[0-7]{1,3}|.)", re.S)
+_PLAIN = regex(r"[^\\'\"$`*?\[{ \t\n;&|<>()]+")
+_QUOTED = regex(r'[^\\"$`]+')
+_BACKQUOTED = regex(r"`((?:[^\\`]|\\.)*+)`", re.S)
+_ANSI = regex(r"\$'((?:[^\\']|\\.)*+)'", re.S)
+_ANSI_ESCAPE = regex(r"\\(x[0-9a-fA-F]{1,2}|[0-7]{1,3}|.)", re.S)
 _ANSI_LETTERS = dict(zip("abeEfnrtv\\'\"?", "\a\b\x1b\x1b\f\n\r\t\v\\'\"?", strict=True))
-_VARIABLE = re.compile(r"\$(?:[A-Za-z_]\w*|[-0-9@*#?$!])", re.A)
-_BRACES = re.compile(r"\{.*?(?:,|\.\.)", re.S)
-_INERT_PARAMETER = re.compile(
+_VARIABLE = regex(r"\$(?:[A-Za-z_]\w*|[-0-9@*#?$!])", re.A)
+_BRACES = regex(r"\{.*?(?:,|\.\.)", re.S)
+_INERT_PARAMETER = regex(
     r"\$\{#?(?:\w+|[-@*#?$!])(?:\[(?:[@*]|-?\d+)\])?"
     r"(?:\}|:?[-+?]|[#%/^,]|:[-\d :]+\}|@[QULua]\})",
     re.A,
 )
-_NUMBERS_ONLY = re.compile(r"[-+*/%()<>=!&|^~?:,\d\s]*", re.A)
+_NUMBERS_ONLY = regex(r"[-+*/%()<>=!&|^~?:,\d\s]*", re.A)
 _ALWAYS_NUMBERS = ("$?", "$#", "$$", "$(nproc)")
 _HOME = ("$HOME", "${HOME}")
 _HERE = ("$PWD", "${PWD}", "$(pwd)", "$(git rev-parse --show-toplevel)")
-_COMMIT_ID = re.compile(r"\$\(git (?:merge-base|rev-parse)(?: \w[\w./~^-]*)+\)", re.A)
-_PATH_FOLLOWS = re.compile(r'"?(?:[./:^~]|\Z)')
-_LEADING_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})(?:/[\w./*-]*)?", re.A)
+_COMMIT_ID = regex(r"\$\(git (?:merge-base|rev-parse)(?: \w[\w./~^-]*)+\)", re.A)
+_PATH_FOLLOWS = regex(r'"?(?:[./:^~]|\Z)')
+_LEADING_VARIABLE = regex(r"\$(?:(\w+)|\{(\w+)\})(?:/[\w./*-]*)?", re.A)
 
 
 def read_word(script: ScriptReader, start: int, end: int, *, pattern: bool = False) -> Word:

@@ -4,15 +4,16 @@ import re
 from fnmatch import fnmatchcase
 from itertools import takewhile
 
+from pev.evidence.lazy_regex import regex
 from pev.shell._command import Command, Finding
 from pev.shell._options import Options
 from pev.shell._words import FROM_INPUT, Unparsed, Word, literal
 
-_FIND_SWITCHES = re.compile(
+_FIND_SWITCHES = regex(
     r"[(),!]|-(?:[HLPEXdsx]|O\d|a|and|o|or|not|print0?|ls|prune|quit|true|false|empty|depth|xdev"
     r"|mount|follow|daystart|noleaf|nouser|nogroup|readable|writable|executable|(?:no)?warn)"
 )
-_FIND_TESTS = re.compile(
+_FIND_TESTS = regex(
     r"-(?:i?(?:name|path|regex|wholename|lname)|x?type|(?:max|min)depth|[acmB](?:time|min)|size"
     r"|[ac]?newer|newer[acmB][acmBt]|perm|user|group|[ug]id|inum|links|samefile|fstype|used"
     r"|regextype|printf)"
@@ -20,7 +21,7 @@ _FIND_TESTS = re.compile(
 _FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 _FIND_OUTPUTS = ("-fprint", "-fprint0", "-fprintf", "-fls")
 # Other shells find commands or redirects in these where bash finds none.
-_BASH_ONLY = re.compile(r"&>>? *[^\s;&|]++[ \t]+[^\s;&|]|\$'|\[\[|(?<!\$)\(\(")
+_BASH_ONLY = regex(r"&>>? *[^\s;&|]++[ \t]+[^\s;&|]|\$'|\[\[|(?<!\$)\(\(")
 _DOWNLOADERS = {"curl", "wget", "fetch", "http", "https", "xh", "aria2c", "nc", "ncat"}
 
 

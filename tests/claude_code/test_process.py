@@ -131,3 +131,14 @@ async def test_a_write_loads_nothing_heavy(configure, call, hook, monkeypatch):
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0 and "aiosqlite" in loaded
     assert not loaded & {"aiohttp", "rich", "cryptography", "tree_sitter"}
+
+
+def test_a_line_that_only_reads_loads_little(configure, call):
+    configure(planExecuteVerify={"contractRequiredFor": ["high_risk_tools"]})
+    command = [sys.executable, "-X", "importtime", "-m", "pev", "hook", "claude-code"]
+    event = call("Bash", command="git status | head").event()
+    done = subprocess.run(command, input=event, capture_output=True, text=True, check=True)
+
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "pev.shell._classifying" in loaded
+    assert not loaded & {"asyncio", "click", "pev.harness", "pev.shell._kinds", "urllib.request"}

@@ -7,11 +7,11 @@ import shlex
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import chain, pairwise
-from string import Template
 
 from pev import shell
 from pev.adapters.claude_code import _pev_usage as pev_usage
 from pev.adapters.claude_code._protected import ProtectedPaths, expand_home
+from pev.evidence.lazy_regex import regex
 from pev.shell import Classification, Segment
 
 _USES_PEV = "The agent may look at pev's records, but not use pev to decide or change anything."
@@ -19,12 +19,12 @@ _USES_PEV = "The agent may look at pev's records, but not use pev to decide or c
 _COPIES = ("cp", "install", "rsync")
 _RECURSIVE = ("rm", "rmdir", "shred", "trash", "chmod", "chown", "chgrp", "chattr", "mv")
 _GIT_LEAVES_FILES = ("add", "commit", "diff", "log", "show", "blame", "status")
-_INTERPRETER = re.compile(r"(python|pypy|node|ruby|perl|php|deno|bun|lua|[gm]?awk|sqlite)[\d.]*")
-_TOKEN = re.compile(r"[\w./~$*{}-]+")
-_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
-_VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)", re.ASCII)
-_BRACES = re.compile(r"(?<!\$)\{([^{},]*+,[^{}]*+)\}")
-_HARMLESS_JOINS = re.compile(r"&&|[<>]&|&>")
+_INTERPRETER = regex(r"(python|pypy|node|ruby|perl|php|deno|bun|lua|[gm]?awk|sqlite)[\d.]*")
+_TOKEN = regex(r"[\w./~$*{}-]+")
+_ASSIGNMENT = regex(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
+_VARIABLE = regex(r"\$\{?([A-Za-z_]\w*)", re.ASCII)
+_BRACES = regex(r"(?<!\$)\{([^{},]*+,[^{}]*+)\}")
+_HARMLESS_JOINS = regex(r"&&|[<>]&|&>")
 _MAX_FOLDERS = 16
 
 classify = cache(shell.classify)
@@ -97,6 +97,8 @@ class _Scope:
     def filled(self, word: str) -> str:
         if "$" not in word:
             return word
+        from string import Template
+
         variables = {**self._variables, "PWD": self._folders[0]}
         word = word.replace("$(pwd)", "$PWD")
         # Count before substituting: repeating `a=$a$a` doubles the text each time.

@@ -1,7 +1,6 @@
 """Works out, before a file tool runs, what must be on disk after it."""
 
 import os
-import re
 from collections.abc import Mapping
 from hashlib import sha256
 from typing import Any
@@ -11,13 +10,14 @@ from pev.adapters.claude_code import _memory as memory
 from pev.adapters.claude_code._limits import HOOK_FILE_BYTES
 from pev.adapters.claude_code._tools import WRITERS
 from pev.evidence.files.diffs import redact_content
+from pev.evidence.lazy_regex import regex
 from pev.evidence.redaction import redact
 
 _MAX_OUTCOMES = 8
 _MAX_CHECKS = 8
-_PLACEHOLDER = re.compile(r"\{[^\W\d]\w*+(?:\.\w++)*+\}")
+_PLACEHOLDER = regex(r"\{[^\W\d]\w*+(?:\.\w++)*+\}")
 _BOM = "\ufeff"
-_LINE_END_SPACE = re.compile(r"(?<![ \t])[ \t]++(?=\n|\Z)")
+_LINE_END_SPACE = regex(r"(?<![ \t])[ \t]++(?=\n|\Z)")
 
 
 def expectations(name: str, args: Mapping[str, Any], project: str) -> dict[str, Any]:

@@ -11,10 +11,11 @@ from pev.adapters.claude_code import _tools as tools
 from pev.adapters.claude_code import _unicode_names as unicode_names
 from pev.adapters.claude_code._limits import HOOK_GUARD_PATHS
 from pev.adapters.claude_code._protected import ProtectedPaths, TooManyPaths, expand_home
+from pev.evidence.lazy_regex import regex
 from pev.settings.resolved import OverruledSettings
 from pev.settings.types import Rule
 
-_PATH_KEY = re.compile(r"path|file|dest|source|target|dir|folder|output|^(to|dst|src)$", re.I)
+_PATH_KEY = regex(r"path|file|dest|source|target|dir|folder|output|^(to|dst|src)$", re.I)
 _ADVICE = "Do not look for another way: ask the user to do it."
 
 

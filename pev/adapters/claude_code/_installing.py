@@ -14,9 +14,10 @@ from typing import Any
 from pev import Settings
 from pev.adapters.claude_code._protocol import END_EVENTS, TOOL_EVENTS
 from pev.adapters.claude_code._settings_file import SettingsFile
+from pev.evidence.lazy_regex import regex
 
 _MARGIN_SECONDS = 30
-_OURS = re.compile(r"""(?:^|[\s/\\'"])pev(?:\.exe)?['"]?\s(?:.*\s)?hook\s+claude-code(?:\s|$)""")
+_OURS = regex(r"""(?:^|[\s/\\'"])pev(?:\.exe)?['"]?\s(?:.*\s)?hook\s+claude-code(?:\s|$)""")
 # Claude Code lets a call through on any status but 2, as when this Python has been removed.
 _OR_BLOCK = " || exit 2"
 # On the events that end a turn, status 2 would keep Claude Code from stopping.

@@ -5,7 +5,6 @@ It adds the time as `modified:`, so the saved file is never exactly what the cal
 
 import json
 import os
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice, takewhile
@@ -13,8 +12,9 @@ from pathlib import Path
 
 from pev.adapters.claude_code._limits import HOOK_FILE_BYTES
 from pev.adapters.claude_code._protected import expand_home, user_settings
+from pev.evidence.lazy_regex import regex
 
-_FRONT_MATTER = re.compile(r"\ufeff?---[ \t]*\r?\n(?:.*\n)*?---[ \t]*(?:\r?\n|\Z)")
+_FRONT_MATTER = regex(r"\ufeff?---[ \t]*\r?\n(?:.*\n)*?---[ \t]*(?:\r?\n|\Z)")
 _FOLDERS = {"memory", "agent-memory", "agent-memory-local"}
 _PART_CHARS = 4000
 

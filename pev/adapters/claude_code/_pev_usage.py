@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
+from pev.evidence.lazy_regex import regex
 from pev.shell import Segment
 
 # What is not listed is refused, so that a command added later starts out refused.
@@ -20,13 +21,11 @@ _ACTING_COMMANDS = (
     *("approve", "reject", "cancel", "resolve", "verify", "rollback", "grants", "token"),
     *("prune", "backup", "serve", "hook", "mcp", "audit", "pending", "pause", "resume"),
 )
-_NAME = re.compile(r"(?:.*[/\\])?(?:pev(?:\.exe|/__main__\.py)?|pev-harness\S*)", re.I)
-_MODULE = re.compile(r"(?:-[A-Za-z]*m)?pev(?:\.__main__|\.cli)?")
-_PYTHON = re.compile(r"(?:python|pypy|py)[\d.]*(?:\.exe)?", re.I)
-_IMPORT = re.compile(r"\b(?:import|from) pev\b")
-_METHOD = re.compile(
-    r"\b(?:approve|reject|resolve|grant|resume|create_token|prune|rollback|main)\("
-)
+_NAME = regex(r"(?:.*[/\\])?(?:pev(?:\.exe|/__main__\.py)?|pev-harness\S*)", re.I)
+_MODULE = regex(r"(?:-[A-Za-z]*m)?pev(?:\.__main__|\.cli)?")
+_PYTHON = regex(r"(?:python|pypy|py)[\d.]*(?:\.exe)?", re.I)
+_IMPORT = regex(r"\b(?:import|from) pev\b")
+_METHOD = regex(r"\b(?:approve|reject|resolve|grant|resume|create_token|prune|rollback|main)\(")
 
 
 def arguments(segment: Segment) -> Sequence[str] | None:

@@ -11,11 +11,12 @@ from contextlib import suppress
 from typing import Any
 
 from pev.adapters.claude_code._limits import HOOK_TRANSCRIPT_BYTES
+from pev.evidence.lazy_regex import regex
 
 _NOT_TYPED = ("isMeta", "isSidechain", "isCompactSummary", "toolUseResult", "sourceToolUseID")
-_COMMAND = re.compile(r"<command-(name|args)>(.*?)</command-\1>", re.DOTALL)
+_COMMAND = regex(r"<command-(name|args)>(.*?)</command-\1>", re.DOTALL)
 # Claude Code wraps what it adds in a tag, such as <task-notification> or <bash-stdout>.
-_ADDED = re.compile(r"\s*(<[a-z][\w-]*[ >]|\[Request interrupted)")
+_ADDED = regex(r"\s*(<[a-z][\w-]*[ >]|\[Request interrupted)")
 
 
 def user_texts(path: Any) -> Iterator[str]:
