@@ -15,8 +15,8 @@ from tests.support import ROOT
 def test_a_short_round_breaks_no_promise(store, request):
     if store == "postgres":
         request.getfixturevalue("postgres_installed")
-    command = [sys.executable, "-m", "tests.faults.crash", "--kills", "40", "--store", store]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    command = [sys.executable, "-m", "tests.faults.crash", "--kills", "40", "--seed", "1"]
+    done = subprocess.run([*command, "--store", store], cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert re.findall("^held: (.*)", done.stdout, re.MULTILINE) == [*INVARIANTS, AUDIT]
     assert re.match("kills +agent +approver +server", done.stdout)

@@ -34,6 +34,11 @@ class Case:
     def lines(self, what, **equal):
         return self.book.lines(what, job=self.job.name, **equal)
 
+    def entries(self, run_id, action):
+        source, decision = _ENTRIES[action]
+        of_run = [one for one in self.ledger if (one.run_id, one.source) == (run_id, source)]
+        return [entry for entry in of_run if decision in (None, entry.decision)]
+
     def records_of(self, effect):
         """The runs that had announced this effect by the time that it happened."""
         found = []
@@ -58,25 +63,16 @@ def unrecorded(case):
 
 
 def unapproved(case):
-    for effect in () if case.job.kind.amount else case.lines("effect"):  # see `short_of_quorum`
+    # A payment is repeated unasked once the server denies having made it. `twice` checks that.
+    repeat_asks = not case.job.kind.amount
+    for effect in case.lines("effect"):
         for run in case.records_of(effect):
-            if case.job.kind.decision or run.previous_run_id:
+            if case.job.kind.decision or (run.previous_run_id and repeat_asks):
                 request = run.plan_id or run.id
                 meant = case.lines("meant", run=request, action="approve")
                 names = {line.by for line in meant if line.at < effect.at}
-                if not any(
-                    entry.decided_by in names for entry in _entries(case, request, "approve")
-                ):
+                if not any(entry.decided_by in names for entry in case.entries(request, "approve")):
                     yield f"{effect.tool} had an effect that nobody had approved"
-
-
-def _entries(case, run_id, action):
-    source, decision = _ENTRIES[action]
-    return [
-        entry
-        for entry in case.ledger
-        if (entry.run_id, entry.source) == (run_id, source) and decision in (None, entry.decision)
-    ]
 
 
 def lost(case):
@@ -84,7 +80,7 @@ def lost(case):
     told = Counter((line.run, line.action, line.by) for line in case.lines("acknowledged"))
     for (run_id, action, by), count in told.items():
         if action in _ENTRIES:
-            kept = sum(entry.decided_by == by for entry in _entries(case, run_id, action))
+            kept = sum(entry.decided_by == by for entry in case.entries(run_id, action))
             final = {"reject": "rejected", "rollback": "rolled_back"}.get(action)
             if kept < count or final not in (None, statuses.get(run_id)):
                 yield f"{action} of {run_id} was acknowledged {count} time(s), and kept {kept}"
@@ -111,10 +107,11 @@ def stuck(case):
 
 def untrue(case):
     effects = {effect.tool for effect in case.lines("effect")}
-    succeeds = case.job.kind.ending == "returned"
+    # The calls of a failing task do their jobs. `_untrue_of_task` checks the task's own verdict.
+    succeeds = case.job.kind.ending == "returned" or case.job.kind.tool == "failing_task"
     for run in case.runs:
         if run.reason_code == "checks_passed" and run.kind == "call":
-            if not (succeeds or run.task_id) or run.tool_name not in effects:
+            if not succeeds or run.tool_name not in effects:
                 yield f"{run.tool_name} is verified, but did not do its job"
             elif run.snapshot and case.job.files() != {"changed": NEW, "made": NEW}:
                 yield f"{run.tool_name} is verified, but its files are {case.job.files()}"

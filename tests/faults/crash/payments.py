@@ -76,15 +76,16 @@ def declare_payout(harness, fuse, listener):
 
 
 def short_of_quorum(case):
-    """Each payment is of the amount that was meant, and a large one had two votes before it."""
+    """Each payment is of the amount that was meant, and a large one had two recorded votes."""
     for effect in case.lines("effect", tool="payout"):
         meant = EDITED if case.job.kind.decision == "edit" else case.job.kind.amount
         if effect.amount != meant:
             yield f"{effect.amount} was paid, and not {meant}"
         run = max(case.records_of(effect), key=lambda run: run.tool_started_at_utc, default=None)
         requests = (run.id, run.edit and run.edit.run_id) if run else ()
-        votes = [line for line in case.lines("meant") if line.at < effect.at]
-        voters = {line.by for line in votes if line.run in requests}
+        votes = [line for line in case.lines("meant", action="approve") if line.at < effect.at]
+        kept = {entry.decided_by for entry in case.entries(run.id, "approve")} if run else set()
+        voters = {line.by for line in votes if line.run in requests} & kept
         if effect.amount > QUORUM_ABOVE and len(voters) < 2:
             yield f"{effect.amount} was paid with the votes of {sorted(voters)}"
 
