@@ -100,7 +100,8 @@ class Fuse:
                 return super().__exit__(failure, *rest)
 
             def commit(self):
-                tables = [table.lower() for found in self.written for table in found if table]
+                writes = [found for statement in self.written.values() for found in statement]
+                tables = [table.lower() for found in writes for table in found if table]
                 self.written.clear()
                 names = [name for name in ("create", "turns", *BACKGROUND) if name in tables]
                 if count := tables.count("journal"):
@@ -112,8 +113,8 @@ class Fuse:
 
         def watched(*args, factory=sqlite3.Connection, **options):
             db = connect(*args, factory=type("Watched", (Watching, factory), {}), **options)
-            written = db.written = []
-            db.set_trace_callback(lambda sql: written.extend(_WRITE.findall(sql[:400])))
+            written = db.written = {}  # by statement, since each of its triggers traces it again
+            db.set_trace_callback(lambda sql: written.update({sql: _WRITE.findall(sql[:400])}))
             return db
 
         sqlite3.connect = watched
