@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from tests.faults.crash.invariants import AUDIT, INVARIANTS, STUCK
+from tests.sandbox.conftest import bubblewrap  # noqa: F401
 from tests.support import ROOT
 
 
@@ -51,6 +52,7 @@ SABOTAGES = {
     "approve_unasked": (("waiting", *IN_MID_TOOL), "no effect without its approval"),
     "settle_for_one_vote": (("payout, two votes", *IN_MID_TOOL), "no payment without its quorum"),
     "never_reconcile": (("payout", *IN_MID_TOOL), "no payment left for a person"),
+    "enforce_while_observing": (("observed", *IN_MID_TOOL), "no observed call stopped"),
     "acknowledge_early": (
         ("parked", "approver", "before", "approved"),
         "no acknowledged decision lost",
@@ -68,3 +70,10 @@ def test_each_promise_that_is_broken_on_purpose_is_found_broken(spawn):
         assert promise in dict(found[name]), (name, found[name])
     assert "still executing" in dict(found["never_recover"])[STUCK]
     assert [promise for _, promise in SABOTAGES.values()] == [*INVARIANTS, AUDIT]
+
+
+@pytest.mark.usefixtures("bubblewrap")
+def test_a_sandboxed_line_that_is_not_written_ahead_is_found(spawn):
+    plays = {"write_behind": ("sandbox, undone", *IN_MID_TOOL)}
+    _, found = json.loads(spawn(SABOTEUR, ROOT, json.dumps(plays)).stdout.read())
+    assert "shell had an effect" in dict(found)["no effect without a record"]

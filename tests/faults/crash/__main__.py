@@ -9,6 +9,7 @@ from collections import Counter
 from contextlib import chdir, nullcontext
 from importlib import import_module
 
+from pev.tools._bubblewrap import why_unusable
 from tests.faults.crash.fuses import BACKGROUND, EFFECT, Boundary
 from tests.faults.crash.invariants import AUDIT, INVARIANTS, STUCK
 from tests.faults.crash.sabotage import SABOTAGES
@@ -116,6 +117,9 @@ def main():
     if on_postgres := options.store == "postgres":
         del KINDS["copying the store"]
         import_module("pev.evidence.store.postgres.store")  # once, not in each child
+    if problem := why_unusable(shutil.which("bwrap")):
+        del KINDS["sandbox, undone"]
+        print(f"The sandbox's job is left out: {problem}", file=sys.stderr)
     for other in KINDS.keys() - {options.job} if options.job else ():
         del KINDS[other]
     chance, folder = random.Random(options.seed), tempfile.mkdtemp(prefix="pev-crash-")

@@ -51,8 +51,10 @@ class Case:
 
 
 def twice(case):
+    """In observe mode a repeat runs again, so there each call may have one effect."""
+    allowed = len(case.lines("called")) if case.job.kind.observed else 1
     for tool, count in Counter(effect.tool for effect in case.lines("effect")).items():
-        if count > 1:
+        if count > allowed:
             yield f"{tool} had its effect {count} times"
 
 
@@ -60,11 +62,13 @@ def unrecorded(case):
     for effect in case.lines("effect"):
         if not case.records_of(effect):
             yield f"{effect.tool} had an effect that no run had announced"
+    if case.job.kind.observed and len(case.lines("effect")) > len(case.runs):
+        yield "a repeat had an effect, and no run of its own"
 
 
 def unapproved(case):
     # A payment is repeated unasked once the server denies having made it. `twice` checks that.
-    repeat_asks = not case.job.kind.amount
+    repeat_asks = not (case.job.kind.amount or case.job.kind.observed)
     for effect in case.lines("effect"):
         for run in case.records_of(effect):
             if case.job.kind.decision or (run.previous_run_id and repeat_asks):
@@ -73,6 +77,18 @@ def unapproved(case):
                 names = {line.by for line in meant if line.at < effect.at}
                 if not any(entry.decided_by in names for entry in case.entries(request, "approve")):
                     yield f"{effect.tool} had an effect that nobody had approved"
+
+
+def stopped(case):
+    """An observed call runs although a rule denies it, and its run says so."""
+    if not case.job.kind.observed:
+        return
+    endings = [line.ending for line in case.lines("heard")]
+    if set(endings) != {"returned"} or len(case.lines("effect")) < len(endings):
+        yield f"its agents heard {endings} of {len(case.lines('effect'))} effect(s)"
+    for run in case.runs:
+        if not run.observed or run.would != "deny":
+            yield f"run {run.id} does not say that it would have been denied"
 
 
 def lost(case):
@@ -167,6 +183,7 @@ INVARIANTS = {
     "no effect without its approval": unapproved,
     "no payment without its quorum": short_of_quorum,
     "no payment left for a person": left_for_a_person,
+    "no observed call stopped": stopped,
     "no acknowledged decision lost": lost,
     STUCK: stuck,
     "no false verdict": untrue,

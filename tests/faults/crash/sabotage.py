@@ -4,6 +4,9 @@ import asyncio
 import sqlite3
 from contextlib import closing
 
+from msgspec.structs import replace
+
+import pev
 from pev._policy.judgement import Judgement
 from pev._run import reconcile
 from pev._run.recovery import Recovery
@@ -55,6 +58,13 @@ def never_reconcile():
     reconcile._ask = ask
 
 
+def enforce_while_observing():
+    harness = pev.Harness
+    pev.Harness = lambda settings, **options: harness(
+        settings if isinstance(settings, str) else replace(settings, observe=False), **options
+    )
+
+
 def acknowledge_early():
     """An approval is written a moment after its giver has heard that it is."""
     tasks = []
@@ -102,6 +112,7 @@ SABOTAGES = {
         approve_unasked,
         settle_for_one_vote,
         never_reconcile,
+        enforce_while_observing,
         acknowledge_early,
         never_recover,
         skip_checks,

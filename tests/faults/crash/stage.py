@@ -176,7 +176,7 @@ class Stage:
                 await _ACTS[who](actors.Part(who, life, jobs, book, self._listener, harness, tools))
 
         (fuse.watch_postgres if self._cluster else fuse.watch_sqlite)()
-        fuse.watch_files([job.name for job in jobs if job.kind.tool == "command"])
+        fuse.watch_files([job.name for job in jobs if job.kind.tool in ("command", "shell")])
         asyncio.run(act())
 
     async def _inspect(self):

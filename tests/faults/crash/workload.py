@@ -16,6 +16,7 @@ from pev.settings.types import WorkspaceSettings
 from pev.verifiers import file_contains
 from tests.faults.crash import payments
 from tests.faults.crash.fuses import EFFECT
+from tests.support import until
 
 SETTINGS = {
     "harness": {
@@ -23,15 +24,22 @@ SETTINGS = {
         "planExecuteVerify": {"enabled": True, "autoRollbackOnFailedVerification": True},
         "store": {"leaseSeconds": 3},
         "audit": {"checkpointSeconds": 1},
-        "rules": [payments.RULE],
+        "rules": [payments.RULE, {"tool": "forbidden", "effect": "deny"}],
     }
 }
 OLD, NEW = "old", "new"
+_WRITERS = ("write", "miswrite", "command", "shell", "plan", "task", "failing_task")
 VISIT = """
 import sqlite3
 db = sqlite3.connect(".pev/pev.db", timeout=30)
 db.execute("SELECT count(*) FROM journal").fetchall()
 db.close()
+"""
+LINE = """
+mv changed made
+echo '{"what": "effect", "at": '$(date +%s.%N)', "job": "JOB", "tool": "shell"}' >> ignored/book
+until grep -q '^{"what": "released".*"JOB"' ignored/book; do sleep 0.01; done
+printf new | tee made > changed
 """
 
 
@@ -50,6 +58,7 @@ class Kind:
     amount: int = 0
     lose_reply: bool = False
     """The payments server pays, and hangs up."""
+    observed: bool = False
 
 
 KINDS = {
@@ -67,6 +76,8 @@ KINDS = {
     "undone, HTTP": Kind("write", undo=True, http=True),
     "undone at once": Kind("miswrite", "VerificationFailed", undo=True),
     "command, undone": Kind("command", undo=True),
+    "sandbox, undone": Kind("shell", undo=True),
+    "observed": Kind("observe", observed=True),
     "plan": Kind("plan", decision="approve"),
     "plan, undone": Kind("plan", decision="approve", parks=True, undo=True),
     "task, revised": Kind("task"),
@@ -93,12 +104,13 @@ class Job:
     """Several agents race to make the same call."""
 
     def lay_out(self):
-        if self.kind.tool in ("write", "miswrite", "command", "plan", "task", "failing_task"):
+        if self.kind.tool in _WRITERS:
             Path(self.name).mkdir()
             Path(self.name, "changed").write_text(OLD)
 
     def files(self):
-        return {path.name: path.read_text() for path in Path(self.name).iterdir()}
+        paths = Path(self.name).iterdir()
+        return {path.name: path.read_text() for path in paths if path.name != "ignored"}
 
 
 def declare_tools(harness, book, fuse):
@@ -173,6 +185,33 @@ def declare_tools(harness, book, fuse):
         async with pev.Harness(settings) as own:
             await own.execute("command", {"job": job}, bash, workspace=True)
 
+    async def shell(job):
+        """Its line stands still after the effect, so that a kill can find it half done."""
+
+        async def release():
+            await until(lambda: book.lines("effect", job=job))
+            fuse.passing("after", [EFFECT])
+            book.note("released", job=job)
+
+        Path(job, "ignored").mkdir(exist_ok=True)
+        with suppress(FileExistsError):  # the sandbox can write only in its workspace
+            Path(job, "ignored/book").hardlink_to(book.path)
+        workspace = WorkspaceSettings(folder=job, ignore=("ignored/",))
+        async with pev.Harness(replace(harness.settings, workspace=workspace)) as own:
+            releasing = asyncio.create_task(release())
+            try:
+                await pev.tools.shell(own)(LINE.replace("JOB", job))
+            finally:
+                releasing.cancel()
+
+    async def observe(job):
+        async def forbidden(job):
+            await effect(job, "forbidden")
+
+        async with pev.Harness(replace(harness.settings, observe=True)) as own:
+            book.note("called", job=job)
+            await own.execute("forbidden", {"job": job}, forbidden, verify=[is_booked])
+
     async def plan(job):
         steps = (charge, write, pay)
         async with harness.plan("Ship it", [pev.step(tool, job) for tool in steps]):
@@ -206,6 +245,8 @@ def declare_tools(harness, book, fuse):
         write,
         miswrite,
         command,
+        shell,
+        observe,
         plan,
     )
     return {tool.__name__: tool for tool in tools}
