@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from pev.evidence.files.ignore_regex import mended
 from pev.evidence.files.reading import Reader
 from pev.evidence.gitignore import exclude_file, repository_top
 
@@ -51,9 +52,7 @@ class IgnoreRules:
             with suppress(ValueError, re.error):  # git too passes over a line that is no pattern
                 pattern = GitIgnoreSpecPattern(line.rstrip(" ")[:-1] if folders_only else line)
                 if pattern.regex is not None and pattern.include is not None:
-                    # In git, `[!a]` never stands for a slash.
-                    regex = re.sub(r"(?<!\\)\[\^(?!/\])", "(?!/)[^", pattern.regex.pattern)
-                    found.append((re.compile(regex), pattern.include, folders_only))
+                    found.append((mended(pattern.regex.pattern), pattern.include, folders_only))
         return found
 
 

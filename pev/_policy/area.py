@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
+from pev.evidence.files.ignore_regex import mended
 from pev.evidence.files.manifests import is_within, roots_of
 from pev.evidence.records.contracts import Constraint, Contract
 from pev.evidence.values import encodable
@@ -67,6 +68,9 @@ class Area:
 
     @cached_property
     def _spec(self) -> "PathSpec[Pattern]":
-        from pathspec import PathSpec  # slow to import
+        from pathspec import PathSpec, RegexPattern  # slow to import
+        from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern
 
-        return PathSpec.from_lines("gitignore", self.patterns, backend="simple")
+        parsed = map(GitIgnoreBasicPattern, self.patterns)
+        patterns = [RegexPattern(mended(p.regex.pattern), p.include) for p in parsed if p.regex]
+        return PathSpec(patterns, backend="simple")

@@ -8,8 +8,12 @@ from pathlib import Path
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
+from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern
+from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
 import pev
+from pev._policy.area import Area
+from pev.evidence.files.ignore_regex import mended
 from pev.evidence.files.ignoring import Ignored
 from pev.settings import load
 from tests.fuzz.support import examples, garbled
@@ -55,6 +59,34 @@ def test_an_ignore_file_means_what_it_means_to_git():
         assert ignored_by_pev() == set(by_git.splitlines())
 
     check()
+
+
+stars = st.lists(st.sampled_from(["a", "b", "*", "*", "?", "[ab]"]), min_size=1, max_size=6)
+deep_pattern = st.lists(stars.map("".join) | st.just("**"), min_size=1, max_size=6).map("/".join)
+deep_path = st.lists(st.text("ab", min_size=1, max_size=4), min_size=1, max_size=7).map("/".join)
+
+
+@examples(400)
+@given(deep_pattern, st.lists(deep_path, min_size=10, max_size=10))
+def test_mending_a_pattern_changes_no_match(pattern, paths):
+    for kind in (GitIgnoreBasicPattern, GitIgnoreSpecPattern):
+        original = kind(pattern).regex
+        for path in paths:
+            then, now = original.search(path), mended(original.pattern).search(path)
+            assert (then and [then.lastindex]) == (now and [now.lastindex])
+
+
+@pytest.mark.parametrize(
+    ("pattern", "start"),
+    [("*a" * 100 + "*b", "a" * 250), ("**/a/" * 100 + "**/*b", "a/" * 250 + "a")],
+    ids=["in a name", "across folders"],
+)
+def test_a_pattern_with_many_stars_is_matched_to_its_end(pattern, start):
+    """If each star tried every place, no computer would finish this."""
+    root = os.path.realpath(".")
+    ignored, area = Ignored(root, [pattern]), Area(root, (pattern,))
+    for path, matches in ((f"{root}/{start}b", True), (f"{root}/{start}c", False)):
+        assert ignored(path, is_folder=False) == area.holds(path) == matches
 
 
 @examples(60)
