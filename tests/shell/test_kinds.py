@@ -11,6 +11,8 @@ yarn test:unit; yarn run jest; yarn workspace a build; pnpm -F a exec tsc; bun r
 npx --no-install eslint .; npx c8 mocha; npx nx affected -t lint test; node --check a.js
 python3.12 -m mypy .; python tests/test_a.py; python -m coverage run -m pytest; tox; nox -s tests
 uv run --frozen pytest; . venv/bin/activate; export APP_MODE=test; RUSTFLAGS='-D warnings' cargo t
+make format-go check-types test-auth auth-test build-parser; npm run format:check:all
+gradle :shop:check :shop:testFreeDebugUnitTest; nx run shop:lint; ./scripts/check_links.sh
 make; make -j 8 all; make test TEST=a V=1; just fmt; mise run test:ci; mise lint; ninja
 ./scripts/lint.sh --fix; bash test.sh; bin/rspec; php vendor/bin/phpunit; ruby -Itest test/a_test.rb
 gradle clean build -Pfast=true; mvn -B package; sbt scalafmtCheckAll; dotnet build -c Release
@@ -43,6 +45,9 @@ sed -E -i -e s/a/b/ f; chmod 755 f; sort -o f f; mv -t d a b
 }
 NO_KIND = r"""
 make clean; make test-and-ship; make test-setup; make db-test-reset; make -f - test; make $target
+make format-disk; make format-sdcard; make check-in; just verify-payment; npm run ci:trigger
+npm run card:format; ./format_drive.sh; gradle :app:formatCard; make wreck-test-files
+make build-flash; make kill-tests; rake validate_orders; python analyze_and_mail.py
 make test ARGS=x; make te*; npm run --foo test deploy; npm run build -- --deploy; npm run e2e:prod
 npm test --script-sh=x; pnpm ci; bun ci; yarn dlx jest; npx rm x; npx pytest; npx npm test
 pnpm exec rm x; mise run test ::: deploy; mise exec -- rm x; nx run a:deploy; turbo run build deploy
