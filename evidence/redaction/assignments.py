@@ -52,6 +52,8 @@ _DISPLACED = r"""[\s(\[`"']{1,80}+([\w+/=-]{8,1000}+)(?=["'`\r\n]|$)"""
 _COOKIE = r"""[\w.-]{1,200}+=(?:"[^\s"`;$]*+"|[^\s"'`;&|<>${\\]++)"""
 _COOKIES = rf"""\\?["']?(?P<cookies>{_COOKIE}(?:; ?{_COOKIE})*+)"""
 _OPEN_PAIRS = r"(?:(?:^|\w:? )\(|\{)\w++=[^(){}]*+$"
+# On the next line, past a comment or the sign of a diff.
+_CALL_ENDS = r"(?: ++#[^\n]*+)?\r?\n[+-]?[ \t]*+\)"
 _EXPRESSION = r"[*&!:@.+]{0,3}[A-Za-z_]\w*+(?P<member>(?:[?!]?\.|::|\+)[A-Za-z_]\w*+)*+[.:?]?"
 
 
@@ -210,7 +212,7 @@ def _word_is_code(found: re.Match[str], after: str, at: _Assignment) -> bool:
         return True
     if not expression or found["scheme"] or at.form in ("flag", "pair"):
         return False
-    is_argument = _is_argument(at.before, after) and not _is_logged_pair(word, at)
+    is_argument = _is_argument(at, after) and not _is_logged_pair(word, at)
     if at.is_in_shell and not is_argument:
         return False
     if expression["member"] or after.startswith((">", "<", "?", " if ", " or ")):
@@ -225,11 +227,15 @@ def _word_is_code(found: re.Match[str], after: str, at: _Assignment) -> bool:
     return not _is_setting(word, after, at)
 
 
-def _is_argument(before: str, after: str) -> bool:
+def _is_argument(at: _Assignment, after: str) -> bool:
     """Whether a word stands in a call or an object, which may have opened on an earlier line."""
-    if not after.startswith(","):
-        return after.lstrip().startswith((")", "}"))
-    return "(" in before or "{" in before or before[:1].isspace() or not after[1:2].strip(",\r\n")
+    before = at.before
+    if after.startswith(","):
+        is_indented = before[:1].isspace() or before.startswith(("+  ", "-  "))
+        return "(" in before or "{" in before or is_indented or not after[1:2].strip(",\r\n")
+    if at.is_in_shell:  # a brace on a later line ends a function
+        return after.lstrip().startswith(")") or after.lstrip(" \t").startswith("}")
+    return after.lstrip().startswith((")", "}")) or bool(compiled(_CALL_ENDS).match(after))
 
 
 def _is_logged_pair(word: str, at: _Assignment) -> bool:

@@ -154,6 +154,8 @@ ASSIGNMENTS = r"""
 # People choose passwords that look like the names of variables.
 CHOSEN = r"""
     PASSWORD=§ ./run
+    setup() {⏎  PASSWORD=§⏎}
+    - user=ann, password=§, port=1
     host=db password=§ user=ann
     Server=db;Pwd=§;Port=1
     db:⏎  password: §⏎  user: ann
@@ -204,6 +206,10 @@ CODE = r"""
     password=request.args.pw
     connect(host, password=typed, user=name)
     connect(⏎    password=typed,⏎    token=token2⏎)
+    +connect(⏎+    token=tok⏎+)
+    connect(⏎    token=tok  # from the login⏎)
+    +connect(⏎+    url, token=tok, retries=2⏎+)
+    Login(password=typed)
     dict(PASSWORD=config.PASSWORD)
     self.token = token⏎self.password=typed
     password = args.password or default
