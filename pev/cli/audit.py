@@ -11,8 +11,8 @@ import click
 
 from pev import Harness, InvalidInput
 from pev.cli.exits import REFUSED
-from pev.cli.options import by_option, config_option, duration, json_option
-from pev.cli.output import moment, print_json, say, warn
+from pev.cli.options import F, by_option, config_option, duration, json_option
+from pev.cli.output import moment, print_result, say, warn
 from pev.cli.report import whole_id
 from pev.cli.running import with_harness
 from pev.evidence.limits import RECEIPT_BYTES
@@ -41,6 +41,12 @@ def _public_keys(ctx: click.Context, _: click.Parameter, given: Sequence[str]) -
                 "Give the line from `pev audit key`."
             ) from None
     return keys
+
+
+def _checkpoint_option(about: str, *, multiple: bool = False) -> Callable[[F], F]:
+    return click.option(
+        "--checkpoint", "saved", type=_FILE, metavar="FILE", multiple=multiple, help=about
+    )
 
 
 @contextmanager
@@ -100,13 +106,7 @@ async def checkpoint(harness: Harness, output: BinaryIO) -> None:
 
 @audit.command()
 @click.argument("id")
-@click.option(
-    "--checkpoint",
-    "saved",
-    type=_FILE,
-    metavar="FILE",
-    help="Also prove that the log extends this checkpoint.",
-)
+@_checkpoint_option("Also prove that the log extends this checkpoint.")
 @click.option("--steps", is_flag=True, help="For a plan, also prove the runs of its steps.")
 @with_harness
 async def receipt(harness: Harness, id: str, saved: BinaryIO | None, steps: bool) -> None:
@@ -130,42 +130,29 @@ async def receipt(harness: Harness, id: str, saved: BinaryIO | None, steps: bool
     callback=_public_keys,
     help="A public key that you trust, or a file of them. May be repeated.",
 )
-@click.option(
-    "--checkpoint",
-    "saved",
-    type=_FILE,
-    metavar="FILE",
-    help="Require that the receipt's log extends this checkpoint.",
-)
+@_checkpoint_option("Require that the receipt's log extends this checkpoint.")
 @config_option
 def verify(file: BinaryIO, keys: list[PublicKey], saved: BinaryIO | None) -> None:
     """Verify a receipt, and say what it proves. This needs no store and no settings."""
     note = None if saved is None else read_text(saved)
     proved = verify_receipt(file.read(RECEIPT_BYTES + 1), keys, note)
-    log, covered = proved.checkpoint, f"{proved.anchored} of these {len(proved.events)} events"
-    say(
-        "The receipt is genuine. It proves that the log holds this:",
-        *(f"  {line}" for line in proved.summary),
-        f"Its events, among the {log.size:,} of the log {log.origin}:",
-        *(
-            f"  {moment(event.at_utc)}  {event.subject}  {event.kind}"
-            + f" by {event.by}" * bool(event.by)
-            for event in proved.events
-        ),
-        f"Signed by {proved.key}",
-        *[f"The log extends the saved checkpoint, which covers {covered}."] * (note is not None),
-        f"It does not show what became of the {proved.kind} after it was issued.",
-    )
+    log, events = proved.checkpoint, proved.events
+    say("The receipt is genuine. It proves that the log holds this:")
+    say(*(f"  {line}" for line in proved.summary))
+    say(f"Its events, among the {log.size:,} of the log {log.origin}:")
+    for event in events:
+        by = f" by {event.by}" if event.by else ""
+        say(f"  {moment(event.at_utc)}  {event.subject}  {event.kind}{by}")
+    say(f"Signed by {proved.key}")
+    if note is not None:
+        covered = f"{proved.anchored} of these {len(events)} events"
+        say(f"The log extends the saved checkpoint, which covers {covered}.")
+    say(f"It does not show what became of the {proved.kind} after it was issued.")
 
 
 @audit.command()
-@click.option(
-    "--checkpoint",
-    "saved",
-    type=_FILE,
-    metavar="FILE",
-    multiple=True,
-    help="A checkpoint saved earlier, which the journal must extend. May be repeated.",
+@_checkpoint_option(
+    "A checkpoint saved earlier, which the journal must extend. May be repeated.", multiple=True
 )
 @click.option(
     "--key",
@@ -185,15 +172,12 @@ async def check(
         report = await harness.audit(
             checkpoints=map(read_text, saved), keys=map(str, keys), progress=progress
         )
-    if as_json:
-        print_json(report)
-    else:
-        say(*(_verdict(report) if report.ok else _problems(report)))
+    print_result(report, _verdict(report) if report.ok else _problems(report), as_json)
     return 0 if report.ok else REFUSED
 
 
 def _problems(report: CheckReport) -> Iterator[str]:
-    found = "More than " * report.more_problems + count(len(report.problems), "problem")
+    found = ("More than " if report.more_problems else "") + count(len(report.problems), "problem")
     yield f"FAILED. {found} in the log {report.origin}:"
     yield from (f"  {problem.record}: {problem.fault}" for problem in report.problems)
     yield "Keep this store as it is, find out who changed it, and restore it from a backup."
@@ -237,10 +221,7 @@ async def prune(
     """Remove the content and snapshots of ended runs. Their calls still never run again."""
     with _progress("Runs looked at") as progress:
         report = await harness.prune(older_than, dry_run=dry_run, by=by, progress=progress)
-    if as_json:
-        print_json(report)
-    else:
-        say(*_pruned(report))
+    print_result(report, _pruned(report), as_json)
     for id in report.edited:
         warn(f"Error: Run {id} disagrees with the journal, and was kept. Run `pev audit check`.")
     return REFUSED if report.edited else 0
@@ -270,14 +251,12 @@ def _pruned(report: PruneReport) -> Iterator[str]:
 async def backup(harness: Harness, folder: str, as_json: bool) -> int:
     """Copy a SQLite store and its snapshots to a new folder, while agents go on writing."""
     report = await harness.backup(folder)
-    if as_json:
-        print_json(report)
-    else:
-        say(
-            f"Copied {count(report.events, 'event')} and "
-            f"{count(report.snapshots, 'snapshot file')}. The private key is not among them.",
-            f"To use the backup, set store.url to {report.store}",
-        )
+    copied = f"{count(report.events, 'event')} and {count(report.snapshots, 'snapshot file')}"
+    lines = [
+        f"Copied {copied}. The private key is not among them.",
+        f"To use the backup, set store.url to {report.store}",
+    ]
+    print_result(report, lines, as_json)
     for id in report.incomplete:
         warn(f"Error: A snapshot of run {id} is missing or damaged, and is not in the backup.")
     if report.incomplete:

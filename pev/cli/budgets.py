@@ -4,7 +4,7 @@ import click
 
 from pev import Harness
 from pev.cli.options import json_option
-from pev.cli.output import moment, print_items, say
+from pev.cli.output import listing, moment, print_json, say
 from pev.cli.running import with_harness
 from pev.cli.tables import print_table
 
@@ -18,14 +18,16 @@ async def budgets(harness: Harness, holder: str | None, limit: int, as_json: boo
     """Show each budget, and what its latest holders have used."""
     found = await harness.budgets(holder=holder, limit=limit)
     if as_json:
-        print_items(found)
+        print_json(listing(found))
         return
     if not found:
         say('The settings have no "budgets".')
     for index, status in enumerate(found):
         terms = status.budget
         then = "asks" if terms.effect == "ask" else "denies"
-        say(*[""] * bool(index), f"{terms.setting} allows {status.summary}, and then {then}.")
+        if index:
+            say("")
+        say(f"{terms.setting} allows {status.summary}, and then {then}.")
         nobody = "(everyone)" if terms.per == "all" else f"(no {terms.per})"
         rows = [
             [f"{use.used:f} of {terms.max:f}", moment(use.frees_at_utc), use.holder or nobody]

@@ -12,10 +12,10 @@ import click
 from msgspec.structs import replace
 
 from pev import Harness, InvalidInput, NotFound
-from pev.cli.options import RISK, by_option, config_option, json_option
-from pev.cli.output import print_change, print_items, say, warn
-from pev.cli.running import changes, with_harness
-from pev.cli.tables import print_table
+from pev.cli.options import RISK, by_option, config_option, cursor_option, json_option
+from pev.cli.output import print_change, say, warn
+from pev.cli.running import changes_records, with_harness
+from pev.cli.tables import print_list
 from pev.evidence import Assumption, Bundle, Check, Item, RiskNote, UntestedArea, limits
 from pev.evidence.records.base import Confidence, utc_now
 from pev.evidence.redaction import redact
@@ -60,7 +60,7 @@ async def new(
 @bundle.command("list")
 @click.option("--session", metavar="ID", help="Only this session's.")
 @click.option("--tag", help="Only those with this tag.")
-@click.option("--cursor", help="Go on from where the last page ended.")
+@cursor_option
 @json_option
 @with_harness
 async def list_bundles(
@@ -68,15 +68,12 @@ async def list_bundles(
 ) -> None:
     """List bundles, those of runs too, newest first."""
     page = await harness.bundles(source_session_id=session, tag=tag, cursor=cursor)
-    if as_json:
-        print_items(page, page.next_cursor)
-    elif not page:
-        say("No bundle matches." if session or tag else "There are no bundles yet.")
-    else:
-        rows = [[b.id, b.confidence, b.run_id or "by hand", shorten(b.title, 100)] for b in page]
-        print_table(["ID", "CONFIDENCE", "RUN", "TITLE"], rows)
-        if page.next_cursor:
-            say(f"There are more. For the next page, add: --cursor {page.next_cursor}")
+    if_empty = "No bundle matches." if session or tag else "There are no bundles yet."
+    print_list(page, ["ID", "CONFIDENCE", "RUN", "TITLE"], _row, if_empty, as_json)
+
+
+def _row(found: Bundle) -> list[str]:
+    return [found.id, found.confidence, found.run_id or "by hand", shorten(found.title, 100)]
 
 
 @bundle.command()
@@ -87,9 +84,7 @@ async def list_bundles(
 @click.option("--untested", multiple=True, metavar="TEXT", help="What nothing tested.")
 @click.option("--note", "notes", multiple=True, metavar="TEXT", help="Anything else.")
 @click.option("--confidence", type=_CONFIDENCE, help="How sure you are of the whole.")
-@by_option
-@json_option
-@changes
+@changes_records
 async def add(
     harness: Harness,
     id: str,
@@ -120,9 +115,9 @@ async def add(
         found = await harness.set_bundle_confidence(found.id, confidence, by=by)
     for entry in entries:
         found = await harness.add_evidence(found.id, entry, by=by)
-    added = [f"Made {count(len(entries), 'addition')} to {found.id}."] * bool(entries)
-    rated = [f"Its confidence is now {confidence}."] * bool(confidence)
-    print_change("bundle", found, " ".join(added + rated), as_json)
+    added = f"Made {count(len(entries), 'addition')} to {found.id}." if entries else ""
+    rated = f"Its confidence is now {confidence}." if confidence else ""
+    print_change("bundle", found, f"{added} {rated}".strip(), as_json)
 
 
 @bundle.command()

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any, Literal
 
 import click
@@ -10,22 +11,15 @@ from pev import Harness, InvalidTransition, Run
 from pev.cli.exits import REFUSED
 from pev.cli.options import (
     app_option,
-    by_option,
     call_arguments,
     duration,
-    json_option,
     json_or_text,
+    reason_option,
     run_filters,
     stacked,
 )
-from pev.cli.output import (
-    print_change,
-    print_json,
-    say,
-    warn,
-    width,
-)
-from pev.cli.running import changes, every, is_undecided
+from pev.cli.output import print_change, say, warn, width
+from pev.cli.running import changes_records, every
 from pev.cli.runs import print_runs
 from pev.cli.show import describe_checks
 from pev.evidence.records.caveats import caveat
@@ -39,21 +33,17 @@ _one_or_many = stacked(
     click.option("--older-than", type=duration, help="Only runs older than, say, 15m or 2h."),
     click.option("--all", "everything", is_flag=True, help="Every one, with no filter."),
     click.option("--dry-run", is_flag=True, help="List what matches, and change nothing."),
-    by_option,
-    json_option,
 )
 
 
 @click.command()
 @click.argument("id")
-@click.option("--reason", help="Kept on record.")
+@reason_option
 @click.option(
     "--arg", "pairs", multiple=True, metavar="NAME=VALUE", help="Change an argument. Repeatable."
 )
 @click.option("--args", "whole", metavar="JSON", help="The changed arguments, as one object.")
-@by_option
-@json_option
-@changes
+@changes_records
 async def approve(
     harness: Harness,
     id: str,
@@ -86,41 +76,31 @@ async def approve(
 @click.command()
 @click.option("--reason", help="Why. The agent is told. Required.")
 @_one_or_many
-@changes
+@changes_records
 async def reject(
     harness: Harness, reason: str | None, by: str | None, as_json: bool, **choice: Any
 ) -> None:
     """Refuse a pending call, or all that match the filters."""
     if reason is None and not choice["dry_run"]:
         raise click.UsageError("Give a --reason, so that the agent knows what to do differently.")
-
-    async def act(id: str) -> Run:
-        return await harness.reject(id, by=by, reason=reason)
-
-    await _apply(harness, "reject", act, _OPEN[:1], is_undecided, as_json, **choice)
+    await _decide(harness, "reject", by, reason, as_json, **choice)
 
 
 @click.command()
 @click.option("--reason", help="Why. The agent is told.")
 @_one_or_many
-@changes
+@changes_records
 async def cancel(
     harness: Harness, reason: str | None, by: str | None, as_json: bool, **choice: Any
 ) -> None:
     """Stop a waiting or running call, or all that match the filters."""
-
-    async def act(id: str) -> Run:
-        return await harness.cancel(id, by=by, reason=reason)
-
-    await _apply(harness, "cancel", act, _OPEN, lambda run: run.status in _OPEN, as_json, **choice)
+    await _decide(harness, "cancel", by, reason, as_json, **choice)
 
 
 @click.command()
 @click.argument("id")
 @app_option
-@by_option
-@json_option
-@changes
+@changes_records
 async def verify(harness: Harness, id: str, by: str | None, as_json: bool) -> int:
     """Run an ended run's checks again. Exits 1 unless they pass.
 
@@ -142,9 +122,7 @@ async def verify(harness: Harness, id: str, by: str | None, as_json: bool) -> in
     help="What you found.",
 )
 @click.option("--reason", required=True, help="How you know.")
-@by_option
-@json_option
-@changes
+@changes_records
 async def resolve(
     harness: Harness,
     id: str,
@@ -158,12 +136,11 @@ async def resolve(
     print_change("run", run, f"Resolved {_named(run)} as {run.status}.{_caveat(run)}", as_json)
 
 
-async def _apply(
+async def _decide(
     harness: Harness,
     verb: Literal["reject", "cancel"],
-    act: Callable[[str], Awaitable[Run]],
-    statuses: Sequence[str],
-    eligible: Callable[[Run], bool],
+    by: str | None,
+    reason: str | None,
     as_json: bool,
     *,
     id: str | None,
@@ -171,10 +148,17 @@ async def _apply(
     dry_run: bool,
     **filters: Any,
 ) -> None:
+    """Reject or cancel the run with this `id`, or each one that matches the filters."""
     filtered = any(item is not None for item in filters.values())
     if (id is not None) == (filtered or everything):
         raise click.UsageError(f"Say what to {verb}: either an ID, or filters, or --all.")
-    done = {"reject": "Rejected", "cancel": "Cancelled"}[verb]
+    rejects = verb == "reject"
+    act = partial(harness.reject if rejects else harness.cancel, by=by, reason=reason)
+    done, statuses = ("Rejected", ("awaiting_approval",)) if rejects else ("Cancelled", _OPEN)
+
+    def eligible(run: Run) -> bool:
+        return run.is_undecided if rejects else run.status in _OPEN
+
     if id is None:
         found = [run for run in await _select(harness, statuses, **filters) if eligible(run)]
     elif dry_run:
@@ -190,12 +174,9 @@ async def _apply(
     else:
         found = await _each(act, found)
         message = f"{done} {count(len(found), 'run')}.{_runs_on(found)}"
-    if as_json:
-        print_json({"success": True, "items": found, "message": message, "error": None})
-        return
-    if found:
+    if found and not as_json:
         print_runs(found)
-    say(message)
+    print_change("items", found, message, as_json)
 
 
 async def _select(

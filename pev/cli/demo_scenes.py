@@ -12,7 +12,6 @@ from typing import Any
 import pev
 from pev.cli import demo_tools
 from pev.cli.output import say, width
-from pev.cli.running import is_undecided
 
 
 def tell(who: str, text: str) -> None:
@@ -42,9 +41,10 @@ class Stage:
     async def request(self, call: "asyncio.Task[Any]") -> pev.Run | None:
         """The call's request for approval, or None if it ends without making one."""
         while not call.done():
-            for run in filter(is_undecided, await self.harness.runs(limit=1)):
-                tell("pev", f"holds the call. {run.approval_reason}")
-                return run
+            for run in await self.harness.runs(limit=1):
+                if run.is_undecided:
+                    tell("pev", f"holds the call. {run.approval_reason}")
+                    return run
             await asyncio.wait([call], timeout=0.02)
         return None
 

@@ -9,11 +9,13 @@ import click
 from pev import Check, SettingsError, StoreError
 from pev.cli.exits import REFUSED
 from pev.cli.options import app_option, config_option, json_option
-from pev.cli.output import print_items, say, width
+from pev.cli.output import listing, print_json, say, width
 from pev.cli.running import load_harness
 from pev.evidence.files.programs import find_program
+from pev.evidence.records.bundles import CheckStatus
 from pev.evidence.text import count
 from pev.settings import Settings
+from pev.settings.types import SandboxSettings
 from pev.terminal import hanging
 
 
@@ -29,7 +31,7 @@ def doctor(as_json: bool) -> None:
     checks = asyncio.run(_diagnose())
     failed = [check for check in checks if check.status == "failed"]
     if as_json:
-        print_items(checks)
+        print_json(listing(checks))
     else:
         column = max(len(check.name) for check in checks)
         for check in checks:
@@ -56,12 +58,9 @@ def _of_sandbox(settings: Settings) -> Check:
     from pev.tools._bubblewrap import why_unusable  # slow to import, and other commands need none
 
     folder = os.path.realpath(settings.workspace_folder() or os.curdir)
-    if (problem := why_unusable(find_program("bwrap", folder))) is None:
-        summary = "bubblewrap works, so pev.tools.shell can confine commands."
-        return Check(id="sandbox", name="Sandbox", status="passed", summary=summary)
-    sandbox = settings.sandbox
-    is_used = sandbox.read_only or sandbox.hidden or sandbox.environment
-    summary = f"pev.tools.shell would not be confined: {problem}"
-    return Check(
-        id="sandbox", name="Sandbox", status="warning" if is_used else "skipped", summary=summary
-    )
+    status: CheckStatus = "passed"
+    summary = "bubblewrap works, so pev.tools.shell can confine commands."
+    if (problem := why_unusable(find_program("bwrap", folder))) is not None:
+        status = "skipped" if settings.sandbox == SandboxSettings() else "warning"
+        summary = f"pev.tools.shell would not be confined: {problem}"
+    return Check(id="sandbox", name="Sandbox", status=status, summary=summary)

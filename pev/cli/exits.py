@@ -20,7 +20,8 @@ PIPE_CLOSED = 141
 class _Log(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         cause = record.exc_info and record.exc_info[1]
-        warn(f"{record.levelname.capitalize()}: {record.getMessage()}{f': {cause}' * bool(cause)}")
+        detail = f": {cause}" if cause else ""
+        warn(f"{record.levelname.capitalize()}: {record.getMessage()}{detail}")
 
 
 @contextmanager
@@ -66,7 +67,8 @@ def _report(error: BaseException) -> int:
             warn("Error: There is not enough memory for this input. Allow more, or give less.")
             return REFUSED
         case OSError():
-            warn(f"Error: {error.strerror or error}{f': {error.filename}' * bool(error.filename)}.")
+            file = f": {error.filename}" if error.filename else ""
+            warn(f"Error: {error.strerror or error}{file}.")
             try:
                 sys.stdout.flush()
             except OSError:
@@ -78,6 +80,6 @@ def _report(error: BaseException) -> int:
 
 
 def _drop_output() -> None:
-    """Or Python would try again, and complain, as it exits."""
+    """Discard what is still buffered, which Python would otherwise fail to write as it exits."""
     with suppress(OSError), open(os.devnull, "wb") as nowhere:
         os.dup2(nowhere.fileno(), sys.stdout.fileno())

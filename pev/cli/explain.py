@@ -71,11 +71,15 @@ async def explain(
         print_json({"explanation": found})
         return
     room = width()
+    summary = [
+        ("Outcome", f"{found.outcome}: {_OUTCOMES[found.outcome]}"),
+        ("Risk", found.risk),
+        ("Decided by", found.decided_by),
+        ("Needs", in_words(found.quorum.groups) if found.quorum else None),
+    ]
     say(
         f"A call of {found.tool_name}",
-        *fields([("Outcome", f"{found.outcome}: {_OUTCOMES[found.outcome]}")], room),
-        *fields([("Risk", found.risk), ("Decided by", found.decided_by)], room),
-        *fields([("Needs", in_words(found.quorum.groups) if found.quorum else None)], room),
+        *fields(summary, room),
         *_reasons(found, room),
         *_segments(found, room),
         *fields([("Advice", found.advice)], room),

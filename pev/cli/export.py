@@ -19,14 +19,8 @@ _COLUMNS = (
     *("schemaVersion", "type", "timestampUtc", "sessionId", "channelId", "senderId", "actorId"),
     *("turnIndex", "anonymized", "runId", "planId", "toolName", "callId", "arguments"),
     *("result", "durationMs", "resultStatus", "runStatus", "effectChecked", "decidedBy"),
-    *(
-        "failureCode",
-        "failureMessage",
-        "evidenceBundle",
-        "governanceLedgerEntry",
-        "exitCode",
-        "taskId",
-    ),
+    *("failureCode", "failureMessage", "evidenceBundle", "governanceLedgerEntry"),
+    *("exitCode", "taskId"),
 )
 
 

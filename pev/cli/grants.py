@@ -8,29 +8,25 @@ import click
 import msgspec
 
 from pev import Harness, InvalidInput
-from pev.cli.options import by_option, call_arguments, config_option, duration, json_option
-from pev.cli.output import moment, print_change, print_items, say
-from pev.cli.running import changes, every, with_harness
-from pev.cli.tables import print_table
+from pev.cli.options import call_arguments, config_option, duration, json_option, reason_option
+from pev.cli.output import moment, print_change
+from pev.cli.running import changes_records, every, with_harness
+from pev.cli.tables import print_list
 from pev.evidence import LedgerEntry
+from pev.evidence.text import count
 from pev.terminal import span
 
 
 @with_harness
 async def _list(harness: Harness, ended: bool, as_json: bool) -> None:
     found = [entry async for entry in every(harness.grants, live=not ended)]
-    if as_json:
-        print_items(found)
-    elif not found:
-        say("No grant is in force. `pev grants create TOOL` makes one.")
-    else:
-        print_table(
-            ["ID", "STATUS", "LEFT", "BY", "ALLOWS"],
-            [
-                [e.id, e.status, await _left(harness, e), e.decided_by or "", _terms(e)]
-                for e in found
-            ],
-        )
+    left = {} if as_json else {entry.id: await _left(harness, entry) for entry in found}
+
+    def row(entry: LedgerEntry) -> list[str]:
+        return [entry.id, entry.status, left[entry.id], entry.decided_by or "", _terms(entry)]
+
+    if_empty = "No grant is in force. `pev grants create TOOL` makes one."
+    print_list(found, ["ID", "STATUS", "LEFT", "BY", "ALLOWS"], row, if_empty, as_json)
 
 
 @click.group(invoke_without_command=True)
@@ -52,8 +48,8 @@ def grants(ctx: click.Context, ended: bool, as_json: bool) -> None:
 @click.option(
     "--args", "whole", metavar="JSON", help='Globs or bounds: {"amount": {"below": 100}}.'
 )
-@click.option("--session", metavar="ID", help="Only for this session.")
-@click.option("--actor", metavar="ID", help="Only for this actor.")
+@click.option("--session", "session_id", metavar="ID", help="Only for this session.")
+@click.option("--actor", "actor_id", metavar="ID", help="Only for this actor.")
 @click.option(
     "--for", "seconds", type=duration, default="1h", help="How long it lasts. Default: 1h."
 )
@@ -63,50 +59,32 @@ def grants(ctx: click.Context, ended: bool, as_json: bool) -> None:
     help="Cover commands and relative paths only from this folder.",
 )
 @click.option("--max-uses", type=int, metavar="N", help="End it after so many calls.")
-@click.option("--reason", help="Kept on record.")
-@by_option
-@json_option
-@changes
+@reason_option
+@changes_records
 async def create(
     harness: Harness,
     tool: str,
     pairs: tuple[str, ...],
     whole: str | None,
-    session: str | None,
-    actor: str | None,
     seconds: timedelta,
-    directory: str | None,
-    max_uses: int | None,
-    reason: str | None,
-    by: str | None,
     as_json: bool,
+    **terms: Any,
 ) -> None:
     """Approve every matching call for a while.
 
     TOOL is a name or a glob. Calls that wait now are approved too; a critical or denied call
     never is.
     """
-    entry = await harness.grant(
-        tool,
-        args=call_arguments(pairs, whole, str),
-        session_id=session,
-        actor_id=actor,
-        seconds=seconds.total_seconds(),
-        max_uses=max_uses,
-        directory=directory,
-        by=by,
-        reason=reason,
-    )
+    args = call_arguments(pairs, whole, str)
+    entry = await harness.grant(tool, args=args, seconds=seconds.total_seconds(), **terms)
     message = f"Grant {entry.id} allows {_terms(entry)}, until {moment(entry.expires_at_utc)}."
     print_change("entry", entry, message, as_json)
 
 
 @grants.command()
 @click.argument("id")
-@click.option("--reason", help="Kept on record.")
-@by_option
-@json_option
-@changes
+@reason_option
+@changes_records
 async def revoke(
     harness: Harness, id: str, reason: str | None, by: str | None, as_json: bool
 ) -> None:
@@ -125,11 +103,7 @@ async def _left(harness: Harness, entry: LedgerEntry) -> str:
     if entry.grant is None or entry.grant.max_uses is None:
         return time
     used = sum([1 async for _ in every(harness.ledger, grant_id=entry.id)])
-    return f"{time}, {_uses(entry.grant.max_uses - used)}"
-
-
-def _uses(count: int) -> str:
-    return f"{count} use{'s' * (count != 1)}"
+    return f"{time}, {count(entry.grant.max_uses - used, 'use')}"
 
 
 def _terms(entry: LedgerEntry) -> str:
@@ -138,7 +112,7 @@ def _terms(entry: LedgerEntry) -> str:
     args = ", ".join(f"{name} {_pattern(wanted)}" for name, wanted in grant.args.items())
     who = {"session": grant.session_id, "actor": grant.actor_id}
     scope = " and ".join(f"{role} {name}" for role, name in who.items() if name)
-    most = "" if grant.max_uses is None else f", {_uses(grant.max_uses)} at most"
+    most = "" if grant.max_uses is None else f", {count(grant.max_uses, 'use')} at most"
     place = "" if grant.directory is None else f" in {grant.directory}"
     return f"{grant.tool} ({args or 'any arguments'}){place} for {scope or 'everyone'}{most}"
 

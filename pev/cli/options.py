@@ -49,6 +49,15 @@ app_option = click.option(
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 by_option = click.option("--by", metavar="NAME", help="Who decides. Default: the OS user.")
+reason_option = click.option("--reason", help="Kept on record.")
+cursor_option = click.option("--cursor", help="Go on from where the last page ended.")
+
+
+def limit_option(records: str) -> Callable[[F], F]:
+    about = f"{records} on a page: {limits.PAGE_DEFAULT}, and at most {limits.PAGE_MAX}."
+    return click.option(
+        "--limit", type=click.IntRange(min=1), default=limits.PAGE_DEFAULT, metavar="N", help=about
+    )
 
 
 def stacked(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:

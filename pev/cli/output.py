@@ -3,14 +3,14 @@
 import json
 import shutil
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, TextIO
 
 import msgspec
 
 from pev import Run
-from pev.evidence.text import visible
+from pev.evidence.text import shorten, visible
 
 
 def say(*lines: str) -> None:
@@ -23,16 +23,20 @@ def warn(*lines: str) -> None:
 
 
 def _write(stream: TextIO, lines: Iterable[str]) -> None:
-    encoding = stream.encoding or "utf-8"
     for line in lines:
-        stream.write(visible(line).encode(encoding, "backslashreplace").decode(encoding) + "\n")
+        stream.write(encodable_for(stream, visible(line)) + "\n")
     stream.flush()
+
+
+def encodable_for(stream: TextIO, text: str) -> str:
+    """`text`, with an escape for each character that the stream's encoding lacks."""
+    encoding = stream.encoding or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def print_document(text: str) -> None:
     """Print text whose maker has already escaped what a terminal would obey."""
-    encoding = sys.stdout.encoding or "utf-8"
-    sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
+    sys.stdout.write(encodable_for(sys.stdout, text))
 
 
 def print_json(document: Any) -> None:
@@ -40,15 +44,22 @@ def print_json(document: Any) -> None:
     sys.stdout.write(json.dumps(msgspec.to_builtins(document), indent=2) + "\n")
 
 
-def print_items(items: Sequence[Any], next_cursor: str | None = None) -> None:
-    print_json({"items": list(items), "nextCursor": next_cursor})
+def print_result(document: Any, lines: Iterable[str], as_json: bool) -> None:
+    """Print `document` for a program, or `lines` for a person."""
+    if as_json:
+        print_json(document)
+    else:
+        say(*lines)
+
+
+def listing(items: Sequence[Any]) -> dict[str, Any]:
+    """The JSON of a list, or of one `Page` of it, as the admin API gives it."""
+    return {"items": list(items), "nextCursor": getattr(items, "next_cursor", None)}
 
 
 def print_change(key: str, record: Any, message: str, as_json: bool) -> None:
-    if as_json:
-        print_json({"success": True, key: record, "message": message, "error": None})
-    else:
-        say(message)
+    document = {"success": True, key: record, "message": message, "error": None}
+    print_result(document, [message], as_json)
 
 
 def width() -> int | None:
@@ -58,6 +69,11 @@ def width() -> int | None:
 
 def moment(time: datetime | None) -> str:
     return f"{time:%Y-%m-%d %H:%M:%S} UTC" if time else ""
+
+
+def arguments_line(arguments: Mapping[str, Any]) -> str:
+    pairs = (f"{name}={json.dumps(item, ensure_ascii=False)}" for name, item in arguments.items())
+    return shorten(" ".join(pairs), 100)
 
 
 def state(run: Run) -> str:

@@ -3,10 +3,10 @@
 import click
 
 from pev import Harness
-from pev.cli.options import by_option, json_option
-from pev.cli.output import moment, print_change, print_items, say, warn
-from pev.cli.running import changes, every, with_harness
-from pev.cli.tables import print_table
+from pev.cli.options import json_option, reason_option
+from pev.cli.output import moment, print_change, warn
+from pev.cli.running import changes_records, every, with_harness
+from pev.cli.tables import print_list
 from pev.evidence import LedgerEntry
 
 
@@ -15,9 +15,7 @@ from pev.evidence import LedgerEntry
 @click.option("--session", "session_id", metavar="ID", help="Only this session.")
 @click.option("--actor", "actor_id", metavar="ID", help="Only this actor.")
 @click.option("--reason", help="Kept on record, and told to the agent.")
-@by_option
-@json_option
-@changes
+@changes_records
 async def pause(harness: Harness, as_json: bool, **terms: str | None) -> None:
     """Refuse matching calls until they are resumed.
 
@@ -37,10 +35,8 @@ async def pause(harness: Harness, as_json: bool, **terms: str | None) -> None:
 
 @click.command()
 @click.argument("id")
-@click.option("--reason", help="Kept on record.")
-@by_option
-@json_option
-@changes
+@reason_option
+@changes_records
 async def resume(
     harness: Harness, id: str, reason: str | None, by: str | None, as_json: bool
 ) -> None:
@@ -59,12 +55,8 @@ async def resume(
 async def pauses(harness: Harness, ended: bool, as_json: bool) -> None:
     """List the pauses in force."""
     found = [entry async for entry in every(harness.pauses, live=not ended)]
-    if as_json:
-        print_items(found)
-    elif not found:
-        say("Nothing is paused.")
-    else:
-        print_table(["ID", "STATUS", "SINCE", "BY", "PAUSES"], list(map(_row, found)))
+    headers = ["ID", "STATUS", "SINCE", "BY", "PAUSES"]
+    print_list(found, headers, _row, "Nothing is paused.", as_json)
 
 
 def _row(entry: LedgerEntry) -> list[str]:

@@ -7,8 +7,8 @@ import click
 
 from pev import Decision, Forbidden, Harness, InvalidTransition, Run
 from pev.cli.options import by_option, json_option, request_filters
-from pev.cli.output import print_items, say, state, width
-from pev.cli.running import every, is_undecided, until_stopped, with_harness
+from pev.cli.output import listing, print_json, say, state, width
+from pev.cli.running import every, until_stopped, with_harness
 from pev.evidence.intake import check_name
 from pev.terminal import Terminal, describe_request
 
@@ -39,7 +39,7 @@ async def pending(
         return
     requests = await _requests(harness, filters)
     if as_json:
-        print_items(requests)
+        print_json(listing(requests))
     elif not requests:
         say("Nothing awaits a decision.")
     else:
@@ -59,7 +59,7 @@ def _terminal() -> Terminal:
 
 async def _requests(harness: Harness, filters: dict[str, Any]) -> list[Run]:
     waiting = every(harness.runs, status="awaiting_approval", **filters)
-    return [run async for run in waiting if is_undecided(run)]
+    return [run async for run in waiting if run.is_undecided]
 
 
 async def _describe(harness: Harness, run: Run, room: int | None) -> list[str]:
@@ -83,7 +83,7 @@ async def _watch(
         for id in fresh:
             seen.add(id)
             run = await harness.run(id)
-            if is_undecided(run) and not await _ask(harness, terminal, run, by):
+            if run.is_undecided and not await _ask(harness, terminal, run, by):
                 return
 
 
@@ -92,7 +92,7 @@ async def _ask(harness: Harness, terminal: Terminal, run: Run, by: str | None) -
     lines = await _describe(harness, run, terminal.width)
     question = asyncio.create_task(terminal.ask(lines, by=by, may_quit=True))
     try:
-        while not question.done() and is_undecided(run):
+        while not question.done() and run.is_undecided:
             await asyncio.wait([question], timeout=_POLL_SECONDS)
             run = await harness.run(run.id)
     finally:

@@ -2,18 +2,18 @@
 
 import json
 from collections import Counter
-from typing import Any
 
 import click
 
 import pev
 from pev.cli.options import json_option
-from pev.cli.output import print_items, print_json, say, warn
+from pev.cli.output import arguments_line, listing, print_json, say, warn
 from pev.cli.running import with_harness
 from pev.cli.tables import print_table
 from pev.evidence.text import count, shorten
 
 _LISTED = 50
+_THERE_ARE_MORE = f"These are the latest {_LISTED}. --json lists all."
 
 
 @click.command()
@@ -32,42 +32,23 @@ async def replay(harness: pev.Harness, file: str, as_json: bool) -> None:
         print_json(found)
         return
     if found.items:
-        print_table(
-            ["ID", "WAS", "NOW", "TOOL", "ARGUMENTS"],
-            [
-                [
-                    item.run_id,
-                    item.was,
-                    item.now,
-                    shorten(item.tool_name, 48),
-                    _gist(item.arguments),
-                ]
-                for item in found.items[-_LISTED:]
-            ],
-        )
+        rows = [
+            [d.run_id, d.was, d.now, shorten(d.tool_name, 48), arguments_line(d.arguments)]
+            for d in found.items[-_LISTED:]
+        ]
+        print_table(["ID", "WAS", "NOW", "TOOL", "ARGUMENTS"], rows)
     if len(found.items) > _LISTED:
-        say(f"These are the latest {_LISTED}. --json lists all.")
+        say(_THERE_ARE_MORE)
     changes = Counter(f"from {item.was} to {item.now}" for item in found.items)
     summary = ", ".join(f"{number:,} {change}" for change, number in changes.most_common())
-    say(
-        f"{count(found.judged, 'call')} judged. "
-        + (f"Changed: {summary}." if summary else "None would change.")
-    )
+    changed = f"Changed: {summary}." if summary else "None would change."
+    say(f"{count(found.judged, 'call')} judged. {changed}")
     if found.unjudged:
         say(f"{count(len(found.unjudged), 'call')} cannot be judged:")
-        say(
-            *(
-                f"  {each.run_id}  {each.tool_name}: {each.reason}"
-                for each in found.unjudged[-_LISTED:]
-            )
-        )
+    for call in found.unjudged[-_LISTED:]:
+        say(f"  {call.run_id}  {call.tool_name}: {call.reason}")
     if len(found.unjudged) > _LISTED:
-        say(f"These are the latest {_LISTED}. --json lists all.")
-
-
-def _gist(arguments: dict[str, Any]) -> str:
-    pairs = (f"{name}={json.dumps(item, ensure_ascii=False)}" for name, item in arguments.items())
-    return shorten(" ".join(pairs), 100)
+        say(_THERE_ARE_MORE)
 
 
 @click.command()
@@ -80,7 +61,7 @@ async def suggest(harness: pev.Harness, as_json: bool) -> None:
     """
     found = await harness.suggest()
     if as_json:
-        print_items(found)
+        print_json(listing(found))
         return
     if not found:
         say("There is nothing to suggest. A rule needs three approvals of similar calls.")

@@ -1,18 +1,16 @@
 """`pev report` and `pev sessions`."""
 
 from contextlib import suppress
-from datetime import UTC, datetime
 
 import click
 
 from pev import Harness, NotFound
-from pev.cli.options import json_option
-from pev.cli.output import print_document, print_items, print_json, say
+from pev.cli.options import cursor_option, json_option, limit_option
+from pev.cli.output import print_document, print_json
 from pev.cli.running import with_harness
-from pev.cli.tables import print_table
-from pev.evidence import limits
+from pev.cli.tables import age, print_list
+from pev.evidence.records.reports import SessionSummary
 from pev.evidence.text import shorten
-from pev.terminal import span
 
 
 async def whole_id(harness: Harness, id: str) -> str:
@@ -41,36 +39,17 @@ async def report(harness: Harness, id: str, as_json: bool) -> None:
 
 
 @click.command()
-@click.option(
-    "--limit",
-    type=click.IntRange(min=1),
-    default=limits.PAGE_DEFAULT,
-    metavar="N",
-    help=f"Sessions on a page: {limits.PAGE_DEFAULT}, and at most {limits.PAGE_MAX}.",
-)
-@click.option("--cursor", help="Go on from where the last page ended.")
+@limit_option("Sessions")
+@cursor_option
 @json_option
 @with_harness
 async def sessions(harness: Harness, limit: int, cursor: str | None, as_json: bool) -> None:
     """List agents' sessions, the latest first."""
     page = await harness.sessions(limit=limit, cursor=cursor)
-    if as_json:
-        print_items(page, page.next_cursor)
-        return
-    if not page:
-        say("No run has a session yet. Name one with pev.context(session_id=...).")
-        return
-    now = datetime.now(UTC)
-    rows = [
-        [
-            one.id,
-            shorten(one.actor_id or "", 48),
-            f"{one.runs:,}",
-            span((now - one.last_run_at_utc).total_seconds()),
-            shorten(one.title or "", 100),
-        ]
-        for one in page
-    ]
-    print_table(["ID", "ACTOR", "RUNS", "IDLE", "ASKED"], rows)
-    if page.next_cursor:
-        say(f"There are more. For the next page, add: --cursor {page.next_cursor}")
+    if_empty = "No run has a session yet. Name one with pev.context(session_id=...)."
+    print_list(page, ["ID", "ACTOR", "RUNS", "IDLE", "ASKED"], _row, if_empty, as_json)
+
+
+def _row(session: SessionSummary) -> list[str]:
+    actor, asked = shorten(session.actor_id or "", 48), shorten(session.title or "", 100)
+    return [session.id, actor, f"{session.runs:,}", age(session.last_run_at_utc), asked]

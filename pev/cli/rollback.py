@@ -1,13 +1,11 @@
 """`pev rollback`."""
 
-from collections.abc import Iterator
-
 import click
 
 from pev import Escalated, Harness, NotFound, Run
-from pev.cli.options import app_option, by_option, json_option
-from pev.cli.output import print_change, print_json, say, width
-from pev.cli.running import changes
+from pev.cli.options import app_option, reason_option
+from pev.cli.output import print_change, say, width
+from pev.cli.running import changes_records
 from pev.cli.show import describe_undo
 from pev.evidence.records.runs import has_empty_undo
 from pev.evidence.reports.wording import is_undone, session_undone
@@ -18,11 +16,9 @@ from pev.evidence.reports.wording import is_undone, session_undone
 @click.option("--session", metavar="ID", help="Undo this session's runs, newest first.")
 @click.option("--together", is_flag=True, help="Also undo the runs that share its changes.")
 @click.option("--dry-run", is_flag=True, help="Say what would be done, and change nothing.")
-@click.option("--reason", help="Kept on record.")
+@reason_option
 @app_option
-@by_option
-@json_option
-@changes
+@changes_records
 async def rollback(
     harness: Harness,
     id: str | None,
@@ -39,20 +35,14 @@ async def rollback(
     an undo breaks off midway, the same command finishes it. With --session, runs that never had a
     way back are listed and left as they are.
     """
-    done, unchanged = ("Would undo", " Nothing was changed.") if dry_run else ("Undid", "")
     try:
         if id is not None and session is None:
             id = await harness.expand_id(id)
             run = await harness.rollback(
                 id, by=by, reason=reason, dry_run=dry_run, together=together
             )
-            if not as_json:
-                say(*_report(run))
-            message = f"{done} {run.id}.{unchanged}"
-            if _is_empty(run):
-                marked = "would only be" if dry_run else "is only"
-                message = f"There is nothing to put back: {run.id} {marked} marked as rolled back."
-            print_change("run", run, message, as_json)
+            _print_undos([run], as_json)
+            print_change("run", run, _summary(run, dry_run), as_json)
             return
         if id is not None or session is None:
             raise click.UsageError("Say what to undo: either an ID, or --session.")
@@ -62,23 +52,25 @@ async def rollback(
             raise NotFound(f"No run has the session {session}. `pev show ID` names a run's.")
         runs = await harness.rollback_session(session, by=by, reason=reason, dry_run=dry_run)
     except Escalated as broke_off:
-        if not as_json:
-            say(*_report(broke_off.run))
+        _print_undos([broke_off.run], as_json)
         raise
-    message = session_undone(runs, dry_run=dry_run)
+    _print_undos(runs, as_json)
+    print_change("items", runs, session_undone(runs, dry_run=dry_run), as_json)
+
+
+def _summary(run: Run, dry_run: bool) -> str:
+    if is_undone(run) and has_empty_undo(run):
+        marked = "would only be" if dry_run else "is only"
+        return f"There is nothing to put back: {run.id} {marked} marked as rolled back."
+    return f"Would undo {run.id}. Nothing was changed." if dry_run else f"Undid {run.id}."
+
+
+def _print_undos(runs: list[Run], as_json: bool) -> None:
     if as_json:
-        print_json({"success": True, "items": runs, "message": message, "error": None})
-    else:
-        say(*(line for run in runs for line in _report(run)), message)
-
-
-def _is_empty(run: Run) -> bool:
-    return is_undone(run) and has_empty_undo(run)
-
-
-def _report(run: Run) -> Iterator[str]:
-    yield f"Run {run.id} ({run.tool_name})"
-    if run.undo is None:
-        yield "    It has no way back, so its effect stays."
-    else:
-        yield from describe_undo(run.undo, width())
+        return
+    for run in runs:
+        say(f"Run {run.id} ({run.tool_name})")
+        if run.undo is None:
+            say("    It has no way back, so its effect stays.")
+        else:
+            say(*describe_undo(run.undo, width()))

@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 
 import click
 
-from pev import Harness, InvalidInput, PevError, Run, SettingsError
-from pev.cli.options import config_option, given
+from pev import Harness, InvalidInput, PevError, SettingsError
+from pev.cli.options import by_option, config_option, given, json_option
 from pev.cli.output import print_json, warn
 from pev.evidence import Page, limits
 
@@ -50,8 +50,8 @@ def with_harness(command: Callable[..., Awaitable[int | None]]) -> Callable[...,
     return config_option(callback)
 
 
-def changes(command: Callable[..., Awaitable[int | None]]) -> Callable[..., None]:
-    """`with_harness` for a command whose `--json` reports a refusal as the admin API does."""
+def changes_records(command: Callable[..., Awaitable[int | None]]) -> Callable[..., None]:
+    """`with_harness`, with `--by` and `--json`. A refusal's JSON is as in the admin API."""
 
     @functools.wraps(command)
     async def reporting(harness: Harness, **options: Any) -> int | None:
@@ -62,7 +62,7 @@ def changes(command: Callable[..., Awaitable[int | None]]) -> Callable[..., None
                 print_json({"success": False, "message": str(error), "error": str(error)})
             raise
 
-    return with_harness(reporting)
+    return by_option(json_option(with_harness(reporting)))
 
 
 async def every(listing: Callable[..., Awaitable[Page[T]]], **filters: Any) -> AsyncIterator[T]:
@@ -74,10 +74,6 @@ async def every(listing: Callable[..., Awaitable[Page[T]]], **filters: Any) -> A
             yield record
         if (cursor := page.next_cursor) is None:
             return
-
-
-def is_undecided(run: Run) -> bool:
-    return run.status == "awaiting_approval" and not run.approved
 
 
 async def until_stopped(work: Coroutine[Any, Any, Any]) -> None:

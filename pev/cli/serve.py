@@ -10,18 +10,15 @@ from pev.cli.options import app_option
 from pev.cli.output import say
 from pev.cli.running import until_stopped, with_harness
 
-host_option = click.option("--host", help="Where to listen. Default: the settings' server.host.")
-port_option = click.option(
+
+@click.command()
+@click.option("--host", help="Where to listen. Default: the settings' server.host.")
+@click.option(
     "--port",
     type=click.IntRange(0, 65535),
     metavar="N",
     help="0 takes any free port. Default: the settings' server.port.",
 )
-
-
-@click.command()
-@host_option
-@port_option
 @app_option
 @with_harness
 async def serve(harness: Harness, host: str | None, port: int | None) -> None:

@@ -6,7 +6,7 @@ import click
 
 from pev import Harness, NotFound, Run
 from pev.cli.options import json_option
-from pev.cli.output import moment, print_json, say, state, width
+from pev.cli.output import moment, print_json, print_result, say, state, width
 from pev.cli.running import with_harness
 from pev.cli.show_bundle import check_lines, describe_bundle
 from pev.evidence import Action, Contract, JournalEntry, Verification
@@ -82,10 +82,7 @@ async def _show_bundle(harness: Harness, id: str, as_json: bool) -> None:
         bundle = await harness.bundle(id)
     except NotFound:
         raise NotFound(f"There is no run or bundle {id}. `pev runs` lists the runs.") from None
-    if as_json:
-        print_json({"bundle": bundle})
-    else:
-        say(*describe_bundle(bundle, width()))
+    print_result({"bundle": bundle}, describe_bundle(bundle, width()), as_json)
 
 
 def _summary(run: Run) -> list[Field]:
@@ -146,10 +143,8 @@ def _progress(steps: Sequence[Run], room: int | None) -> Iterator[str]:
 
 def _undo(undo: Undo | None, room: int | None) -> Iterator[str]:
     if undo is not None:
-        reason = f": {undo.reason}" if undo.reason else ""
-        yield from fields(
-            [("Undo", f"{undo.status.replace('_', ' ')}, by {undo.by}{reason}")], room
-        )
+        status, reason = undo.status.replace("_", " "), f": {undo.reason}" if undo.reason else ""
+        yield from fields([("Undo", f"{status}, by {undo.by}{reason}")], room)
         yield from describe_undo(undo, room)
 
 
@@ -199,7 +194,8 @@ def _advice(run: Run, actions: Sequence[str]) -> list[Field]:
     went_wrong = run.status != "verified" and bool(run.changes or run.holds_runs)
     wanted = [action for action in actions if action != "rollback" or went_wrong]
     steps = [*run.recommendations, *(_COMMANDS[a].format(run.id) for a in wanted if a in _COMMANDS)]
-    steps += [f"pev report {run.id}"] * run.holds_runs
+    if run.holds_runs:
+        steps.append(f"pev report {run.id}")
     return [
         *(("Warning", warning) for warning in run.warnings if warning not in said),
         *(("Next", step) for step in steps),

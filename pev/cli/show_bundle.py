@@ -46,7 +46,7 @@ def check_lines(checks: Iterable[Check], room: int | None) -> Iterator[str]:
 
 def _notes(bundle: Bundle) -> list[Field]:
     reviews = [
-        f"{one.decision or 'reviewed'} by {one.reviewer}" + f": {one.notes}" * bool(one.notes)
+        f"{one.decision or 'reviewed'} by {one.reviewer}" + (f": {one.notes}" if one.notes else "")
         for one in bundle.human_reviews
     ]
     return [

@@ -1,11 +1,16 @@
 """Prints tables. Only printing one imports rich."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from typing import TypeVar
 
-from pev.cli.output import width
+from pev.cli.output import encodable_for, listing, print_json, say, width
+from pev.evidence import Page
 from pev.evidence.text import visible
-from pev.terminal import hanging
+from pev.terminal import hanging, span
+
+T = TypeVar("T")
 
 _COLOURS = {
     "green": ("verified", "passed", "approved", "live", "active"),
@@ -18,16 +23,40 @@ _GAP = 2
 _LEAST_ROOM = 30
 
 
+def age(time: datetime) -> str:
+    return span((datetime.now(UTC) - time).total_seconds())
+
+
+def print_list(
+    items: Sequence[T],
+    headers: Sequence[str],
+    row: Callable[[T], Sequence[str]],
+    if_empty: str,
+    as_json: bool,
+) -> None:
+    """Print a list, or one `Page` of it, as JSON or as a table."""
+    if as_json:
+        print_json(listing(items))
+    elif not items:
+        say(if_empty)
+    else:
+        print_table(headers, [row(item) for item in items])
+        say_if_more(items)
+
+
+def say_if_more(items: Sequence[object]) -> None:
+    if isinstance(items, Page) and items.next_cursor:
+        say(f"There are more. For the next page, add: --cursor {items.next_cursor}")
+
+
 def print_table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     """No cell is ever cut. The last column wraps, or on a narrow terminal goes under its row."""
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
-    encoding = sys.stdout.encoding or "utf-8"
-
     def text(cell: str, header: str = "") -> Text:
-        shown = visible(cell).encode(encoding, "backslashreplace").decode(encoding)
+        shown = encodable_for(sys.stdout, visible(cell))
         return Text(shown, _STYLES.get(cell, "") if header in ("STATUS", "RISK") else "")
 
     cells = [[text(*pair) for pair in zip(row, headers, strict=True)] for row in rows]

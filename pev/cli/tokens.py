@@ -7,8 +7,8 @@ import msgspec
 
 from pev import Harness
 from pev.cli.options import by_option, config_option, json_option
-from pev.cli.output import moment, print_change, print_items, say
-from pev.cli.running import changes, with_harness
+from pev.cli.output import listing, moment, print_change, print_json, say
+from pev.cli.running import changes_records, with_harness
 from pev.cli.tables import print_table
 from pev.evidence.records.access import Role, Token
 
@@ -41,30 +41,22 @@ async def list_tokens(harness: Harness, as_json: bool) -> None:
     """List tokens, without their secrets."""
     tokens = await harness.tokens()
     if as_json:
-        print_items([_public(token) for token in tokens])
+        print_json(listing([_public(token) for token in tokens]))
     elif not tokens:
         say("There are no tokens. Make one with `pev token create --name NAME --role operator`.")
     else:
-        print_table(
-            ["NAME", "ROLE", "STATUS", "CREATED"],
-            [
-                [
-                    t.name,
-                    t.role,
-                    "revoked" if t.revoked_at_utc else "live",
-                    moment(t.created_at_utc),
-                ]
-                for t in tokens
-            ],
-        )
+        print_table(["NAME", "ROLE", "STATUS", "CREATED"], [_row(token) for token in tokens])
+
+
+def _row(token: Token) -> list[str]:
+    status = "revoked" if token.revoked_at_utc else "live"
+    return [token.name, token.role, status, moment(token.created_at_utc)]
 
 
 @token.command()
 @click.argument("name", required=False)
 @click.option("--name", "named", metavar="NAME", help="The same as the argument.")
-@by_option
-@json_option
-@changes
+@changes_records
 async def revoke(
     harness: Harness, name: str | None, named: str | None, by: str | None, as_json: bool
 ) -> None:
