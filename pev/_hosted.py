@@ -18,6 +18,7 @@ from pev._run.execute import ToolResult, note_result
 from pev._run.identity import identify
 from pev._run.pending import Hosting, PendingCall
 from pev._run.records import RunRecords
+from pev._run.repeats import latest_attempt
 from pev._run.replies import objection, reply
 from pev._run.steps.execution import awaits_capture
 from pev._run.workspace import IN_BACKGROUND
@@ -113,9 +114,8 @@ async def find(pipeline: Pipeline, tool: NameOrFunction, args: Any) -> Run | Non
     async with pipeline.lifecycle.engine() as engine:
         digest, key = identify(call, engine.store.salt)
         related = await engine.store.related_runs(key, digest, "")
-    same = [run for run in related if run.call_key == key]
     retried = next((run for run in related if run.retry_key == key), None)
-    return retried or max(same, key=lambda run: (run.attempt, run.started_at_utc), default=None)
+    return retried or latest_attempt(related, key)
 
 
 async def request(
@@ -158,11 +158,8 @@ async def _record(
                 claim.effects = replace(effects, notes=[*effects.notes, IN_BACKGROUND])
 
         def make_call() -> Call:
-            made = (
-                call.as_call(result.value, run=run)
-                if call
-                else RecordedCall(run).with_result(result.value)
-            )
+            value = result.value
+            made = call.as_call(value, run=run) if call else RecordedCall(run).with_result(value)
             made.error = claim.outcome.error if claim.outcome else None
             return made
 

@@ -56,7 +56,7 @@ class _Handover(Struct):
 
 
 class Observer:
-    """Has the methods of `Pipeline` and `_hosted` that would wait, refuse or raise."""
+    """Stands in for `Pipeline` and `_hosted`, and never holds up, refuses or fails a call."""
 
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
@@ -87,7 +87,7 @@ class Observer:
         if _is_exempt(policy):
             return _returned(await run(for_callback(current.get())))
         with tool_span(policy.tool.name) as span:
-            return _returned(await self._around(run, policy, args, declared, span))
+            return _returned(await self._run_recorded(run, policy, args, declared, span))
 
     async def execute(
         self,
@@ -115,7 +115,7 @@ class Observer:
             return await caller.run(partial(call_tool, context, invoke, args), new_thread=False)
 
         with tool_span(policy.tool.name) as span:
-            return _returned(caller.wait_for(self._around, run, policy, args, None, span))
+            return _returned(caller.wait_for(self._run_recorded, run, policy, args, None, span))
 
     async def begin(
         self,
@@ -170,7 +170,7 @@ class Observer:
             raise
         await self._conclude(task, left, None)
 
-    async def _around(
+    async def _run_recorded(
         self,
         run: Callable[[Context], Awaitable[ToolResult]],
         policy: ToolPolicy,
@@ -214,11 +214,13 @@ class Observer:
                 shared.span.run = await pipeline.finish(engine, judgement, records, claim, result)
 
     async def _conclude(self, task: "asyncio.Task[None]", end: "asyncio.Future[T]", how: T) -> None:
+        """Tell the recording task how the work ended, and wait for it."""
         if not end.done():
             end.set_result(how)
         await self._wait(task)
 
     async def _result_of(self, work: Coroutine[Any, Any, T], otherwise: T) -> T:
+        """`otherwise` if the work fails, or the store does not answer."""
         task = self._start(work)
         try:
             await self._wait(task)
@@ -237,9 +239,8 @@ class Observer:
         """Until one of them is done, or the store fails to answer. Checks may take their time."""
         while not await _any_done(wanted, 0 if self._store_is_stalled else _TICKS_BEFORE_PROBE):
             probe = self._start(self._probe())
-            if not await _any_done(
-                [*wanted, probe], 1 if self._store_is_stalled else _TICKS_FOR_PROBE
-            ):
+            ticks = 1 if self._store_is_stalled else _TICKS_FOR_PROBE
+            if not await _any_done([*wanted, probe], ticks):
                 log.error("The store does not answer, so an observed call goes on without it.")
                 self._store_is_stalled = True
                 return

@@ -92,7 +92,7 @@ ToolArguments = Mapping[str, Any] | str
 Progress = Callable[[int, int], None]
 
 
-def _unwatched(done: int, total: int) -> None:
+def _no_progress(done: int, total: int) -> None:
     pass
 
 
@@ -141,6 +141,7 @@ class Harness:
         observes = self._enabled and self.settings.observe
         self._observer = Observer(self._pipeline) if observes else None
         self._gate = self._observer or self._pipeline
+        """What takes each call."""
         self._metrics: Metrics | None = None
 
     @contextmanager
@@ -178,6 +179,7 @@ class Harness:
     async def _use(
         self, work: Callable[Concatenate[Engine, P], Awaitable[R]], /, *args: P.args, **kw: P.kwargs
     ) -> R:
+        """Call `work(engine, ...)`, with the engine open meanwhile."""
         async with self._lifecycle.engine() as engine:
             return await work(engine, *args, **kw)
 
@@ -246,10 +248,10 @@ class Harness:
         `function` may call it without opening a second run.
         """
         if not self._enabled:
-            result = function(**_plain(args))
+            result = function(**_arguments(args))
             return await result if inspect.isawaitable(result) else result
         tool = function if self._tools.get(function) else tool
-        args = _plain(args) if self._observer else args
+        args = _arguments(args) if self._observer else args
         return await self._gate.execute(tool, args, function, options)
 
     def plan(self, goal: str, steps: Iterable[PlanStep]) -> AbstractAsyncContextManager[Plan]:
@@ -312,11 +314,10 @@ class Harness:
         at once, with `ticket.ask` set; the host must ask, and `finish` records that it did.
         """
         if not self._enabled:
-            return Ticket(None, _plain(args))
+            return Ticket(None, _arguments(args))
         if self._observer:
-            return await self._observer.begin(
-                tool, _plain(args), options, tentative or bool(prompt)
-            )
+            tentative = tentative or bool(prompt)
+            return await self._observer.begin(tool, _arguments(args), options, tentative)
         return await _hosted.begin(self._pipeline, tool, args, options, tentative, prompt)
 
     async def finish(
@@ -674,7 +675,7 @@ class Harness:
         self, *, live: bool = True, limit: int = PAGE_DEFAULT, cursor: str | None = None
     ) -> Page[LedgerEntry]:
         """The pauses in force, newest first; without `live`, ended ones too."""
-        return await self._use(pauses.pauses, live, limit, cursor)
+        return await self._use(ledger.standing, "is_pause", live, limit, cursor)
 
     async def budgets(
         self, *, holder: str | None = None, limit: int = PAGE_DEFAULT
@@ -859,7 +860,7 @@ class Harness:
         *,
         checkpoints: Iterable[str] = (),
         keys: Iterable[str] = (),
-        progress: Progress = _unwatched,
+        progress: Progress = _no_progress,
     ) -> "CheckReport":
         """Hold every record to the journal, and the journal to its checkpoints and to these.
 
@@ -873,7 +874,7 @@ class Harness:
         *,
         dry_run: bool = False,
         by: str | None = None,
-        progress: Progress = _unwatched,
+        progress: Progress = _no_progress,
     ) -> "PruneReport":
         """Remove the content and snapshots of the ended runs that last changed so long ago.
 
@@ -914,7 +915,9 @@ class Harness:
 
     # Setting up PostgreSQL
 
-    async def copy_store(self, url: str, *, progress: Progress = _unwatched) -> postgres.CopyReport:
+    async def copy_store(
+        self, url: str, *, progress: Progress = _no_progress
+    ) -> postgres.CopyReport:
         """Copy this SQLite store into the empty PostgreSQL store at `url`, or at `env:NAME`.
 
         Receipts and checkpoints stay valid. Stop the store's other users first: if one writes
@@ -937,7 +940,7 @@ def _query(kind: Any, arguments: dict[str, Any]) -> Query:
     return queries.query(kind, **{name: arguments[name] for name in arguments if name != "self"})
 
 
-def _plain(args: ToolArguments) -> Mapping[str, Any]:
+def _arguments(args: ToolArguments) -> Mapping[str, Any]:
     try:
         return as_mapping(args)
     except BadArguments as error:

@@ -11,7 +11,7 @@ from pev._run.limits import under_limits
 from pev._run.machine import Machine
 from pev._run.pending import PendingCall
 from pev._run.records import RunRecords
-from pev._run.repeats import may_be_repeated
+from pev._run.repeats import latest_attempt, may_be_repeated
 from pev._run.start import start
 from pev._run.steps import approval
 from pev.evidence.errors import Conflict, StoreError
@@ -21,12 +21,15 @@ _POLL_SECONDS = 1.0
 
 
 class Follower:
+    """One caller's wait on one run, or on the run that an approver's edit puts in its place."""
+
     def __init__(self, pending: PendingCall, *, opened_it: bool) -> None:
         self._pending = pending
         self._engine = pending.engine
         self._attached = opened_it
         """This caller has taken the run's lease."""
         self._saw_it_open = opened_it
+        """This caller found the run open, and so has waited for its ending."""
 
     async def follow(self, run_id: str) -> RunRecords | Run | None:
         """Gives what `admit` does, or None if the run turns out not to answer this call."""
@@ -38,8 +41,9 @@ class Follower:
             if run.replaced_by is not None:
                 claim.watch(run_id := run.replaced_by)
                 continue
-            taken = self._attached or run.lease or not run.unheard
-            if not pending.has_id and taken and not records.is_held_by(claim.id):
+            # Without a call id, a caller may only have a run that no other caller has taken.
+            is_free = run.unheard and run.lease is None and not self._attached
+            if not (pending.has_id or is_free or records.is_held_by(claim.id)):
                 if run.reason_code != "over_budget":  # such a request is made again, with its edit
                     await pending.adopt(None)
                 return None
@@ -69,21 +73,14 @@ class Follower:
             await self._await_decision(run, ask_host=holds_it)
 
     async def _take_ending(self, records: RunRecords) -> Run | None:
-        pending, run = self._pending, records.run
+        """The ended run, marked as heard. None if the call must be looked up again."""
+        pending, run, key = self._pending, records.run, self._pending.identity.key
         # A caller that waited for the run gets its ending, unless that is only its owner's loss.
         orphaned = run.unresolved or run.reason_code in ("withdrawn", "not_done")
         if may_be_repeated(run, pending.call) and (orphaned or not self._saw_it_open):
             return None
-        if run.unresolved and pending.call.tool.reconcile:
-            untried = run.id not in pending.reconciled
-            if untried or Machine().allows(run, "resume_checks"):  # or its settler was interrupted
-                return None
-        key = pending.identity.key
-        if run.reason_code == "not_done" and any(
-            later.call_key == key == run.call_key and later.attempt > run.attempt
-            for later in await pending.related_runs()
-        ):
-            return None  # another caller has retried it under this id, and that run answers
+        if self._needs_reconciling(run) or await self._has_been_retried(run):
+            return None
         is_retry = key not in (run.call_key, run.retry_key)
         if run.unheard:
             retry_key = key if is_retry and pending.has_id else None
@@ -92,6 +89,21 @@ class Follower:
         elif is_retry:  # another retry has been given its result
             return None
         return records.run
+
+    def _needs_reconciling(self, run: Run) -> bool:
+        """This caller has not tried to settle the run, or another's try broke off in its checks."""
+        if not (run.unresolved and self._pending.call.tool.reconcile):
+            return False
+        return run.id not in self._pending.reconciled or Machine().allows(run, "resume_checks")
+
+    async def _has_been_retried(self, run: Run) -> bool:
+        """The run had no effect, and another caller has since made a later attempt at the call."""
+        key = self._pending.identity.key
+        if run.reason_code != "not_done" or run.call_key != key:
+            return False
+        return (
+            latest_attempt(await self._pending.related_runs(), key) or run
+        ).attempt > run.attempt
 
     async def _advance(self, records: RunRecords) -> None:
         """Start a request that is approved, refuse one that is now denied, or else wait on it."""

@@ -25,11 +25,8 @@ async def under_limits(
     """`requested` are the charges of its request. An excess that its approver saw is allowed."""
     if judgement.refusal is not None:
         return judgement
-    call = judgement.call
-    session_id, actor_id = (
-        record_label(call.context.session_id),
-        record_label(call.context.actor_id),
-    )
+    call, context = judgement.call, judgement.call.context
+    session_id, actor_id = record_label(context.session_id), record_label(context.actor_id)
     if pause := await store.pause_of(call.tool.name, session_id, actor_id):
         why = f"{pause.decided_by} paused such calls ({pause.id})"
         why += f": {pause.decision_reason}" if pause.decision_reason else "."

@@ -41,10 +41,8 @@ async def admit_observed(pending: PendingCall) -> RunRecords | Run:
 
 
 async def _look_up(pending: PendingCall) -> History:
-    key, related = (
-        pending.identity.key,
-        [] if pending.is_anonymous else await pending.related_runs(),
-    )
+    key = pending.identity.key
+    related = [] if pending.is_anonymous else await pending.related_runs()
     # It will run in any case, so it is nobody's retry.
     related = [run for run in related if run.call_key == key or not run.awaits_retry]
     pending.judgement = pending.judgement.after(related)

@@ -22,8 +22,24 @@ class History(Struct, frozen=True):
 
 
 def history_of(related: Sequence[Run], call: ProposedCall, key: str, now: datetime) -> History:
-    repeated, retried = _repeated_and_retried(related, call, key, now)
-    return History(repeated, retried, next((run for run in related if run.is_in_doubt), None))
+    """`related` are as from `Engine.related_runs`, and `key` is the call's own."""
+    in_doubt = next((run for run in related if run.is_in_doubt), None)
+    own = _own_run(related, call, key)
+    if own is not None and own.reason_code != "withdrawn":
+        is_retry = own.awaits_retry and may_be_repeated(own, call)
+        return History(own, own if is_retry else None, in_doubt)
+    # A reconciled run with another id may answer it: one that did so before, or one that waits to.
+    if answered := next((run for run in related if run.retry_key == key), None):
+        return History(own if may_be_repeated(answered, call) else answered, None, in_doubt)
+    settled = _awaiting_retry(related, call, now)
+    if settled is not None and may_be_repeated(settled, call):
+        return History(own or settled, settled, in_doubt)
+    return History(settled or own, None, in_doubt)
+
+
+def latest_attempt(related: Sequence[Run], key: str) -> Run | None:
+    same = (run for run in related if run.call_key == key)
+    return max(same, key=lambda run: (run.attempt, run.started_at_utc), default=None)
 
 
 def is_interrupted_scope(run: Run) -> bool:
@@ -46,26 +62,14 @@ def may_be_repeated(run: Run, call: ProposedCall) -> bool:
     return bool(call.tool.retry_safe) and (failed or undone or unsure)
 
 
-def _repeated_and_retried(
-    related: Sequence[Run], call: ProposedCall, key: str, now: datetime
-) -> tuple[Run | None, Run | None]:
-    own = _own([run for run in related if run.call_key == key], call)
-    if own is not None and own.reason_code != "withdrawn":
-        return own, own if own.awaits_retry and may_be_repeated(own, call) else None
-    if given := next((run for run in related if run.retry_key == key), None):
-        return (own if may_be_repeated(given, call) else given), None
-    settled = _awaiting_retry(related, call, now)
-    if settled is None:
-        return own, None
-    return (own or settled, settled) if may_be_repeated(settled, call) else (settled, None)
-
-
-def _own(same: Sequence[Run], call: ProposedCall) -> Run | None:
+def _own_run(related: Sequence[Run], call: ProposedCall, key: str) -> Run | None:
+    """With a call id, its latest attempt. Without, a run that waits for a caller to come back."""
     if call.context.call_id is not None:
-        return max(same, key=lambda run: run.attempt, default=None)
+        return latest_attempt(related, key)
     free = [
         run
-        for run in same
+        for run in related
+        if run.call_key == key
         if run.lease is None and not run.awaits_retry and (run.unheard or is_interrupted_scope(run))
     ]
     # Two alike calls can park at the same moment. One that has its answer comes first.

@@ -56,15 +56,21 @@ def objection(run: Run, result: Any = None, *, fresh: bool = True) -> RunError |
 
     It is `fresh` for the caller that has just run the tool.
     """
-    error = _objection(run, result, fresh)
-    if error is not None and run.edit and run.edit.after:  # pruning leaves no values
-        error.args = (f"{error} {run.edit}",)
+    is_unchecked = run.status == "escalated" and run.reason_code == "verification_off"
+    if run.status == "verified" or is_unchecked:
+        return None
+    is_task = run.kind == "task" and run.status != "rejected"
+    error = _task_objection(run, fresh) if is_task else _call_objection(run, result, fresh)
+    error.args = (f"{error}{_edit_note(run)}",)
     return error
 
 
-def _objection(run: Run, result: Any, fresh: bool) -> RunError | None:
-    if run.kind == "task" and run.status != "rejected":
-        return _task_objection(run, fresh)
+def _edit_note(run: Run) -> str:
+    """What an approver changed, unless pruning has removed the values."""
+    return f" {run.edit}" if run.edit and run.edit.after else ""
+
+
+def _call_objection(run: Run, result: Any, fresh: bool) -> RunError:
     tool = _subject(run)
     reason = f" Reason: {run.reason}" if run.reason else ""
     summary = run.verification.summary if run.verification else ""
@@ -76,10 +82,6 @@ def _objection(run: Run, result: Any, fresh: bool) -> RunError | None:
                 "Make the same call again later to get its result.",
                 run,
             )
-        case "verified":
-            return None
-        case "escalated" if run.reason_code == "verification_off":
-            return None
         case "rejected":
             text = _REJECTIONS.get(
                 run.reason_code or "", "The call to {tool} was refused, so it did not run."
@@ -120,15 +122,11 @@ def _objection(run: Run, result: Any, fresh: bool) -> RunError | None:
     )
 
 
-def _task_objection(run: Run, fresh: bool) -> RunError | None:
+def _task_objection(run: Run, fresh: bool) -> RunError:
     task, found = f'The task "{run.goal}"', run.verification.summary if run.verification else ""
     if run.reason_code in ("resolved", "cancelled_by_operator"):
         found = f"{run.resolved_by or run.decided_by} decided so. {run.reason or ''}".rstrip()
     match run.status:
-        case "verified":
-            return None
-        case "escalated" if run.reason_code == "verification_off":
-            return None
         case "cancelled":
             return Cancelled(f"{task} was cancelled. {found}", run)
         case "rolled_back" if fresh:
@@ -144,8 +142,7 @@ def _task_objection(run: Run, fresh: bool) -> RunError | None:
 
 def _replay(run: Run) -> Any:
     outcome = run.outcome
-    ran = f"The call to {_subject(run)} already ran, and is not run again."
-    ran += f" {run.edit}" if run.edit and run.edit.after else ""
+    ran = f"The call to {_subject(run)} already ran, and is not run again.{_edit_note(run)}"
     if run.pruned_at_utc is not None and run.tool_ran != "no":
         pruned = f"{ran} It ended {run.status}, and its record has been pruned."
         raise AlreadyRan(with_caveat(pruned, run), run)
@@ -157,9 +154,8 @@ def _replay(run: Run) -> Any:
         result = Path(outcome.result) if form else outcome.result
     if error := objection(run, result, fresh=False):
         raise error
-    if run.reconciled == "found" and run.source_session_id != record_label(
-        current.get().session_id
-    ):
+    is_other_session = run.source_session_id != record_label(current.get().session_id)
+    if run.reconciled == "found" and is_other_session:
         raise _done_in_another_session(run, result)
     if outcome is None:
         raise AlreadyRan(f"{ran} An operator found that it succeeded; its result is lost.", run)
@@ -171,16 +167,13 @@ def _replay(run: Run) -> Any:
 
 
 def _done_in_another_session(run: Run, result: Any) -> AlreadyRan:
-    """It may be a restarted agent's retry, or a second call that is meant. Its caller knows."""
-    gave = (
-        ""
-        if result is None
-        else f" Its result was: {summarize(run.outcome and run.outcome.result)}"
-    )
+    """Only the caller knows whether this is a restarted agent's retry, or a second call."""
+    shown = summarize(run.outcome and run.outcome.result)
+    gave = "" if result is None else f" Its result was: {shown}"
     return AlreadyRan(
         f"This call to {run.tool_name} did not run. The same call broke off in another session, as "
         f"run {run.id}, and was found to have succeeded. If a second one is meant, make a new "
-        f"call.{f' {run.edit}' if run.edit and run.edit.after else ''}{gave}",
+        f"call.{_edit_note(run)}{gave}",
         run,
         result,
     )

@@ -96,9 +96,8 @@ class WebhookSender:
             )
             return None
         is_last = message.attempts >= len(BACKOFF_SECONDS)
-        delay = BACKOFF_SECONDS[-1 if is_last else message.attempts] * random.uniform(
-            1, 1 + _JITTER
-        )
+        jitter = random.uniform(1, 1 + _JITTER)
+        delay = BACKOFF_SECONDS[-1 if is_last else message.attempts] * jitter
         pause = failure.retry_after
         if pause is None and failure.status in _OVERLOADED:
             pause = min(delay, _MAX_OVERLOAD_PAUSE_SECONDS)
@@ -166,7 +165,6 @@ def _headers(message: Message, key: bytes | None) -> dict[str, str]:
     }
     if key is not None:
         signed = f"{message.id}.{timestamp}.{message.body}".encode()
-        headers["webhook-signature"] = (
-            f"v1,{b64encode(hmac.digest(key, signed, 'sha256')).decode()}"
-        )
+        signature = b64encode(hmac.digest(key, signed, "sha256")).decode()
+        headers["webhook-signature"] = f"v1,{signature}"
     return headers

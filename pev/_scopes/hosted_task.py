@@ -14,17 +14,18 @@ from pev._run.checks import KnownCall
 from pev._run.engine import Engine
 from pev._run.identity import identify
 from pev._run.records import RunRecords
+from pev._run.repeats import latest_attempt
 from pev._run.steps import execution, task
 from pev._run.steps.opening import new_records, record_all_arguments
 from pev._run.strays import refusal_by_area
 from pev._scopes.review import (
+    conclude,
     fingerprint,
     is_unsettled,
     may_have_changed_files,
     review,
     settled_members,
 )
-from pev._scopes.task import conclude_if_held
 from pev._tools.context import current, using
 from pev.evidence.errors import Conflict
 from pev.evidence.records.runs import RUNNING, Lease, Run
@@ -55,9 +56,7 @@ class HostedTask:
     async def calls(self) -> AsyncIterator[None]:
         """The calls that begin in this block are the task's."""
         async with self._open_engine() as engine:
-            with using(
-                replace(current.get(), task=_OpenHostedTask(engine, self._judgement, self._owner))
-            ):
+            with using(replace(current.get(), task=self._on(engine))):
                 yield
 
     async def check(self, *, revisions: int, said: str | None = None) -> Run | None:
@@ -73,10 +72,14 @@ class HostedTask:
         """The agent was cut short. If it left work unchecked, the task is escalated."""
         await self._end_turn(None, None)
 
+    def _on(self, engine: Engine) -> "_OpenHostedTask":
+        return _OpenHostedTask(engine, self._judgement, self._owner)
+
     async def _end_turn(self, revisions: int | None, said: str | None) -> Run | None:
+        """`revisions` is None if the agent was cut short."""
         async with self._open_engine() as engine:
             await engine.recovery.sweep()
-            run = await _OpenHostedTask(engine, self._judgement, self._owner).latest()
+            run = await self._on(engine).latest()
             if run is not None and run.status == "cancelled" and _is_at_work(run):
                 await engine.repository.amend(run.id, _interrupt)
             if run is None or run.status == "cancelled" or _is_closed(run) or run.is_being_undone:
@@ -109,11 +112,9 @@ class HostedTask:
 
             records = await repository.amend(id, report)
             known = KnownCall(call.tool, call.as_call, call.redactor)
-            wanted = engine.settings.plan_execute_verify.run_verification
-            found = await review(engine, claim, records, known, run_checks=wanted, hosted=True)
+            found = await review(engine, claim, records, known, hosted=True)
             may_revise = revisions is None or _failures(records.run) < revisions
-            step = partial(conclude_if_held, claim.id, found, may_revise=may_revise)
-            return (await repository.amend(id, step)).run
+            return await conclude(engine, claim, id, found, may_revise=may_revise)
 
 
 class _OpenHostedTask:
@@ -129,9 +130,7 @@ class _OpenHostedTask:
 
     async def latest(self) -> Run | None:
         digest, key = self._identity
-        related = await self._engine.store.related_runs(key, digest, "")
-        same = (run for run in related if run.call_key == key)
-        return max(same, key=lambda run: run.attempt, default=None)
+        return latest_attempt(await self._engine.store.related_runs(key, digest, ""), key)
 
     async def join(self, judgement: Judgement) -> tuple[Run | None, Refusal | None]:
         """As `TaskScope.join`, but a call that may change something puts the task to work."""
@@ -156,7 +155,7 @@ class _OpenHostedTask:
         return records.run
 
     async def _go_on(self, run: Run) -> Run:
-        """A check that is under way loses its lease, and so gives no verdict on older work."""
+        """Take or renew the lease. A check that is under way loses it, and gives no verdict."""
         lease = self._lease()
         spare = timedelta(seconds=self._engine.settings.timeouts.hosted_seconds)
         if _is_at_work(run) and run.lease and run.lease.until_utc > lease.until_utc - spare:

@@ -22,10 +22,11 @@ def by_position(members: Sequence[Run]) -> dict[int, Run]:
 def status_of(step: Run | None) -> CheckStatus:
     if step is None:
         return "failed"
-    unchecked = step.reason_code == "verification_off" and step.outcome is not None
-    if step.status == "verified" or (unchecked and step.outcome and step.outcome.error is None):
+    if step.status == "verified":
         return "passed"
-    return "unknown" if step.status in _UNSURE and not unchecked and not step.undo else "failed"
+    if step.reason_code == "verification_off" and step.outcome is not None:
+        return "passed" if step.outcome.error is None else "failed"
+    return "unknown" if step.status in _UNSURE and not step.undo else "failed"
 
 
 def checks(planned: list[Action], members: Sequence[Run]) -> list[Check]:
@@ -45,7 +46,7 @@ def checks(planned: list[Action], members: Sequence[Run]) -> list[Check]:
     ]
 
 
-def follow(records: RunRecords, members: Sequence[Run]) -> None:
+def update_from_members(records: RunRecords, members: Sequence[Run]) -> None:
     """Give each action of a plan the status of its step, and note if an undo is possible."""
     steps = by_position(members)
     planned = [

@@ -78,12 +78,12 @@ class PlanScope(Scope):
     async def place(self, judgement: Judgement) -> Judgement:
         """Make the call the plan's next step or, if it is governed, refuse it."""
         taken, steps = self._taken, self._judgement.steps
-        is_next, is_last = self._is_step(taken, judgement), self._is_step(taken - 1, judgement)
-        if not (is_next or is_last or judgement.governed):
+        is_next, is_previous = self._is_step(taken, judgement), self._is_step(taken - 1, judgement)
+        if not (is_next or is_previous or judgement.governed):
             return judgement
         self._taken += is_next  # before any await, so that two calls cannot take one step
         last = members.by_position(await self._engine.repository.members(self.run.id)).get(taken)
-        if is_last and last is not None and last.status == "awaiting_approval":
+        if is_previous and last is not None and last.status == "awaiting_approval":
             self._taken -= is_next
             return self._as_step(judgement, taken)
         if not (is_next or judgement.governed):
@@ -102,7 +102,7 @@ class PlanScope(Scope):
         return judgement.refused(Refusal("outside_plan", why))
 
     async def leave(self, error: Exception | None) -> None:
-        """Raises if its work was undone, and no step has said so."""
+        """Raises if the plan was undone, unless its block or a step has raised already."""
         if not self._is_held:
             return
         repository = self._engine.repository
@@ -127,7 +127,7 @@ class PlanScope(Scope):
         result = ToolResult(summary) if done == len(checks) else ToolResult(error=summary)
         note_result(engine.store, claim, self._judgement.call.tool, result, self.run.started_at_utc)
         claim.record_outcome(records)
-        members.follow(records, runs)
+        members.update_from_members(records, runs)
         if records.run.status != "verifying":
             return
         if result.error or engine.settings.plan_execute_verify.run_verification:
@@ -141,9 +141,8 @@ class PlanScope(Scope):
         if any(run.reason_code == "paused" for run in last_attempts):
             return True
         found = [members.status_of(run) for run in last_attempts]
-        cut_short = len(found) < len(self._judgement.steps) and isinstance(
-            error, AlreadyRan | StoreError
-        )
+        has_steps_left = len(found) < len(self._judgement.steps)
+        cut_short = has_steps_left and isinstance(error, AlreadyRan | StoreError)
         return "unknown" in found or (cut_short and "failed" not in found)
 
     def _is_step(self, index: int, judgement: Judgement) -> bool:
@@ -159,9 +158,9 @@ class PlanScope(Scope):
         if run.would == "deny":
             judgement = judgement.refused(Refusal("outside_plan", run.would_reason or ""))
         is_approved = run.approved and is_met(judgement.quorum, run.approvers)
-        shared = is_approved or run.would == "ask"
-        shared = shared and RISKS.index(judgement.risk) <= RISKS.index(run.risk_level)
-        shared = shared and not self._approval_lapsed  # or else the step asks for itself
+        is_riskier = RISKS.index(judgement.risk) > RISKS.index(run.risk_level)
+        # A step that does not share the plan's approval asks for its own.
+        shared = (is_approved or run.would == "ask") and not (is_riskier or self._approval_lapsed)
         context = replace(
             judgement.call.context,
             session_id=plan.context.session_id,

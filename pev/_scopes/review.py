@@ -14,6 +14,7 @@ from pev._run.claims import Claim
 from pev._run.engine import Engine
 from pev._run.machine import is_open
 from pev._run.records import RunRecords
+from pev._run.steps import task
 from pev._run.steps.task import TaskReview
 from pev._run.verify import check
 from pev._scopes import members
@@ -35,7 +36,7 @@ async def review(
     records: RunRecords,
     call: KnownCall,
     *,
-    run_checks: bool = True,
+    by_operator: bool = False,
     hosted: bool = False,
 ) -> TaskReview | None:
     """None if an operator cancelled the task meanwhile.
@@ -43,6 +44,7 @@ async def review(
     For a `hosted` task, the last results stand for as long as no file has changed.
     """
     run, started = records.run, engine.store.now()
+    run_checks = by_operator or engine.settings.plan_execute_verify.run_verification
     runs = await settled_members(engine, run.id)
     net = await engine.files.run(lambda: strays.net_changes(engine, runs))
 
@@ -83,6 +85,18 @@ async def review(
     )
 
 
+async def conclude(
+    engine: Engine, claim: Claim, task_id: str, found: TaskReview | None, *, may_revise: bool = True
+) -> Run:
+    """Commit the verdict of a review, unless the task was cancelled or taken over meanwhile."""
+
+    def step(records: RunRecords) -> None:
+        if found and records.run.status == "verifying" and records.is_held_by(claim.id):
+            task.conclude(records, found, may_revise=may_revise)
+
+    return (await engine.repository.amend(task_id, step)).run
+
+
 async def settled_members(engine: Engine, task_id: str) -> list[Run]:
     """The task's runs, after ending those that have expired or have lost their process."""
     await engine.recovery.sweep()
@@ -109,7 +123,7 @@ def may_have_changed_files(run: Run) -> bool:
 async def fingerprint(engine: Engine, runs: Sequence[Run]) -> str:
     """It differs once a call has changed something or been undone, or the workspace differs."""
     files, settings = engine.files, engine.settings
-    state = _work(runs)
+    state = _changes_so_far(runs)
 
     def digest() -> str:
         if folder := settings.workspace_folder():
@@ -122,7 +136,8 @@ async def fingerprint(engine: Engine, runs: Sequence[Run]) -> str:
     return await files.run(digest)
 
 
-def _work(runs: Sequence[Run]) -> list[str]:
+def _changes_so_far(runs: Sequence[Run]) -> list[str]:
+    """A line for each run that may have changed files. Undoing the run changes its line."""
     return [f"{run.id} {run.undo is None}" for run in runs if may_have_changed_files(run)]
 
 
@@ -138,7 +153,9 @@ def _calls(before: Sequence[Run], after: Sequence[Run]) -> Check:
     """The task's runs as they were before the checks ran, and after."""
     if unsettled := [_state(run) for run in after if is_unsettled(run)]:
         return _check("calls", "unknown", f"These calls are open: {listed(unsettled)}.")
-    if _work(before) != _work(after) or any(run.status in RUNNING for run in before):
+    if _changes_so_far(before) != _changes_so_far(after) or any(
+        run.status in RUNNING for run in before
+    ):
         return _check("calls", "unknown", "A call was at work while the checks ran. Check again.")
     if failed := [run.id for run in after if run.reason_code == "check_failed"]:
         return _check("calls", "warning", f"These runs failed a check: {listed(failed)}.")
@@ -160,9 +177,10 @@ def _summed_up(checks: list[Check], started: datetime, now: datetime) -> Verific
     """The summary is what the model revises on, so it ends with what each failed check printed."""
     found = verdict.judge(checks, started, now)
     untested = found.untested_areas if found.effect_checked else found.untested_areas[:-1]
-    is_unchecked = not any(check.kind == "tool_check" for check in checks)
+    if not any(check.kind == "tool_check" for check in checks):
+        untested = [*untested, UNCHECKED]
     summary = UNCHECKED if found.status == "passed" and not found.effect_checked else found.summary
     for failed in checks:
         if failed.status == "failed" and failed.required and failed.details:
             summary += f"\n\n{failed.command or failed.name}:\n{failed.details.rstrip()}"
-    return replace(found, summary=summary, untested_areas=untested + [UNCHECKED] * is_unchecked)
+    return replace(found, summary=summary, untested_areas=untested)

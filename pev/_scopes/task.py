@@ -1,6 +1,6 @@
 """A task: a goal, the paths that may change and a test of "done", around open-ended work."""
 
-from functools import cached_property, partial
+from functools import cached_property
 
 from pev._policy.judgement import Judgement
 from pev._policy.proposal import Refusal
@@ -10,7 +10,7 @@ from pev._run.replies import objection
 from pev._run.steps import execution, task
 from pev._run.steps.task import TaskReview
 from pev._run.strays import refusal_by_area
-from pev._scopes.review import review
+from pev._scopes.review import conclude, review
 from pev._scopes.scope import Scope
 from pev.errors import InvalidTransition
 from pev.evidence.errors import PevError, StoreError
@@ -36,14 +36,14 @@ class Task:
         Unless the `status` is `passed`, the `summary` tells the model what is wrong. If PEV is
         off, nothing is checked, and the status is `skipped`.
         """
-        if self._scope is not None:
-            try:
-                return await self._scope.check()
-            except PevError as error:
-                if not self._scope.run.observed:
-                    raise
-                return _skipped(f"The task was not checked. {error}")
-        return _skipped("PEV is off, so the task was not checked.")
+        if self._scope is None:
+            return _skipped("PEV is off, so the task was not checked.")
+        try:
+            return await self._scope.check()
+        except PevError as error:
+            if not self._scope.run.observed:
+                raise
+            return _skipped(f"The task was not checked. {error}")
 
 
 def _skipped(summary: str) -> Verification:
@@ -111,23 +111,15 @@ class TaskScope(Scope):
 
         records = await repository.amend(self.run.id, report)
         if records.is_held_by(claim.id):
-            step = partial(conclude_if_held, claim.id, await self._review(records))
-            records = await repository.amend(self.run.id, step)
-        self.run = records.run
+            self.run = await conclude(self._engine, claim, self.run.id, await self._review(records))
+        else:
+            self.run = records.run
 
     async def _review(self, records: RunRecords) -> TaskReview | None:
         call = self._judgement.call
         known = KnownCall(call.tool, call.as_call, call.redactor.knowing(self._secrets))
-        wanted = self._engine.settings.plan_execute_verify.run_verification
-        return await review(self._engine, self._claim, records, known, run_checks=wanted)
+        return await review(self._engine, self._claim, records, known)
 
     def _is_at_work(self, run: Run) -> bool:
         is_held = run.lease is not None and run.lease.claim == self._claim.id
         return is_held and run.outcome is None and run.status in ("executing", "escalated")
-
-
-def conclude_if_held(
-    claim_id: str, found: TaskReview | None, records: RunRecords, *, may_revise: bool = True
-) -> None:
-    if found and records.run.status == "verifying" and records.is_held_by(claim_id):
-        task.conclude(records, found, may_revise=may_revise)

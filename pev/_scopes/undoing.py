@@ -9,11 +9,11 @@ from pev._run.engine import Engine
 from pev._run.machine import Machine, actions
 from pev._run.records import RunRecords
 from pev._run.steps import undo
-from pev._scopes.members import follow, in_effect, irreversible
+from pev._scopes.members import in_effect, irreversible, update_from_members
 from pev._undo.job import UndoRequest
 from pev._undo.runs import may_have_effect, newest_first, undo_all
 from pev.errors import Escalated, InvalidTransition, RollbackRefused
-from pev.evidence.records.files import Undo, UndoStep
+from pev.evidence.records.files import UndoStep
 from pev.evidence.records.runs import Run
 
 
@@ -34,13 +34,13 @@ async def undo_members(
     if scope.kind == "task":
         undoable = await newest_first(engine, undoable)
     paths = _steps(await undo_all(engine, undoable, request, dry_run=True))
-    planned = _planned(engine, request, paths)
+    planned = request.planned(paths, engine.store.now())
     if dry_run:
         return replace(scope, undo=planned)
     async with engine.claims.on(scope.id) as claim:
 
         def begin(records: RunRecords) -> None:
-            """So that one which is half undone, by an error or a crash, is no longer verified."""
+            """First, so that a plan or task that is left half undone does not stay verified."""
             records.update(undoable=True)
             undo.begin(records, planned, claim.lease())
 
@@ -87,7 +87,7 @@ async def mark_undone(
     paths, more = _steps(undone), sum(run.undo.more_steps for run in undone if run.undo)
 
     def step(records: RunRecords) -> None:
-        follow(records, members)
+        update_from_members(records, members)
         standing, begun = in_effect(members), records.run.is_being_undone
         for run in (*standing, *left):
             records.warn(f"{(name := _named(run))[0].upper()}{name[1:]} was not undone.")
@@ -97,7 +97,7 @@ async def mark_undone(
             records.journal("partly_undone", request.by)
             return
         if not begun:
-            undo.begin(records, _planned(engine, request, paths), None)
+            undo.begin(records, request.planned(paths, engine.store.now()), None)
         undo.complete(records, steps=paths, more_steps=more)
 
     return (await engine.repository.amend(scope_id, step)).run
@@ -105,11 +105,6 @@ async def mark_undone(
 
 def _steps(undone: Sequence[Run]) -> list[UndoStep]:
     return [step for run in undone if run.undo for step in run.undo.steps]
-
-
-def _planned(engine: Engine, request: UndoRequest, paths: Sequence[UndoStep]) -> Undo:
-    by, reason, now = request.by, request.reason, engine.store.now()
-    return Undo(status="planned", by=by, reason=reason, steps=list(paths), started_at_utc=now)
 
 
 def _named(member: Run) -> str:

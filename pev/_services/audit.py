@@ -1,4 +1,4 @@
-"""Proofs and retention. Each method imports its own machinery, which no governed call needs."""
+"""Proofs and retention. Imports are made on demand, since no governed call needs them."""
 
 import os
 from collections.abc import Callable, Iterable

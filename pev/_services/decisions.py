@@ -18,8 +18,7 @@ from pev._run.records import RunRecords
 from pev._run.steps import approval, execution, verdict
 from pev._run.verify import Findings, check
 from pev._scopes import members
-from pev._scopes.review import review
-from pev._scopes.task import conclude_if_held
+from pev._scopes.review import conclude, review
 from pev._services import queries
 from pev._tools.declaration import Tool
 from pev.errors import InvalidTransition
@@ -113,8 +112,8 @@ async def verify(engine: Engine, tools: ToolRegistry, id: str, by: str | None) -
             redactor_on_record(run),
         )
         if run.kind == "task":
-            step = partial(conclude_if_held, claim.id, await review(engine, claim, records, call))
-            return (await engine.repository.amend(id, step)).run
+            found = await review(engine, claim, records, call, by_operator=True)
+            return await conclude(engine, claim, id, found)
         if run.kind == "plan":
             runs = await engine.repository.members(id)
             findings = Findings(records, members.checks(records.contract.planned_actions, runs))

@@ -25,13 +25,10 @@ async def diagnose(lifecycle: Lifecycle, live: LiveSettings) -> list[Check]:
     return checks + _of_file_modes(live.current())
 
 
-def _check(name: str, problems: list[str], level: CheckStatus, fine: str) -> Check:
-    return Check(
-        id=name.lower().replace(" ", "_"),
-        name=name,
-        status=level if problems else "passed",
-        summary=" ".join(problems) or fine,
-    )
+def _check(name: str, problems: list[str], fine: str, level: CheckStatus = "warning") -> Check:
+    """Passed, with the summary `fine`, if there are no problems."""
+    id, summary = name.lower().replace(" ", "_"), " ".join(problems) or fine
+    return Check(id=id, name=name, status=level if problems else "passed", summary=summary)
 
 
 def _of_settings(settings: Settings, problem: str | None) -> list[Check]:
@@ -43,9 +40,9 @@ def _of_settings(settings: Settings, problem: str | None) -> list[Check]:
     where = f"PEV is on, by {settings.file}." if settings.file else "PEV is on."
     return [
         _check(
-            "Settings", [problem] if problem else notes, "failed" if problem else "warning", where
+            "Settings", [problem] if problem else notes, where, "failed" if problem else "warning"
         ),
-        _check("Posture", settings.posture().concerns(), "warning", "No unsafe public binding."),
+        _check("Posture", settings.posture().concerns(), "No unsafe public binding."),
     ]
 
 
@@ -59,28 +56,13 @@ async def _of_store(engine: Engine) -> list[Check]:
     waiting, given_up = await store.outbox_size()
     size = await store.journal_size()
     paused = await store.page(LedgerEntry, Query({"is_pause": True, "status": "active"}, limit=1))
+    to_resolve = f"Waiting for an operator: {count}. See `pev runs --status escalated`."
+    unsent = f"Waiting to be sent: {waiting}. Given up: {given_up}. Check their receivers."
     return [
-        _check("Store", damage, "failed", f"It can be read and written, and has {size:,} events."),
-        _check(
-            "Escalated runs",
-            [f"Waiting for an operator: {count}. See `pev runs --status escalated`."]
-            * bool(escalated),
-            "warning",
-            "None.",
-        ),
-        _check(
-            "Pauses",
-            ["Some calls are paused. See `pev pauses`."] * bool(paused),
-            "warning",
-            "None.",
-        ),
-        _check(
-            "Webhooks",
-            [f"Waiting to be sent: {waiting}. Given up: {given_up}. Check their receivers."]
-            * bool(waiting or given_up),
-            "warning",
-            "The outbox is empty.",
-        ),
+        _check("Store", damage, f"It can be read and written, and has {size:,} events.", "failed"),
+        _check("Escalated runs", [to_resolve] if escalated else [], "None."),
+        _check("Pauses", ["Some calls are paused. See `pev pauses`."] if paused else [], "None."),
+        _check("Webhooks", [unsent] if waiting or given_up else [], "The outbox is empty."),
         _of_contracts(await store.page(Run, Query())),
     ]
 
@@ -97,7 +79,7 @@ def _of_contracts(latest: list[Run]) -> Check:
         if check.status == "warning":
             tools.setdefault(check.summary, []).append(name)
     problems = [f"{', '.join(names)}: {lack}" for lack, names in tools.items()]
-    return _check("Contracts", problems, "warning", "No tool of the latest runs lacks a part.")
+    return _check("Contracts", problems, "No tool of the latest runs lacks a part.")
 
 
 def _of_file_modes(settings: Settings) -> list[Check]:
@@ -116,7 +98,7 @@ def _of_file_modes(settings: Settings) -> list[Check]:
         for path, forbidden, mode in wanted
         if _mode(path) & forbidden
     ]
-    return [_check("File modes", problems, "warning", "No other user can reach the store.")]
+    return [_check("File modes", problems, "No other user can reach the store.")]
 
 
 def _mode(path: Path) -> int:

@@ -22,7 +22,7 @@ from pev.evidence.decoding import decode
 from pev.evidence.errors import InvalidInput
 from pev.evidence.intake import admit, check_name, check_reason
 from pev.evidence.records.base import Page, new_id
-from pev.evidence.records.ledger import Bounds, Grant, LedgerEntry
+from pev.evidence.records.ledger import Bounds, Grant, LedgerEntry, Pause
 from pev.evidence.store import Query
 from pev.evidence.values import record_value, summarize
 from pev.verifiers.builtin import approvals_of
@@ -53,7 +53,12 @@ async def standing(
     return await queries.page(engine, LedgerEntry, wanted)
 
 
-def new_entry(now: datetime, by: str | None, reason: str | None, **fields: Any) -> LedgerEntry:
+def standing_entry(
+    terms: Grant | Pause, now: datetime, by: str | None, reason: str | None, **fields: Any
+) -> LedgerEntry:
+    """A new grant or pause. Its scope is the narrowest of its terms."""
+    session, actor = terms.session_id, terms.actor_id
+    stops_all = isinstance(terms, Pause) and terms.tool == "*"
     return LedgerEntry(
         id=new_id("gov"),
         revision=1,
@@ -61,6 +66,11 @@ def new_entry(now: datetime, by: str | None, reason: str | None, **fields: Any) 
         updated_at_utc=now,
         decided_by=decider(by),
         decision_reason=check_reason(reason),
+        tool_name=terms.tool,
+        scope="session" if session else "actor" if actor else "global" if stops_all else "tool",
+        scope_key=session or actor or terms.tool,
+        session_id=session,
+        actor_id=actor,
         **fields,
     )
 
@@ -78,19 +88,15 @@ async def grant(
     if not 0 < life <= limits.GRANT_SECONDS:
         days = limits.GRANT_SECONDS // 86400
         raise InvalidInput(f"seconds: A grant must expire, within {days} days at most.")
-    made = new_entry(
+    made = standing_entry(
+        terms,
         now := engine.store.now(),
         by,
         reason,
         decision="approved",
         action_type="grant",
-        tool_name=terms.tool,
         action_summary=f"Allow {terms.tool} without asking",
         argument_summary=summarize(terms.args) if terms.args else None,
-        scope="session" if terms.session_id else "actor" if terms.actor_id else "tool",
-        scope_key=terms.session_id or terms.actor_id or terms.tool,
-        session_id=terms.session_id,
-        actor_id=terms.actor_id,
         expires_at_utc=now + timedelta(seconds=life),
         grant=terms,
     )

@@ -7,7 +7,6 @@ from pev._services import ledger, queries
 from pev._services.records import create
 from pev.evidence.errors import InvalidInput
 from pev.evidence.intake import check_name
-from pev.evidence.records.base import Page
 from pev.evidence.records.ledger import LedgerEntry, Pause
 from pev.evidence.redaction import redact
 from pev.evidence.values import record_label
@@ -20,31 +19,22 @@ def terms(tool: str | None, session_id: str | None, actor_id: str | None) -> Pau
     glob = "*" if tool is None else check_name(tool, "tool").strip()
     if _OTHER_PATTERNS.search(glob) or redact(glob) != glob:
         raise InvalidInput("tool: Give one tool's name, or a glob with * and ?, for each pause.")
-    return Pause(
-        tool=glob,
-        session_id=None
-        if session_id is None
-        else record_label(check_name(session_id, "session_id")),
-        actor_id=None if actor_id is None else record_label(check_name(actor_id, "actor_id")),
-    )
+    session = None if session_id is None else record_label(check_name(session_id, "session_id"))
+    actor = None if actor_id is None else record_label(check_name(actor_id, "actor_id"))
+    return Pause(tool=glob, session_id=session, actor_id=actor)
 
 
 async def pause(engine: Engine, paused: Pause, by: str | None, reason: str | None) -> LedgerEntry:
-    tool, session, actor = paused.tool, paused.session_id, paused.actor_id
-    who = {"session": session, "actor": actor}
+    who = {"session": paused.session_id, "actor": paused.actor_id}
     whose = " and ".join(f"{role} {one}" for role, one in who.items() if one) or "everyone"
-    made = ledger.new_entry(
+    made = ledger.standing_entry(
+        paused,
         engine.store.now(),
         by,
         reason,
         decision="rejected",
         action_type="pause",
-        tool_name=tool,
-        action_summary=f"Pause {'every tool' if tool == '*' else tool} for {whose}",
-        scope="session" if session else "actor" if actor else "global" if tool == "*" else "tool",
-        scope_key=session or actor or tool,
-        session_id=session,
-        actor_id=actor,
+        action_summary=f"Pause {'every tool' if paused.tool == '*' else paused.tool} for {whose}",
         pause=paused,
     )
     return await create(engine, made, by, "paused")
@@ -54,7 +44,3 @@ async def resume(engine: Engine, id: str, by: str | None, reason: str | None) ->
     if (await queries.get(engine, LedgerEntry, id)).pause is None:
         raise InvalidInput(f"Ledger entry {id} is not a pause. `pev pauses` lists them.")
     return await ledger.revoke(engine, id, by, reason)
-
-
-async def pauses(engine: Engine, live: bool, limit: int, cursor: str | None) -> Page[LedgerEntry]:
-    return await ledger.standing(engine, "is_pause", live, limit, cursor)

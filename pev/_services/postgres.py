@@ -33,9 +33,7 @@ async def copy_store(engine: Engine, url: str, progress: Callable[[int, int], No
     require_postgres(target)
     from pev.evidence.store.postgres.copying import copy
 
-    await (
-        engine.recovery.sweep()
-    )  # now, so that the background loop has nothing to write during the copy
+    await engine.recovery.sweep()  # or the background loop might write during the copy
     counts = await copy(engine.store, target, progress)
     unsent = sum(await engine.store.outbox_size())
     key = location.with_suffix(".key")

@@ -98,6 +98,5 @@ async def close_session(engine: Engine, secret: str) -> None:
 
 
 async def _save(store: Store, token: Token, kind: str, by: str | None) -> None:
-    await store.commit(
-        Event(kind=kind, subject=token.id, at_utc=store.now(), by=decider(by)), [token]
-    )
+    event = Event(kind=kind, subject=token.id, at_utc=store.now(), by=decider(by))
+    await store.commit(event, [token])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future
+from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -18,8 +19,8 @@ from pev._run.steps import undo as steps
 from pev._runtime.threads import fill
 from pev._tools.context import current, inside_run, using
 from pev._tools.declaration import Tool
+from pev._undo.sharing import Spans
 from pev.errors import Escalated, RollbackConflict, RollbackRefused
-from pev.evidence.files.attribution import Span
 from pev.evidence.files.blobs import MissingBlob
 from pev.evidence.files.diffs import shown_path
 from pev.evidence.files.entries import Entry
@@ -45,14 +46,19 @@ class UndoRequest(Struct, frozen=True):
     known_calls: Mapping[str, KnownCall] = {}
     """By run id: the calls whose true values are at hand."""
 
+    def planned(self, steps: list[UndoStep], now: datetime) -> Undo:
+        return Undo(
+            status="planned", by=self.by, reason=self.reason, steps=steps, started_at_utc=now
+        )
+
 
 class UndoJob:
     """`paths` and `examine` change nothing, and raise `RollbackRefused` if there is an obstacle."""
 
     def __init__(
-        self, engine: Engine, records: RunRecords, request: UndoRequest, spans: Mapping[str, Span]
+        self, engine: Engine, records: RunRecords, request: UndoRequest, spans: Spans
     ) -> None:
-        self._spans = spans
+        self._spans = spans.get(records.run.id, {})
         self._engine = engine
         self._records = records
         self._request = request
@@ -110,15 +116,11 @@ class UndoJob:
             if found := [step for step in self._steps() if step.status == status]:
                 raise error(str(not_undone(run, _listed(found))), [step.path for step in found])
         self._require_true_values()
-        return Undo(
-            status="planned",
-            by=self._request.by,
-            reason=self._request.reason,
-            steps=self._steps(),
+        return replace(
+            self._request.planned(self._steps(), self._engine.store.now()),
             function=self._function,
             kept_in=self._kept_in(),
             notes=run.snapshot.notes if run.snapshot else [],
-            started_at_utc=self._engine.store.now(),
         )
 
     async def carry_out(self, claim: Claim, records: RunRecords) -> Run:

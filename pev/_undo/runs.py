@@ -1,7 +1,7 @@
 """Undoes calls: several in a given order, or one whose checks have just failed."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -15,10 +15,10 @@ from pev._run.records import RunRecords
 from pev._run.steps import undo
 from pev._undo import sharing
 from pev._undo.job import UndoJob, UndoRequest
+from pev._undo.sharing import Spans
 from pev.errors import Escalated, RollbackConflict, RollbackRefused
 from pev.evidence import limits
 from pev.evidence.errors import Conflict, StoreError
-from pev.evidence.files.attribution import Span
 from pev.evidence.files.entries import Entry
 from pev.evidence.records.runs import Run
 
@@ -32,17 +32,14 @@ async def undo_all(
         runs = await _plan(engine, runs, request, spans)
     if dry_run:
         return list(runs)
-    done = [await _undo_one(engine, run.id, request, spans.get(run.id, {})) for run in runs]
+    done = [await _undo_one(engine, run.id, request, spans) for run in runs]
     for job, _ in done[:-1]:
         await job.remove_emptied_folders()
     return [run for _, run in done]
 
 
 async def _plan(
-    engine: Engine,
-    runs: Sequence[Run],
-    request: UndoRequest,
-    spans: Mapping[str, Mapping[str, Span]],
+    engine: Engine, runs: Sequence[Run], request: UndoRequest, spans: Spans
 ) -> list[Run]:
     """Each run with the undo that it would get, in an order in which each can be undone."""
     planned: dict[str, Run] = {}
@@ -50,7 +47,7 @@ async def _plan(
     pending = deque(runs)
     while pending:
         records = await _load_undoable(engine, (run := pending.popleft()).id)
-        job = UndoJob(engine, records, request, spans.get(run.id, {}))
+        job = UndoJob(engine, records, request, spans)
         await job.paths()
         # A call that ran during a command may have put a file in a folder that the command made.
         can_wait = bool(pending) and _began_during(pending[0], run)
@@ -73,17 +70,15 @@ def _began_during(run: Run, command: Run) -> bool:
 async def finish_automatic_undo(
     engine: Engine, claim: Claim, records: RunRecords, call: KnownCall
 ) -> Run:
-    """Whatever comes of it is on the run, and is no error of the call's."""
+    """A refusal or a failure is put on the run's record, and is not raised."""
     request = UndoRequest(undo.AUTOMATIC, None, lambda name: call.tool, {records.run.id: call})
     try:
-        spans = await sharing.spans(engine, [records.run])
-        job = UndoJob(engine, records, request, spans.get(records.run.id, {}))
+        job = UndoJob(engine, records, request, await sharing.spans(engine, [records.run]))
         await job.paths()
         await job.examine({})
     except RollbackRefused as refusal:
-        return (
-            await engine.repository.amend(records, partial(undo.call_off, why=str(refusal)))
-        ).run
+        step = partial(undo.call_off, why=str(refusal))
+        return (await engine.repository.amend(records, step)).run
     try:
         return await job.carry_out(claim, records)
     except (Escalated, RollbackRefused):
@@ -106,11 +101,12 @@ async def _end_in_journal(engine: Engine, run: Run) -> int:
 
 def may_have_effect(run: Run) -> bool:
     """False for a tool that failed without a trace, so that its rollback function is not called."""
-    traceless = run.status == "failed" and run.decision != "rollback" and not run.changes
-    traceless = traceless and run.undoable and not run.unresolved
-    traceless = traceless and not (run.snapshot and run.snapshot.workspace)
-    traceless = traceless or run.reconciled == "not_done"
-    return run.tool_ran != "no" and run.status != "rolled_back" and not traceless
+    if run.tool_ran == "no" or run.status == "rolled_back" or run.reconciled == "not_done":
+        return False
+    tool_failed = run.status == "failed" and run.decision != "rollback" and not run.unresolved
+    is_command = run.snapshot is not None and bool(run.snapshot.workspace)
+    # A command can have its effect without changing a file.
+    return not (tool_failed and run.undoable and not run.changes and not is_command)
 
 
 async def _load_undoable(engine: Engine, run_id: str) -> RunRecords:
@@ -123,7 +119,7 @@ async def _load_undoable(engine: Engine, run_id: str) -> RunRecords:
 
 
 async def _undo_one(
-    engine: Engine, run_id: str, request: UndoRequest, spans: Mapping[str, Span]
+    engine: Engine, run_id: str, request: UndoRequest, spans: Spans
 ) -> tuple[UndoJob, Run]:
     async with engine.claims.on(run_id) as claim:
         while True:

@@ -13,6 +13,9 @@ from pev.evidence.files.manifests import Manifest
 from pev.evidence.records.files import undo_notes
 from pev.evidence.records.runs import Run
 
+Spans = dict[str, dict[str, Span]]
+"""By run id, the paths that the run shares with others."""
+
 
 async def partners(engine: Engine, runs: Sequence[Run]) -> list[Run]:
     """The other runs with which these share a change, and so on, if their changes are known."""
@@ -33,8 +36,8 @@ async def partners(engine: Engine, runs: Sequence[Run]) -> list[Run]:
     return others
 
 
-async def spans(engine: Engine, runs: Sequence[Run]) -> dict[str, dict[str, Span]]:
-    """For each run, the paths that it shares. Refuses unless `runs` include all who share them."""
+async def spans(engine: Engine, runs: Sequence[Run]) -> Spans:
+    """Refuses unless `runs` include every run with which they share a path."""
     sharing = [run for run in runs if run.snapshot and run.snapshot.shared_with]
     if not sharing:
         return {}
@@ -52,7 +55,7 @@ async def spans(engine: Engine, runs: Sequence[Run]) -> dict[str, dict[str, Span
         if run.snapshot and (run.id in linked or run.snapshot.shared_with)
     }
 
-    def work() -> dict[str, dict[str, Span]]:
+    def work() -> Spans:
         blobs = engine.files.blobs
         return attribution.spans(
             {

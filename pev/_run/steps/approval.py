@@ -35,11 +35,10 @@ def approve(records: RunRecords, by: str, reason: str | None, seconds: float) ->
             "approve", decision="proceed", decided_by=by, reason=reason, expires_at_utc=expires
         )
         records.add_decision("approved", "tool_approval", by, reason, expires_at_utc=expires)
-        _add_review(records, "approved", by, reason)
     else:
         records.add_decision("approved", "tool_approval", by, reason, action_type="vote")
-        _add_review(records, "approved", by, reason)
-        records.journal("voted", by)
+    _add_review(records, "approved", by, reason)
+    records.journal("approved" if records.run.approved else "voted", by)
 
 
 def approve_by_grant(records: RunRecords, grant: LedgerEntry) -> None:
@@ -90,9 +89,8 @@ def refuse(records: RunRecords, refusal: Refusal) -> None:
 
 def expire_if_due(records: RunRecords) -> None:
     run = records.run
-    if run.status != "awaiting_approval" or not run.expires_at_utc:
-        return
-    if run.expires_at_utc > records.now:
+    is_due = run.expires_at_utc is not None and run.expires_at_utc <= records.now
+    if run.status != "awaiting_approval" or not is_due:
         return
     reason = (
         "It was approved, but not used in time." if run.approved else "Nobody answered in time."

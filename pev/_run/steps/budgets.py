@@ -19,9 +19,8 @@ def had_no_effect(run: Run) -> bool:
     """True only if that is known. A tool that raised, or that was undone, may have had one."""
     succeeded = run.outcome is not None and run.outcome.error is None
     declined = run.reason_code == "dropped_by_host" and run.prompt is not None and not run.approved
-    if run.reconciled == "not_done":
-        return True
-    return run.tool_ran == "no" or declined or (run.resolution == "failed" and not succeeded)
+    ruled_out = run.reconciled == "not_done" or (run.resolution == "failed" and not succeeded)
+    return run.tool_ran == "no" or declined or ruled_out
 
 
 def is_failure(run: Run) -> bool:

@@ -41,15 +41,17 @@ def complete(records: RunRecords, **fields: Any) -> None:
     records.send(
         "undo", undo=undo, decision="rollback", reason_code="undone", lease=None, recommendations=[]
     )
-    paths = len(undo.steps) + undo.more_steps
     kept = sum(step.status == "kept" for step in fields.get("steps", undo.steps))
-    done = [f"{paths - kept} path(s) were put back and read again."] * bool(paths)
-    done += [f"{kept} stayed as they are."] * bool(kept)
-    done += ["The tool's rollback function returned."] * (undo.function == "done")
-    done = done or ["There was nothing to put back."]
-    _add_check(
-        records, undo, "passed", " ".join([*done, *undo_notes(replace(undo, status="completed"))])
-    )
+    said = []
+    if paths := len(undo.steps) + undo.more_steps:
+        said.append(f"{paths - kept} path(s) were put back and read again.")
+    if kept:
+        said.append(f"{kept} stayed as they are.")
+    if undo.function == "done":
+        said.append("The tool's rollback function returned.")
+    said = said or ["There was nothing to put back."]
+    said += undo_notes(replace(undo, status="completed"))
+    _add_check(records, undo, "passed", " ".join(said))
     records.add_decision("revoked", "manual", undo.by, undo.reason)
     records.journal("rolled_back", undo.by)
 
