@@ -114,7 +114,7 @@ async def backup(engine: Engine, folder: str | os.PathLike[str]) -> "BackupRepor
         raise InvalidInput("This store is on a database server. Back it up with its own tools.")
     if not os.fspath(folder) or "\0" in os.fspath(folder):
         raise InvalidInput("Give the path of a new folder for the backup.")
-    keys: tuple[PublicKey, ...]
+    keys: tuple[PublicKey, ...] = ()
     with suppress(CannotSign, SettingsError):  # no reason to go without a backup
         keys = engine.signer().keyring().trusted
     target = Path(os.path.realpath(folder), location.name)

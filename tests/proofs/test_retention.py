@@ -315,3 +315,10 @@ async def test_bad_requests_change_nothing(story, cli):
     assert sorted(os.listdir()) == [".pev", "file", "pev.json"]
     os.mkdir("empty")
     await cli("backup", "empty")
+
+
+async def test_a_backup_is_made_although_the_key_file_is_damaged(harness, cli):
+    await harness.checkpoint()
+    Path(".pev/pev.key").write_text("damaged")
+    await cli("backup", "safe")
+    assert Path("safe/pev.db").exists() and not Path("safe/pev.pub").exists()
