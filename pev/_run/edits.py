@@ -27,7 +27,7 @@ async def judge_edited(engine: Engine, proposed: Judgement, edit: Edit) -> Judge
 
 
 def as_shown(proposed: Judgement, judgement: Judgement, run: Run) -> Judgement:
-    """The judgement to hold the run's contract to, to see that its approval still stands."""
+    """The judgement that the run's contract was drawn from. Refuses if there is more to ask."""
     if not editing.has_original_contract(run):
         return judgement
     told = run.approval_reason or ""

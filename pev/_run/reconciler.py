@@ -3,7 +3,6 @@
 import asyncio
 import time
 import weakref
-from datetime import timedelta
 
 from pev._policy.registry import ToolRegistry
 from pev._run.engine import Engine
@@ -35,8 +34,8 @@ class Reconciler:
             in_doubt = Query({"to_resolve": True, "tool_name": tool.name}, oldest_first=True)
             async for run in every(engine.store, Run, in_doubt):
                 due, wait = self._waits.get(run.id, (0.0, first / 2))
-                rested = abs(engine.store.now() - run.updated_at_utc) >= timedelta(seconds=first)
-                if _may_settle(run) and rested and due <= time.monotonic():
+                age = abs(engine.store.now() - run.updated_at_utc).total_seconds()
+                if _may_settle(run) and age >= first and due <= time.monotonic():
                     await self._settle(engine, run, tool)
                     wait = min(wait * 2, _LONGEST_WAIT_SECONDS)
                     due = time.monotonic() + wait

@@ -110,16 +110,15 @@ class Recovery:
     async def take_over(self, run: Run, lease: Lease) -> None:
         """End what the holder of `lease` was doing with the run."""
         files, snapshot, effects = self._claims.files, run.snapshot, None
-        if snapshot is None or snapshot.workspace is None:
-            left_no_trace = lease.tentative and (
-                await files.are_untouched(snapshot) if snapshot else run.read_only
-            )
-        else:
-            left_no_trace = False  # a command can have its effect without changing a file
-            # Its undo keeps all that it overwrites, so a late capture is better than none.
-            if snapshot.after is None and not files.is_elsewhere(snapshot.host):
-                effects = await files.after(run.id, snapshot, redactor_on_record(run))
-                effects = replace(effects, notes=[*effects.notes, execution.CAPTURED_LATE])
+        left_no_trace = False  # never true of a command, whose effect need not change a file
+        if snapshot is None:
+            left_no_trace = lease.tentative and run.read_only
+        elif snapshot.workspace is None:
+            left_no_trace = lease.tentative and await files.are_untouched(snapshot)
+        elif snapshot.after is None and not files.is_elsewhere(snapshot.host):
+            # A command's undo keeps all that it overwrites, so a late capture is better than none.
+            effects = await files.after(run.id, snapshot, redactor_on_record(run))
+            effects = replace(effects, notes=[*effects.notes, execution.CAPTURED_LATE])
 
         def step(records: RunRecords) -> None:
             if records.run.lease != lease:

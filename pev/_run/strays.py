@@ -147,7 +147,7 @@ def _changes(engine: Engine, first: str, second: str | None) -> dict[str, Change
         before, after = (Manifest.load(engine.files.blobs, digest) for digest in (first, second))
         if before.cut_short or after.cut_short:
             return None
-        changes = before.changes(after) | {
+        return before.changes(after) | {
             path: (old, new)  # an ignored folder that is gone
             for path, old, new in before.pairs(after)
             if old.listing == SKIPPED and new.kind != "folder"
@@ -155,11 +155,10 @@ def _changes(engine: Engine, first: str, second: str | None) -> dict[str, Change
         }
     except MissingBlob:
         return None
-    return changes
 
 
 def _outside(area: Area, changes: Mapping[str, Change]) -> dict[str, Change]:
-    """A folder that came or went counts only if it is gone, and nothing in it speaks for it."""
+    """A new folder never counts. A deleted one counts only if no change inside it is listed."""
     parents = set(map(os.path.dirname, changes))
     return {
         path: (old, new)

@@ -97,8 +97,8 @@ class BlockingCaller:
             self._jobs.put(None)
 
         # A thread that has a loop may be the shared portal's own, which cannot wait for itself.
-        own = start_blocking_portal if loop_is_running() else None
-        with own() if own else nullcontext(_shared_portal(pid)) as portal:
+        opened = start_blocking_portal() if loop_is_running() else nullcontext(_shared_portal(pid))
+        with opened as portal:
             task = portal.start_task_soon(run)
             try:
                 for job, done in iter(self._jobs.get, None):

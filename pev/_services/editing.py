@@ -33,16 +33,17 @@ async def approve(
             return await decisions.approve(engine, id, signoff)
         Machine().send(run, "edit", decided_by=by)
         judgement = await judge_on_record(pipeline, run, run.arguments | edit.after)
-        told = [editing.lifted_if_no_larger(charge, run.charges) for charge in judgement.charges]
-        judgement = replace(judgement, charges=tuple(told))
-        limited = under_budgets(judgement, await statuses(engine.store, told))
+        charges = [editing.lifted_if_no_larger(one, run.charges) for one in judgement.charges]
+        judgement = replace(judgement, charges=tuple(charges))
+        limited = under_budgets(judgement, await statuses(engine.store, charges))
         if (refusal := judgement.refusal or limited.refusal) is not None:
             said = f"The call as changed is refused, so run {run.id} was left as it is."
             by_policy = refusal.code in ("denied_by_rule", "over_budget")
             raise (NotAnApprover if by_policy else InvalidInput)(f"{said} {refusal.reason}")
         records = editing.draft_successor(original, edit, limited, engine.store.now())
         records.claimed_by = claimed_by
-        votes = limited.charges == judgement.charges  # only one who was told lifts a budget
+        # The editor's vote counts only if they were told of every budget that the call exceeds.
+        votes = limited.charges == judgement.charges
         with suppress(Conflict):
             step = partial(editing.supersede, original, reason, seconds, votes)
             await engine.repository.commit(records, step)

@@ -63,11 +63,11 @@ async def create_bundle(
         for name, value in around.items()
         if value is not None and getattr(bundle, name) is None
     }
-    return await create(engine, _flagged(replace(bundle, **missing), bundle.checks), by)
+    return await create(engine, _with_doubts(replace(bundle, **missing), bundle.checks), by)
 
 
-def _flagged(bundle: Bundle, checks: list[Check]) -> Bundle:
-    """With a risk for each of these checks that contradicts itself. The check stays as given."""
+def _with_doubts(bundle: Bundle, checks: list[Check]) -> Bundle:
+    """The bundle, with a risk added for each of these checks that contradicts itself."""
     risks = [RiskNote(risk_level="high", description=c.doubt) for c in checks if c.doubt]
     return replace(bundle, risks=[*bundle.risks, *risks])
 
@@ -133,7 +133,7 @@ async def append(engine: Engine, bundle_id: str, evidence: Any, by: str | None) 
         if hasattr(added, "id") and any(old.id == added.id for old in present):
             raise AlreadyExists(f"Bundle {bundle.id} already has {added.id}. Use another id.")
         grown = replace(bundle, **{name: [*present, added]})
-        grown = _flagged(grown, [added] if isinstance(added, Check) else [])
+        grown = _with_doubts(grown, [added] if isinstance(added, Check) else [])
         if len(msgspec.json.encode(grown)) > limits.RECORD_BYTES:
             raise TooLarge(
                 f"Bundle {bundle.id} would pass {limits.RECORD_BYTES:,} bytes. Start another."

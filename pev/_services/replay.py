@@ -46,7 +46,7 @@ class Unjudged(Record, frozen=True, kw_only=True):
 
 
 class Replay(Record, frozen=True, kw_only=True):
-    """What `Harness.replay` gives, oldest first. `judged` counts the calls that are alike too."""
+    """What `Harness.replay` gives, oldest first. `judged` includes the unchanged calls."""
 
     items: list[Difference]
     unjudged: list[Unjudged]
@@ -71,7 +71,7 @@ class PastCall(Struct, frozen=True):
         return self.run.basis is not None and self.run.basis.settings == digest_of(settings)
 
     def require_same_files(self, settings: Settings) -> None:
-        """Rules on paths look at the disk. If the call's own settings now disagree, it changed."""
+        """If the call's own settings now rule otherwise, the files that they look at changed."""
         if self.was_judged_by(settings) and self.under(settings).ruling != self.ruling:
             raise CannotJudge("The files that it names, or pev itself, have changed since.")
 
@@ -85,9 +85,8 @@ async def past_calls(engine: Engine) -> AsyncIterator[PastCall]:
             yield PastCall(run)
             continue
         terms = (await engine.repository.load(run.id)).terms
-        reads, writes = (
-            [r.path for r in each if r.path] for each in (terms.read_set, terms.write_set)
-        )
+        reads = [resource.path for resource in terms.read_set if resource.path]
+        writes = [resource.path for resource in terms.write_set if resource.path]
         yield PastCall(run, reads, writes)
 
 

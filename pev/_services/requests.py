@@ -16,7 +16,7 @@ from pev.evidence.records.approvals import is_met
 from pev.evidence.records.runs import Run
 
 _FIRST_WAIT_SECONDS = 1.0
-"""Before the grants are first read, so that a caller whom they fail to cover does not spin."""
+"""The wait before grants are read. A caller whose grant is then refused would otherwise spin."""
 
 
 async def judge_on_record(pipeline: Pipeline, run: Run, args: dict[str, Any]) -> Judgement:
@@ -54,8 +54,9 @@ async def _is_granted(engine: Engine, pipeline: Pipeline, run: Run) -> bool:
 
     A caller that waits on the request uses the grant itself.
     """
-    may_be = not (run.needs_person or run.lease or run.holds_runs or run.risk_level == "critical")
-    if not (may_be and await engine.store.grants()):
+    if run.needs_person or run.lease or run.holds_runs or run.risk_level == "critical":
+        return False
+    if not await engine.store.grants():
         return False
     judgement = await judge_on_record(pipeline, run, run.arguments)
     alike = await engine.related_runs(Identity(run.argument_digest or "", run.call_key or ""))

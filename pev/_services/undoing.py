@@ -43,13 +43,9 @@ async def rollback_session(
             f"Nothing was undone: run {busy.id} is still running. Wait for it, or cancel it."
         )
     calls = await newest_first(engine, [r for r in runs if not (r.holds_runs or r.read_only)])
-    undoable = [run for run in calls if _has_way_back(run)]
+    undoable = [run for run in calls if run.is_being_undone or "rollback" in actions(run)]
     undone = {run.id: run for run in await undo_all(engine, undoable, request, dry_run=dry_run)}
     for run in runs:
         if run.holds_runs and not (dry_run or run.pruned_at_utc):
             await mark_undone(engine, run.id, request, left)
     return [undone.get(run.id, run) for run in calls]
-
-
-def _has_way_back(run: Run) -> bool:
-    return run.is_being_undone or "rollback" in actions(run)

@@ -150,11 +150,7 @@ class UndoJob:
                 spent = replace(undo, status="broke_off", function="failed", error=why)
                 await commit(steps.call_off, why=why, remembered=spent)
                 raise RollbackRefused(f"Run {self._run.id} was not undone: {why}")
-        found: dict[str, Any] = {
-            "steps": self._steps(),
-            "function": self._function,
-            "kept_in": self._kept_in(),
-        }
+        found = {"steps": self._steps(), "function": self._function, "kept_in": self._kept_in()}
         if error is None:
             return await commit(steps.complete, **found)
         run = await commit(steps.break_off, error=error, **found)

@@ -57,7 +57,7 @@ def _row(run: Run) -> list[str]:
 
 def _status(run: Run) -> str:
     code = exit_code(run)
-    return f"{state(run)}, exit {code}" if code else state(run) + "*" * is_unchecked(run)
+    return f"{state(run)}, exit {code}" if code else state(run) + ("*" if is_unchecked(run) else "")
 
 
 def _gist(run: Run) -> str:

@@ -86,18 +86,18 @@ def _settings(root: Any, file: Path | None) -> Settings:
     path, section = found.get("harness", ("harness", {}))
     harness = decode(section, HarnessSettings, strict=True, path=path)
     around = decode(host, _Host, path=host_path)
+    notices = notices_of(
+        harness,
+        mode_given=_member(section, "executionMode") is not None,
+        enabled_given=_member(_member(section, "planExecuteVerify"), "enabled") is not None,
+    )
     return Settings(
         **msgspec.structs.asdict(harness),
         bind_address=around.bind_address,
         require_requester_match=around.security.require_requester_match_for_http_tool_approval,
         file=str(file) if file else None,
         directory=str(file.parent) if file else os.getcwd(),
-        notices=tuple(_misplaced(root))
-        + notices_of(
-            harness,
-            mode_given=_member(section, "executionMode") is not None,
-            enabled_given=_member(_member(section, "planExecuteVerify"), "enabled") is not None,
-        ),
+        notices=(*_misplaced(root), *notices),
     )
 
 

@@ -19,7 +19,7 @@ def _checked(pattern: str) -> str:
         raise ValueError('Give each pattern as one line of text, such as "src/"')
     if len(pattern) > PATTERN_CHARS:
         raise ValueError(f"A pattern may have at most {PATTERN_CHARS:,} characters")
-    sign, path = "!" * pattern.startswith("!"), pattern.strip().removeprefix("!")
+    sign, path = "!" if pattern.startswith("!") else "", pattern.strip().removeprefix("!")
     path = "*" if path in (".", "./", "/") else path[1:] if path.startswith("./") else path
     parts = path.split("/")
     if {".", ".."} & set(parts) or parts[0] == "~":

@@ -81,7 +81,7 @@ def draft_successor(
 
 
 def lifted_if_no_larger(charge: Charge, requested: Sequence[Charge]) -> Charge:
-    """The approver was told that the original was over budget, and has not asked for more."""
+    """Let the charge exceed its budget if the original's did, by at least as much."""
     told = [one.amount for one in requested if one.over and one.key == charge.key]
     lifted = any(most is not None and (charge.amount or 0) <= most for most in told)
     return replace(charge, over=lifted and charge.amount is not None)
