@@ -44,11 +44,17 @@ def repository_top(folder: Path) -> Path | None:
     return next((up for up in (folder, *folder.parents) if (up / ".git").exists()), None)
 
 
-def exclude_file(root: Path) -> Path:
-    """A repository's own list. In a worktree or a submodule, `.git` is a file that leads to it."""
+def git_folder(root: Path) -> Path:
+    """In a worktree or a submodule, `.git` is a file that leads to it."""
     folder = root / ".git"
     if folder.is_file():
-        folder = root / os.fsdecode(folder.read_bytes().removeprefix(b"gitdir:").strip())
+        return root / os.fsdecode(folder.read_bytes().removeprefix(b"gitdir:").strip())
+    return folder
+
+
+def exclude_file(root: Path) -> Path:
+    """A repository's own list."""
+    folder = git_folder(root)
     if common := _lines(folder / "commondir"):
         folder /= os.fsdecode(common[0])
     return folder / "info/exclude"

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _LISTED = 3
 _QUOTED_CHARS = 120
-_NARROW_THE_SEARCH = "Search a narrower folder, or leave that out with `--exclude` or `--glob`."
+_NARROW_THE_SEARCH = "Search a narrower folder, or leave that out, as with `--exclude` or a glob."
 _QUOTED = regex(r"`([^`]*)`")
 
 

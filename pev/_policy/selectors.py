@@ -101,14 +101,23 @@ class Subject:
         return self._paths[id(segment)]
 
     def searched_by(self, segment: "Segment", line: str) -> list[CallPath]:
-        from pev.shell._searches import search_of
+        from pev.shell._searches import searches_of
 
-        if id(segment) not in self._searched and (search := search_of(segment, line)):
-            from pev._policy.searched import files_of
+        if id(segment) not in self._searched:
+            found = self._searched.setdefault(id(segment), [])
+            for search in () if segment.program in _SHOW_NO_CONTENT else searches_of(segment, line):
+                from pev._policy.searched import by_segment
 
-            found = files_of(search, segment, self.paths_of(segment), self.start)
-            self._searched[id(segment)] = list(found)
-        return self._searched.get(id(segment), [])
+                found += by_segment(search, segment, self.paths_of(segment), self.start)
+        return self._searched[id(segment)]
+
+    @cached_property
+    def searched_by_tool(self) -> list[CallPath]:
+        if self.call.tool.name != "Grep":
+            return []
+        from pev._policy.searched import by_grep_tool
+
+        return list(by_grep_tool(self.call.arguments.values, self.call.directory))
 
 
 def command_line(call: ProposedCall) -> "Classification":
@@ -216,6 +225,8 @@ def _matches(selector: Selector, subject: Subject) -> Iterator[Match]:
     of_arguments = list(globs.matches(subject.argument_paths)) if selector.paths else []
     if not (selector.command or selector.kinds):
         yield from of_arguments
+        if searched := next(globs.matches(subject.searched_by_tool), None):
+            yield Match(path=searched.path, is_searched=True)
     if line is None:
         return
     from pev import shell

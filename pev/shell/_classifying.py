@@ -7,7 +7,7 @@ from itertools import chain
 from pev.evidence.lazy_regex import regex
 from pev.evidence.records.base import RISKS, Risk
 from pev.shell._command import NETWORK, Command, Finding, Redirect, Work
-from pev.shell._files import Folders, Names, distinct, enter, named_files
+from pev.shell._files import Folders, Names, distinct, enter, named_files, spellings
 from pev.shell._limits import COMMAND_NESTING
 from pev.shell._parser import Budget
 from pev.shell._programs import judge_program
@@ -182,14 +182,17 @@ def _files(
         reads=[target for operator, target in command.redirects if operator == "<"],
         writes=_redirect_targets(command),
     )
-    if any(word.filled_in for word in names.reads):
-        # What `find` or `xargs` fills in may be any name that the commands before it spell.
-        given = (word for source in command.inputs[-_SOURCES:] for word in source.words[1:])
-        names.reads += [word for word in given if word.text[:1] != "-" and not word.dynamic]
+    # What `find` or `xargs` fills in may be any name that the commands before it spell.
+    given = [word for source in _sources(command, names) for word in source.words[1:]]
+    names.reads += [word for word in given if word.text[:1] != "-" and spellings(word)]
     names.writes[:] = filter(_is_file, names.writes)
     names.reads[:] = filter(_is_file, names.reads)
     redirected.reads[:] = filter(_is_file, redirected.reads)
     return named_files(names, folders, inner) + named_files(redirected, folders, folders)
+
+
+def _sources(command: Command, names: Names) -> list[Command]:
+    return command.inputs[-_SOURCES:] if any(word.filled_in for word in names.reads) else []
 
 
 def _judge_redirects(command: Command, finding: Finding) -> None:
@@ -261,6 +264,7 @@ def _segment(
         subcommand_at=finding.subcommand_at,
         _files=files,
         _folders=folders,
+        _fed_by=tuple(tuple(w.text for w in each.words) for each in _sources(command, work.names)),
         kinds=tuple(kind for kind in KINDS if kind in work.kinds or (kind == "edit" and targets)),
         other_effects=work.other_effects or any(map(_connects, redirects)),
     )

@@ -58,6 +58,8 @@ class Segment(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     """
     _folders: tuple[str, ...] = (".",)
     """Every folder that it may run in or, for `cd`, lead to. Empty if that is not known."""
+    _fed_by: tuple[tuple[str, ...], ...] = ()
+    """The words of each command whose output names its files, as through `xargs`."""
 
 
 class Classification(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):

@@ -120,6 +120,7 @@ async def test_off_means_off(call, tmp_path):
 async def test_the_example_settings(open_harness, call, tmp_path):
     shutil.copy(ROOT / "config" / "claude-code.json", tmp_path / "pev.json")
     workflow = str(tmp_path / ".github/workflows/ci.yml")
+    (tmp_path / ".env.local").touch()
     for made, decision in [
         (call("Bash", command="git add . && pytest -q"), None),
         (call("Bash", command="pytest && make install"), "ask"),
@@ -127,6 +128,8 @@ async def test_the_example_settings(open_harness, call, tmp_path):
         (call("PowerShell", command="npm test"), "ask"),
         (call("Bash", command="cat .env"), "deny"),
         (call("Grep", pattern="KEY", path=str(tmp_path / ".env")), "deny"),
+        (call("Grep", pattern="KEY", output_mode="content"), "deny"),
+        (call("Grep", pattern="KEY", output_mode="content", glob="*.py"), None),
         (call("Read", file_path=str(tmp_path / ".env.local")), "deny"),
         (call("Read", file_path=str(tmp_path / ".env.example")), None),
         (call("Read", file_path=workflow), None),

@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -171,6 +172,72 @@ def test_a_search_of_a_folder_reads_the_files_in_it(outcome, expected):
     rules = [{"paths": [".env*", "!.env.example"], "effect": "deny"}, {"effect": "allow"}]
     lines = SEARCHES[expected].replace("\n", "; ").split("; ")
     assert [line for line in lines if outcome(rules, line) != expected] == []
+
+
+# `.env` is ignored, and `secrets/key` is not.
+THROUGH_FOLDERS = {
+    (".env", "deny"): r"""git grep --no-index KEY; git diff --no-index . docs; diff . docs
+diff -ru docs .; ack KEY; ag -u KEY; ls -A | xargs cat; grep -rl KEY . | xargs cat
+find . -type f | xargs cat; find -type f -exec cat {} +; find . -print0 | xargs -0 grep KEY
+find . -iname '.E*' | xargs head; find . -name '*.py' -o -size 1 | xargs cat
+find . ! -name '*.py' | xargs cat; find . -print -name '*.py' | xargs cat; find $PWD | xargs cat
+find . ! \( -name '*.py' \) | xargs cat; find . -name '*nv' | xargs -I{} cat {}
+fd -HI | xargs cat; git ls-files -o | xargs cat""",
+    (".env", "run"): r"""git grep KEY; git grep KEY -- '*'; git diff; diff -rq . docs; ag KEY
+diff -r src docs; diff -r -x .env . docs; ls | xargs cat; git ls-files | xargs cat; fd | xargs cat
+find . -type f | xargs wc -l; find . | xargs grep -l KEY; find src -type f | xargs cat; find .
+find . -name '*.py' -exec cat {} +; find . \( -name '*.py' -o -iname '*.MD' \) | xargs cat
+find . -name dist -prune -o -name '*.py' -print | xargs cat; find . -type d | xargs head
+find . -type f -not -path '*/.*' | xargs cat; find . | xargs echo; find src/* | xargs rg KEY""",
+    ("secrets/**", "deny"): """git grep KEY; git grep -e KEY HEAD; git grep KEY main -- .
+git -C src grep KEY ..; git grep KEY -- '*ey'; git grep KEY -- '*cret*'; git grep KEY -- ':!docs'
+diff -r . docs; ag KEY; git ls-files | xargs cat; rg --files | xargs cat; fd -t f | xargs cat
+find * -type f | xargs cat; find . -path '*cret*' | xargs cat; find . -maxdepth 2 | xargs cat
+find . -type d | xargs rg KEY; git grep KEY -- ':!key'; find . ! -path './k*' | xargs cat
+cd src && git grep KEY -- :/; cd src && git grep KEY -- '../*'""",
+    ("secrets/**", "run"): """git grep -l KEY; git grep KEY src; git grep KEY README.md
+git grep KEY HEAD -- '*.py'; git grep KEY -- . ':!secrets'; git -C src grep KEY; diff . docs
+find . -maxdepth 1 -type f | xargs cat; fd -e py | xargs cat; ls | ag KEY
+find . -type f -not -path './secr*' | xargs cat""",
+}
+
+
+@pytest.mark.parametrize(("glob", "expected"), THROUGH_FOLDERS)
+def test_other_commands_read_through_folders_too(outcome, glob, expected):
+    rules = [{"paths": glob, "effect": "deny"}, {"effect": "allow"}]
+    lines = THROUGH_FOLDERS[glob, expected].replace("\n", "; ").split("; ")
+    assert [line for line in lines if outcome(rules, line) != expected] == []
+
+
+@pytest.mark.parametrize("path", [".env", "dist/.env"])
+def test_git_grep_reads_an_ignored_file_once_it_is_tracked(outcome, path):
+    rule = {"paths": ".env", "effect": "deny"}
+    os.mkdir("dist")
+    Path(path).touch()
+    subprocess.run(["git", "init", "-q"], check=True)
+    subprocess.run(["git", "add", "."], check=True)
+    assert outcome(rule, "git grep KEY") == "run"
+    subprocess.run(["git", "add", "-f", path], check=True)
+    assert outcome(rule, "git grep KEY") == "deny"
+
+
+@pytest.mark.parametrize(
+    ("args", "expected"),
+    [
+        ({}, "deny"),
+        ({"path": "src/.."}, "deny"),
+        ({"glob": "*.py,k*"}, "deny"),
+        ({"glob": "*nv"}, "deny"),
+        ({"path": "src"}, "run"),
+        ({"glob": "*.{py,md} *.txt"}, "run"),
+        ({"glob": "!secrets/"}, "run"),
+        ({"output_mode": "files_with_matches"}, "run"),
+    ],
+)
+def test_the_grep_tool_reads_the_files_in_its_folder(outcome, args, expected):
+    rule = {"paths": ["secrets/**", ".env"], "effect": "deny"}
+    args = {"pattern": "KEY", "output_mode": "content", **args}
+    assert outcome(rule, args, tool="Grep", read_only=True) == expected
 
 
 def test_a_denied_search_says_what_to_leave_out(tmp_path):

@@ -85,6 +85,7 @@ def test_a_segments_fields():
         "subcommandAt": None,
         "_files": ANY,
         "_folders": ["."],
+        "_fedBy": [],
         "kinds": ["edit"],
         "otherEffects": True,
     }
