@@ -3,17 +3,23 @@
 import asyncio
 import inspect
 import os
+import re
 import shutil
+import sqlite3
 import subprocess
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
+import pev
 from pev.cli import main
+from pev.evidence.store.tables import from_micros
 
 ROOT = Path(__file__).parent.parent
+STORE = ".pev/pev.db"
 
 
 def unavailable(reason):
@@ -70,6 +76,16 @@ async def run_in(harness, status, **filters):
     return (await until(lambda: harness.runs(status=status, **filters)))[0]
 
 
+async def runs_in(harness, status, count):
+    """The runs with this status, once there are at least so many."""
+
+    async def enough():
+        runs = await harness.runs(status=status)
+        return len(runs) >= count and runs
+
+    return await until(enough)
+
+
 async def last_run(harness):
     return (await harness.runs(limit=1))[0]
 
@@ -83,3 +99,32 @@ def stored_bytes(folder):
     files = [path for path in Path(folder).glob(".pev/pev.db*") if path.is_file()]
     # In another process: closing the database here would drop this one's locks on it.
     return subprocess.run(["cat", *files], check=True, capture_output=True).stdout
+
+
+def sql(statement, *values, path=STORE):
+    with closing(sqlite3.connect(path, timeout=30)) as db, db:
+        return db.execute(statement, values).fetchall()
+
+
+def leased_until(lease):
+    """When it lapses, unless its process renews it again."""
+    renewals = sql("SELECT until FROM leases WHERE process = ?", lease.process)
+    return max([lease.until_utc, *(from_micros(at) for (at,) in renewals)])
+
+
+async def park(tool, *args, **who):
+    """Leave a call awaiting approval, and return its run."""
+    with pev.context(wait=False, **who), pytest.raises(pev.ApprovalPending) as pending:
+        await tool(*args)
+    return pending.value.run
+
+
+def kill(process):
+    process.kill()
+    process.wait()
+
+
+def blocks(page, language):
+    """The code blocks of a page of the manual."""
+    text = (ROOT / page).read_text(encoding="utf-8")
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)

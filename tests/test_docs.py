@@ -11,7 +11,7 @@ import pytest
 
 from pev.settings import load
 from tests import generated
-from tests.support import ROOT
+from tests.support import ROOT, blocks
 
 PAGES = [
     "README.md",
@@ -23,11 +23,6 @@ PAGES = [
     "docs/guides/intent.md",
     "docs/guides/refund-agent.md",
 ]
-
-
-def blocks(page, language):
-    text = (ROOT / page).read_text()
-    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
 def run(*command, **variables):

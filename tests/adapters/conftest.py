@@ -30,3 +30,11 @@ def driver(request, load_driver):
 @pytest.fixture
 async def harness(open_harness):
     return await open_harness(tools=TOOLS)
+
+
+@pytest.fixture
+def sdk(load_driver):
+    load_driver("openai")
+    import agents
+
+    return agents

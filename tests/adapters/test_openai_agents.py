@@ -17,13 +17,6 @@ def Driver(load_driver):
 
 
 @pytest.fixture
-def sdk(Driver):
-    import agents
-
-    return agents
-
-
-@pytest.fixture
 def govern(Driver):
     from pev.adapters.openai_agents import govern
 
@@ -139,7 +132,9 @@ async def test_an_mcp_error_result_fails_its_run(Driver, govern, harness):
     assert "the disk is full" in turn.told["c1"]
 
 
-async def test_the_sdks_timeout_counts_only_the_tool_and_leaves_it_unknown(Driver, sdk, harness):
+async def test_the_sdks_timeout_counts_only_the_tool_and_leaves_it_unknown(
+    Driver, sdk, harness, monkeypatch
+):
     @sdk.function_tool(timeout=0.05)
     async def pay(amount: int) -> str:
         effect("started")
@@ -147,7 +142,8 @@ async def test_the_sdks_timeout_counts_only_the_tool_and_leaves_it_unknown(Drive
 
     agent = asyncio.create_task(Driver(harness, [pay], [PAY]).start())
     run = await run_in(harness, "awaiting_approval")
-    await asyncio.sleep(0.1)
+    loop = asyncio.get_running_loop()
+    monkeypatch.setattr(loop, "time", lambda now=loop.time: now() + 1)  # the wait takes a second
     await harness.approve(run.id)
 
     assert "timed out" in (await agent).told[PAY.id]

@@ -30,14 +30,6 @@ ARGUMENTS = {
 
 
 @pytest.fixture
-def sdk(load_driver):
-    load_driver("openai")
-    import agents
-
-    return agents
-
-
-@pytest.fixture
 def clerk(sdk):
     """Makes a governed agent whose model makes one call."""
     from agents.testing import ScriptedModel, assistant_message

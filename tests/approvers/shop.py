@@ -1,6 +1,5 @@
 """A refund tool whose payments the tests can count."""
 
-import pytest
 from msgspec.structs import replace
 
 import pev
@@ -20,12 +19,6 @@ def declare(harness, **options):
         return f"Refunded {amount}."
 
     return refund, paid
-
-
-async def park(tool, *args, **kwargs):
-    with pev.context(wait=False), pytest.raises(pev.ApprovalPending) as pending:
-        await tool(*args, **kwargs)
-    return pending.value.run
 
 
 async def proved(harness, id):

@@ -3,14 +3,15 @@
 import asyncio
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 import pev
 from pev.verifiers import file_contains
-from tests.approvers.shop import ONE, TWO, declare, park, proved
-from tests.support import run_in
+from tests.approvers.shop import ONE, TWO, declare, proved
+from tests.support import park, run_in
 
 DENY = {"tool": "refund", "args": {"amount": {"above": 5000}}, "effect": "deny"}
 BUDGET = {"tool": "refund", "sum": "amount", "max": 300, "effect": "ask"}
@@ -36,7 +37,7 @@ async def test_the_caller_runs_the_changed_call_once(agent, operator, call_id, w
             call = asyncio.ensure_future(refund("A", 900, api_key="sk_live_secret_123"))
             request = await run_in(agent, "awaiting_approval")
         else:
-            request = await park(refund, "A", 900, api_key="sk_live_secret_123")
+            request = await park(partial(refund, api_key="sk_live_secret_123"), "A", 900)
         edited = await operator.approve(request.id, by="ann", args={"amount": 400, "order": "A"})
         if not waits:
             call = refund("A", 900, api_key="sk_live_secret_123")
@@ -95,7 +96,7 @@ async def test_raising_an_amount_raises_the_quorum(agent, operator):
     ids=range(9),
 )
 async def test_a_refused_edit_changes_nothing(agent, operator, args, error, words):
-    request = await park(declare(agent)[0], "A", 200, api_key="sk_live_secret_123")
+    request = await park(partial(declare(agent)[0], api_key="sk_live_secret_123"), "A", 200)
 
     with pytest.raises(error, match=words):
         await operator.approve(request.id, by="ann", args=args)
@@ -104,7 +105,7 @@ async def test_a_refused_edit_changes_nothing(agent, operator, args, error, word
 
 
 async def test_the_arguments_as_shown_are_a_plain_approval(agent, operator):
-    request = await park(declare(agent)[0], "A", 200, api_key="sk_live_secret_123")
+    request = await park(partial(declare(agent)[0], api_key="sk_live_secret_123"), "A", 200)
 
     run = await operator.approve(request.id, args=request.arguments)
 
@@ -268,7 +269,7 @@ async def test_a_plan_cannot_be_edited(agent):
 
 
 async def test_a_declared_secret_cannot_be_filled_in(agent):
-    request = await park(declare(agent, secret="note")[0], "A", 200, note=None)
+    request = await park(partial(declare(agent, secret="note")[0], note=None), "A", 200)
 
     with pytest.raises(pev.InvalidInput, match="holds a secret"):
         await agent.approve(request.id, args={"note": "1234"})

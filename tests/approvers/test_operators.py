@@ -12,10 +12,11 @@ from pev._policy.proposal import propose
 from pev._tools.context import Context
 from pev._tools.declaration import Tool
 from pev.evidence.values import Secrecy
-from tests.approvers.shop import ONE, TWO, declare, park
+from tests.approvers.shop import ONE, TWO, declare
 from tests.core.test_machine import a_run
 from tests.server.conftest import connect, url  # noqa: F401
 from tests.server.support import INBOX, RUNS
+from tests.support import park
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ import pytest
 import pev
 from pev.evidence.records.approvals import Approvers, Quorum
 from pev.verifiers.builtin import check_approval
-from tests.approvers.shop import ONE, TWO, declare, park, proved
-from tests.support import last_run, run_in, until
+from tests.approvers.shop import ONE, TWO, declare, proved
+from tests.support import last_run, park, run_in, until
 
 CFO = {**ONE, "approvers": ["cfo", "deputy-*"]}
 NOT_SELF = {"selfApproval": False}

@@ -9,8 +9,8 @@ import pytest
 
 import pev
 from pev._run.follow import Follower
-from tests.approvers.shop import ONE, park
-from tests.support import last_run, run_in, statuses, until
+from tests.approvers.shop import ONE
+from tests.support import last_run, park, run_in, statuses, until
 
 
 class Bank:

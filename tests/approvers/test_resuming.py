@@ -8,9 +8,8 @@ import aiohttp
 import pytest
 
 import pev
-from tests.approvers.shop import ONE, TWO, declare, park
-from tests.support import run_in, until
-from tests.test_docs import blocks
+from tests.approvers.shop import ONE, TWO, declare
+from tests.support import blocks, park, run_in, until
 
 
 async def test_decided_outlasts_a_vote_and_follows_an_edit(open_harness):

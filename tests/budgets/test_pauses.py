@@ -5,7 +5,7 @@ import pytest
 
 import pev
 from tests.budgets.conftest import ending
-from tests.support import cli, run_in
+from tests.support import cli, run_in, runs_in
 
 HIGH = {"refund": {"risk": "high"}}
 
@@ -38,7 +38,7 @@ async def test_no_approval_gets_a_call_past_a_pause(open_shop):
     harness = shop.harness
     await harness.approve((await shop.call(1)).run.id)
     waiting = asyncio.ensure_future(shop.call(2, wait=True))
-    await until_requests(harness, 2)
+    await runs_in(harness, "awaiting_approval", 2)
     pause = await harness.pause(tool="refund", by="bob", reason="The bank is down.")
     refusal = await shop.call(1)
     assert isinstance(refusal, pev.Rejected) and refusal.run.reason_code == "paused"
@@ -52,11 +52,6 @@ async def test_no_approval_gets_a_call_past_a_pause(open_shop):
     assert await shop.endings(4) == ["paused"]
     assert (await harness.explain("refund", {})).decided_by == f"pause {pause.id}"
     assert shop.paid == [] and await shop.used() == {None: "0"}
-
-
-async def until_requests(harness, count):
-    while len(await harness.runs(status="awaiting_approval")) < count:
-        await asyncio.sleep(0.01)
 
 
 async def test_a_pause_stops_neither_a_running_tool_nor_a_replay(open_shop):

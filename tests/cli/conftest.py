@@ -1,11 +1,12 @@
 import asyncio
 import os
 import sys
+from functools import partial
 
 import pexpect
 import pytest
 
-import pev
+from tests import support
 
 
 @pytest.fixture
@@ -13,12 +14,8 @@ def park(harness):
     """Leave a request pending, and return its run."""
 
     async def request(tool="deploy", args=None, session=None, **options):
-        with (
-            pev.context(session_id=session, wait=False),
-            pytest.raises(pev.ApprovalPending) as parked,
-        ):
-            await harness.execute(tool, args or {}, dict, **{"risk": "high", **options})
-        return parked.value.run
+        execute = partial(harness.execute, **{"risk": "high", **options})
+        return await support.park(execute, tool, args or {}, dict, session_id=session)
 
     return request
 

@@ -8,11 +8,11 @@ from playwright.async_api import expect
 
 import pev
 from tests.console.support import DESKTOP, PHONE, chromium
-from tests.server.conftest import deploy
+from tests.server.conftest import deploy, write
 from tests.server.support import serving
 from tests.support import require_program
 
-__all__ = ["deploy"]
+__all__ = ["deploy", "write"]
 
 AT_A_DESK = {"viewport": DESKTOP, "timezone_id": "America/Los_Angeles"}
 ON_A_PHONE = {"viewport": PHONE, "timezone_id": "Asia/Kathmandu"}

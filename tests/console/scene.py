@@ -8,8 +8,7 @@ from msgspec.structs import replace
 
 import pev
 from pev.verifiers import file_contains
-from tests.server.support import park
-from tests.support import last_run, until
+from tests.support import last_run, park, until
 
 MIGRATION = """\
 ALTER TABLE orders ADD COLUMN refunded_at timestamptz;

@@ -17,6 +17,13 @@ from tests.server.support import serving
 from tests.support import ROOT
 
 DIALOGS = {"refund": "Edit…", "session": "Undo…", "controls": "New pause…"}
+RENAME_FOLDER = """folder => {
+    const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+    while (texts.nextNode()) {
+        texts.currentNode.data = texts.currentNode.data.replaceAll(folder, "/srv/app");
+    }
+}"""
+"""The manual's pictures show a made-up name for the temporary folder."""
 
 
 async def every_page(page, pages, folder):
@@ -51,7 +58,9 @@ async def main(folder):
         else:
             for name, file in {"refund": "console.png", "session": "session.png"}.items():
                 await visit(page, pages[name])
+                await page.evaluate(RENAME_FOLDER, str(Path.cwd()))
                 await page.screenshot(path=ROOT / "docs/images" / file, full_page=True)
+                assert str(Path.cwd()) not in await page.inner_text("body"), "it was redrawn"
 
 
 if __name__ == "__main__":

@@ -6,8 +6,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.console.support import PHONE, button, submit, visit
-from tests.server.support import park
-from tests.support import run_in
+from tests.support import park, run_in
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

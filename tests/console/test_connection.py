@@ -9,7 +9,8 @@ from playwright.async_api import expect
 import pev
 from pev.server import create_app
 from tests.console.support import button, visit
-from tests.server.support import park, serving
+from tests.server.support import serving
+from tests.support import park
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -7,8 +7,8 @@ from playwright.async_api import expect
 
 import pev
 from tests.console.support import PHONE, button, submit, visit
-from tests.server.support import park, serving
-from tests.support import last_run
+from tests.server.support import serving
+from tests.support import last_run, park
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

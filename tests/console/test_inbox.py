@@ -5,8 +5,7 @@ from playwright.async_api import expect
 
 import pev
 from tests.console.support import PHONE, button, on_both_screens, submit, visit
-from tests.server.support import park
-from tests.support import run_in, until
+from tests.support import park, run_in, until
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

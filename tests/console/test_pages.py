@@ -22,8 +22,7 @@ from tests.console.support import (
     submit,
     visit,
 )
-from tests.server.support import park
-from tests.support import last_run
+from tests.support import last_run, park
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

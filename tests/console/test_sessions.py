@@ -24,15 +24,6 @@ def settings():
     return {**SETTINGS, "rules": [{"tool": "bash", "effect": "allow"}]}
 
 
-@pytest.fixture
-def write(harness):
-    @harness.tool(writes=["path"])
-    async def write(path, text):
-        Path(path).write_text(text)
-
-    return write
-
-
 async def test_a_session_is_found_read_saved_paused_and_undone(harness, page, write):
     with pev.context(session_id=SESSION, intent="Count to three."):
         await write("w/a.txt", "two\n")

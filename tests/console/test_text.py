@@ -9,7 +9,7 @@ from playwright.async_api import expect
 import pev
 from pev.evidence import Bundle, Contract, LedgerEntry
 from tests.console.support import PHONE, button, visit
-from tests.server.support import park
+from tests.support import park
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

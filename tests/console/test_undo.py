@@ -7,8 +7,7 @@ from playwright.async_api import expect
 import pev
 from pev.verifiers import file_equals
 from tests.console.support import button, on_both_screens, submit, visit
-from tests.server.support import park
-from tests.support import last_run
+from tests.support import last_run, park
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

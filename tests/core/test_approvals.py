@@ -1,14 +1,12 @@
 import asyncio
 import os
-import sqlite3
-from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 import pev
 from pev.evidence import limits
-from tests.support import last_run, run_in, statuses, until
+from tests.support import last_run, park, run_in, sql, statuses, until
 
 
 def risky(harness, name="deploy", **options):
@@ -21,12 +19,6 @@ def risky(harness, name="deploy", **options):
         return f"deployed {target}"
 
     return tool, ran
-
-
-async def park(tool, *args):
-    with pev.context(wait=False), pytest.raises(pev.ApprovalPending) as caught:
-        await tool(*args)
-    return caught.value.run
 
 
 async def test_a_waiting_call_runs_once_approved_from_another_harness(harness, open_harness):
@@ -91,8 +83,7 @@ async def test_an_approval_does_not_follow_a_relative_path_to_another_folder(har
 async def test_a_run_marked_approved_without_a_ledger_entry_does_not_start(harness):
     deploy, ran = risky(harness)
     await park(deploy)
-    with closing(sqlite3.connect(".pev/pev.db")) as db, db:
-        db.execute("UPDATE runs SET doc = json_set(doc, '$.approved', json('true'))")
+    sql("UPDATE runs SET doc = json_set(doc, '$.approved', json('true'))")
     with pytest.raises(pev.Rejected, match="ledger holds no approval"):
         await deploy()
     assert ran == []

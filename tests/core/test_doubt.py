@@ -10,8 +10,7 @@ from pathlib import Path
 import pytest
 
 import pev
-from tests.support import last_run
-from tests.test_docs import blocks
+from tests.support import blocks, last_run
 
 
 def steps(path):

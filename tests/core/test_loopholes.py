@@ -9,9 +9,8 @@ import pytest
 import pev
 from pev._run.pending import PendingCall
 from pev._tools.arguments import Arguments
-from tests.core.test_approvals import park
 from tests.core.test_policy import fate
-from tests.support import last_run, run_in, stored_bytes, until
+from tests.support import last_run, park, run_in, stored_bytes, until
 
 
 @pytest.mark.parametrize(

@@ -6,13 +6,14 @@ import signal
 import sqlite3
 import threading
 from contextlib import closing, suppress
+from datetime import timedelta
 from pathlib import Path
 
 import anyio
 import pytest
 
 import pev
-from tests.support import last_run, line, run_in, until
+from tests.support import kill, last_run, leased_until, line, run_in, sql, until
 
 AGENT = """
     import asyncio, os, sys, time, pev
@@ -50,11 +51,6 @@ AGENT = """
 
 def effects():
     return len(Path("effects").read_text()) if Path("effects").exists() else 0
-
-
-def kill(process):
-    process.kill()
-    process.wait()
 
 
 async def charge(harness, call_id, **options):
@@ -154,7 +150,8 @@ async def test_a_blocked_event_loop_keeps_its_lease(open_harness, spawn):
     agent = spawn(AGENT, "block tool", "medium", "c1")
     assert await line(agent) == "tool"
     joined = asyncio.create_task(charge(harness, "c1"))
-    await asyncio.sleep(3.2)
+    lease = (await last_run(harness)).lease
+    await until(lambda: leased_until(lease) > lease.until_utc + timedelta(seconds=2 * 1.5))
     assert (await last_run(harness)).status == "executing"
     Path("go").touch()
     assert (await line(agent), await joined, effects()) == ("charged", "charged", 1)
@@ -285,10 +282,6 @@ async def test_cancelling_a_caller_at_any_moment_leaves_an_honest_ended_run(harn
 
 
 async def test_if_the_store_fails_after_the_tool_the_error_says_that_it_ran(harness):
-    def sql(statement):
-        with closing(sqlite3.connect(".pev/pev.db")) as db:
-            db.execute(statement)
-
     def tool():
         sql("CREATE TRIGGER jam BEFORE INSERT ON journal BEGIN SELECT RAISE(ABORT, 'jam'); END")
         return "done"

@@ -1,5 +1,6 @@
 import asyncio
 import resource
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from click.testing import CliRunner
 
 import pev
 from pev.cli import main
+from tests import support
 
 
 def effects():
@@ -28,12 +30,13 @@ async def charge(harness, call_id, during=lambda: None, **options):
 
 
 async def park(harness, call_id):
-    try:
-        with pev.context(wait=False):
-            await charge(harness, call_id, risk="high")
-    except pev.ApprovalPending as pending:
-        return pending.run
-    raise AssertionError("It was not parked.")
+    return await support.park(lambda: charge(harness, call_id, risk="high"))
+
+
+def blocking(work):
+    """Block this thread's event loop until `work` has been done on another."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, work).result()
 
 
 async def cli(*args):

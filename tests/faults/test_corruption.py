@@ -3,14 +3,14 @@
 import os
 import random
 import shutil
-import sqlite3
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 import pev
 from tests.faults.support import charge, cli, effects, park, refusal
+from tests.support import sql
 
 STORE = Path(".pev/pev.db")
 CALLS = ["a", "b", "c"]
@@ -33,11 +33,6 @@ def overwrite(offset, data):
     with STORE.open("r+b") as file:
         file.seek(offset)
         file.write(data)
-
-
-def sql(statement):
-    with closing(sqlite3.connect(STORE)) as db, db:
-        return db.execute(statement).fetchall()
 
 
 def spoil_page(name):

@@ -5,13 +5,15 @@ import json
 import sqlite3
 import tempfile
 from contextlib import closing, contextmanager
+from datetime import UTC, datetime
 
 import pytest
 
 import pev
 from pev.evidence.store.sqlite import schema
+from pev.evidence.store.sqlite.database import Database
 from tests.faults.support import charge, cli, effects, park, refusal
-from tests.support import ROOT, last_run, line, run_in
+from tests.support import ROOT, last_run, leased_until, line, run_in, until
 
 
 @contextmanager
@@ -27,11 +29,13 @@ def impatient(monkeypatch):
     monkeypatch.setattr(schema, "BUSY_SECONDS", 0.3)
 
 
-async def test_a_short_lock_is_waited_out(harness):
+async def test_a_short_lock_is_waited_out(harness, monkeypatch):
+    begin, tries = Database._begin, []
     with locked():
+        monkeypatch.setattr(Database, "_begin", lambda db: tries.append(db) or begin(db))
         call = asyncio.create_task(charge(harness, "c"))
-        await asyncio.sleep(0.2)
-        assert effects() == []
+        await until(lambda: tries)
+        assert (await harness.runs(), call.done(), effects()) == ([], False, [])
     assert (await call, effects()) == ("charged", ["c"])
 
 
@@ -61,9 +65,9 @@ async def test_a_lock_that_outlasts_a_lease_loses_no_outcome(open_harness):
     agent, operator = await open_harness(store={"leaseSeconds": 0.2}), await open_harness()
     go = asyncio.Event()
     call = asyncio.create_task(charge(agent, "c", go.wait))
-    await run_in(operator, "executing")
+    lease = (await run_in(operator, "executing")).lease
     with locked():
-        await asyncio.sleep(0.4)
+        await until(lambda: datetime.now(UTC) > leased_until(lease))
     go.set()
     assert (await call, (await last_run(operator)).status) == ("charged", "verified")
 

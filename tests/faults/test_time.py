@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -10,8 +9,8 @@ import pytest
 
 import pev
 from pev.evidence.store.sqlite.store import SqliteStore
-from tests.faults.support import charge, cli, effects, park, refusal
-from tests.support import last_run, line, run_in, until
+from tests.faults.support import blocking, charge, cli, effects, park, refusal
+from tests.support import last_run, line, run_in, runs_in, until
 
 DAY = timedelta(days=1)
 
@@ -30,7 +29,7 @@ async def test_a_jump_forward_ends_requests_and_grants_and_a_jump_back_revives_n
     harness = await open_harness(store={"leaseSeconds": 0.4})
     approved = await harness.approve((await park(harness, "approved")).id)
     waiting = asyncio.create_task(charge(harness, "waiting", risk="high"))
-    await until(lambda: _has_runs(harness, 2))
+    assert len(await runs_in(harness, "awaiting_approval", 2)) == 2
     await harness.grant("charge", args={"order": "granted"})
     set_clock(DAY)
     with pytest.raises(pev.Rejected, match="expired"):
@@ -42,10 +41,6 @@ async def test_a_jump_forward_ends_requests_and_grants_and_a_jump_back_revives_n
         await charge(harness, "approved", risk="high")
     await park(harness, "granted")
     assert effects() == [] and (await harness.audit()).ok
-
-
-async def _has_runs(harness, count):
-    return len(await harness.runs()) == count
 
 
 @pytest.mark.parametrize("jump", [DAY, -DAY], ids=["forward", "back"])
@@ -69,7 +64,7 @@ STALLS = """
 
     async def stall(order):
         print("running")
-        await asyncio.sleep(600)
+        await asyncio.Event().wait()
 
     harness = pev.Harness()
     for_ever = harness.tool(name="charge")(stall)
@@ -94,11 +89,8 @@ async def test_after_a_jump_back_the_dead_are_still_found_and_the_living_spared(
     async with asyncio.timeout(20):
         with pev.context(wait=False), pytest.raises(pev.ApprovalPending):
             await charge(harness, "retried")
-
-    async def both_escalated():
-        return len(await harness.runs(status="escalated")) >= 2
-
-    await until(both_escalated, 20)
+    async with asyncio.timeout(20):
+        await runs_in(harness, "escalated", 2)
     assert [run.arguments["order"] for run in await harness.runs(status="executing")] == ["alive"]
     go.set()
     assert (await alive, effects()) == ("charged", ["alive"])
@@ -119,12 +111,6 @@ async def test_work_is_undone_in_reverse_though_the_clock_went_back(harness, set
             await write("a", "2")
     await (harness.rollback(plan.run.id) if whole == "plan" else harness.rollback_session("s"))
     assert (undone, Path("a").exists()) == (["2", "1"], False)
-
-
-def blocking(work):
-    """Block this thread's event loop until `work` has been done on another."""
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, work).result()
 
 
 async def test_a_blocked_loop_holds_no_lock_at_any_point_of_a_call(open_harness):

@@ -110,8 +110,8 @@ def main():
             elif "id" in value and "method" in value:
                 request = (value["id"], value["method"], value.get("params", {}))
                 threading.Thread(target=answer, args=request, daemon=True).start()
-    while "--stubborn" in sys.argv:
-        time.sleep(1)
+    if "--stubborn" in sys.argv:
+        threading.Event().wait()
 
 
 if __name__ == "__main__":

@@ -1,9 +1,7 @@
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 from tests.mcp_proxy.support import calls, received, said
-from tests.support import last_run, run_in, until
+from tests.support import last_run, run_in, sql, until
 
 SLOW = {"until": "go"}
 
@@ -146,8 +144,7 @@ async def test_input_that_never_comes_is_no_success(proxy, harness):
 
 async def test_with_a_broken_store_nothing_governed_runs(proxy, harness):
     await proxy.request("ping")
-    with closing(sqlite3.connect(".pev/pev.db")) as store:
-        store.execute("ALTER TABLE runs RENAME TO mislaid")
+    sql("ALTER TABLE runs RENAME TO mislaid")
     result = await proxy.call("note")
     assert result["isError"] and "did not run" in said(result)
     assert calls() == []

@@ -6,7 +6,7 @@ import pytest
 
 import pev
 from pev.testing import isolated
-from tests.test_docs import blocks
+from tests.support import blocks
 
 
 def test_the_manuals_recipe_passes_and_leaves_no_store():

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 import pev
 from pev.evidence import Edit, Vote
-from tests.approvers.shop import ONE, TWO, declare, park
+from tests.approvers.shop import ONE, TWO, declare
 from tests.postgres.support import harness_at
 from tests.postgres.test_roles import entry, forge, url_of  # noqa: F401
-from tests.support import last_run
+from tests.support import last_run, park
 
 RULES = [ONE, TWO, {**ONE, "args": {"order": "VIP"}, "approvers": "cfo-*"}]
 SETTINGS = {"rules": RULES, "approvals": {"selfApproval": False}}

@@ -10,7 +10,8 @@ import pytest
 import pev
 from tests.postgres.cluster import find_programs
 from tests.postgres.support import harness_at
-from tests.test_docs import blocks, run
+from tests.support import blocks
+from tests.test_docs import run
 
 PAGE = "docs/guides/deployment.md"
 

@@ -8,7 +8,7 @@ from pev.evidence.store.postgres import link
 from tests.faults.support import charge, effects
 from tests.postgres.cluster import find_pgbouncer, pgbouncer
 from tests.postgres.support import harness_at
-from tests.support import run_in, unavailable
+from tests.support import run_in, unavailable, until
 
 IGNORED = "search_path,synchronous_commit,default_transaction_isolation,lock_timeout,options"
 
@@ -44,6 +44,18 @@ async def test_settings_take_effect_though_the_pooler_ignores_them(cluster, stor
         assert await store._read("SELECT current_schema()") == [(store_schema,)]
 
 
+async def fill_pool(db, clients, size):
+    """Hold up a query of each client, until the pooler has opened so many sessions."""
+    key = db.get_server_pid()
+    waiting = "SELECT count(*) >= $2 FROM pg_locks WHERE $1 = ANY(pg_blocking_pids(pid))"
+    async with db.transaction():
+        await db.execute(f"SELECT pg_advisory_xact_lock({key})")
+        query = f"SELECT pg_advisory_xact_lock_shared({key})"
+        queries = asyncio.gather(*(client.execute(query) for client in clients))
+        await until(lambda: db.fetchval(waiting, key, size))
+    await queries
+
+
 @pytest.mark.parametrize(
     "settings",
     [
@@ -59,7 +71,7 @@ async def test_a_shared_session_is_refused_by_name_and_left_clean(
     with pgbouncer(cluster, **settings) as port:
         url = cluster.url(port=port)
         others = [await asyncpg.connect(url, statement_cache_size=0) for _ in range(3)]
-        await asyncio.gather(*(other.execute("SELECT pg_sleep(0.05)") for other in others))
+        await fill_pool(db, others, settings.get("default_pool_size", len(others)))
         for _ in range(2):
             with pytest.raises(pev.StoreError, match=r"transaction mode.*pool_mode = session"):
                 await charge(harness_at(cluster.url(store_schema, port=port)), "c")

@@ -2,7 +2,6 @@
 
 import asyncio
 import secrets
-import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -17,6 +16,7 @@ from pev.evidence.store.audit import audit_of
 from pev.evidence.store.interface import Turn
 from pev.evidence.store.postgres import link, pulse
 from pev.evidence.store.tables import TABLES
+from tests.faults.support import blocking
 from tests.postgres.support import harness_at, put, relay_to
 from tests.proofs.support import Story
 from tests.support import last_run, run_in, until
@@ -283,7 +283,7 @@ async def test_callers_that_are_ready_together_share_batches(relayed, monkeypatc
     monkeypatch.setattr(batcher, "_send", lambda writes: sizes.append(len(writes)) or send(writes))
 
     async def slow_put(number):
-        time.sleep(0.002)
+        blocking(relayed._read("SELECT 1"))  # the store's thread has a turn, and could send
         await put(relayed, Bundle(id=f"b{number}", revision=1))
 
     await asyncio.to_thread(asyncio.run, gathered(map(slow_put, range(10))))

@@ -4,8 +4,6 @@ from contextlib import closing, suppress
 import pev
 from tests.support import last_run
 
-STORE = ".pev/pev.db"
-
 
 class Story:
     """Makes runs of each kind."""
@@ -27,11 +25,6 @@ class Story:
         run = await self.ask(args, **options)
         await self.harness.approve(run.id, by="approver", reason="as-agreed")
         return await self.ask(args, **options)
-
-
-def sql(statement, *values, path=STORE):
-    with closing(sqlite3.connect(path)) as db, db:
-        return db.execute(statement, values).fetchall()
 
 
 def copy_store(source, target):

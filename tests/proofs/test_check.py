@@ -13,7 +13,8 @@ from pev.evidence.proofs import check_log
 from pev.evidence.proofs.errors import NotProved
 from pev.evidence.proofs.notes import PrivateKey
 from pev.evidence.store.tables import KINDS
-from tests.proofs.support import STORE, Story, copy_store, faults, sql
+from tests.proofs.support import Story, copy_store, faults
+from tests.support import STORE, sql
 
 WORK_IN_PROGRESS = {"outbox", "leases", "sessions", "turns", "totals", "charges"}
 

@@ -11,8 +11,8 @@ from aiohttp.test_utils import TestServer
 
 from pev.evidence.proofs.errors import CannotSign, NotProved
 from pev.evidence.proofs.notes import Checkpoint, PrivateKey, PublicKey, open_note
-from tests.proofs.support import Story, faults, sql
-from tests.support import stored_bytes, until
+from tests.proofs.support import Story, faults
+from tests.support import sql, stored_bytes, until
 
 KEY = Path(".pev/pev.key")
 

@@ -14,7 +14,8 @@ from pev.evidence.proofs.errors import NotProved
 from pev.evidence.proofs.keys import read_keyring
 from pev.evidence.proofs.notes import PrivateKey, PublicKey
 from pev.evidence.proofs.verifying import verify_receipt
-from tests.proofs.support import Story, sql
+from tests.proofs.support import Story
+from tests.support import sql
 
 UNCHECKED = "The tool reported success; its effect was not checked."
 

@@ -13,8 +13,8 @@ from pev.evidence.proofs import pruning
 from pev.evidence.proofs.notes import PublicKey
 from pev.evidence.proofs.snapshots import Collector
 from pev.evidence.proofs.verifying import verify_receipt
-from tests.proofs.support import Story, faults, sql
-from tests.support import last_run, run_in, until
+from tests.proofs.support import Story, faults
+from tests.support import last_run, run_in, sql, until
 
 NOW = timedelta(0)
 SNAPSHOTS = Path(".pev/pev.db-snapshots")

@@ -2,8 +2,6 @@
 
 import asyncio
 import re
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -11,15 +9,9 @@ import pytest
 import pev
 from pev.evidence.store.tables import RUN_FLAGS
 from pev.verifiers import file_exists
-from tests.server.support import park
-from tests.support import ROOT
+from tests.support import ROOT, park, sql
 
 COLUMNS = ("actor_id", *RUN_FLAGS)
-
-
-def rows(sql):
-    with closing(sqlite3.connect(".pev/pev.db")) as db, db:
-        return db.execute(sql).fetchall()
 
 
 async def make_runs(harness):
@@ -50,11 +42,11 @@ async def make_runs(harness):
 async def test_old_runs_get_the_columns_that_new_ones_have(harness, request):
     await make_runs(harness)
     select = f"SELECT {', '.join(COLUMNS)} FROM runs ORDER BY id"
-    written = rows(select)
+    written = sql(select)
     assert [sum(map(bool, column)) for column in zip(*written, strict=True)] == [2, 1, 1, 4, 3]
 
     store = request.config.getoption("--store")
     script = (ROOT / f"evidence/store/{store}/migrations/0002_1_run_columns.sql").read_text()
-    rows(f"UPDATE runs SET {', '.join(f'{name} = NULL' for name in COLUMNS)}")
-    rows(re.search(r"^UPDATE runs.*?;$", script, re.MULTILINE | re.DOTALL)[0])
-    assert rows(select) == written
+    sql(f"UPDATE runs SET {', '.join(f'{name} = NULL' for name in COLUMNS)}")
+    sql(re.search(r"^UPDATE runs.*?;$", script, re.MULTILINE | re.DOTALL)[0])
+    assert sql(select) == written

@@ -3,20 +3,19 @@ import hashlib
 import json
 import os
 import shutil
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
 import pev
-from pev.evidence import Bundle, Check, Contract, Event, Item, LedgerEntry, Review, Run
+from pev.evidence import Bundle, Check, Contract, Item, LedgerEntry, Review, Run
 from pev.evidence.errors import Conflict
 from pev.evidence.store import Query, open_store
 from pev.evidence.store.sqlite import schema
 from pev.evidence.store.tables import TABLES
-from tests.support import last_run, outside_data
+from tests.postgres.support import put
+from tests.support import last_run, outside_data, sql
 
 
 @pytest.fixture
@@ -27,17 +26,8 @@ async def store(tmp_path, store_settings):
     await store.close()
 
 
-async def put(store, *records):
-    await store.commit(Event(kind="test", subject=records[0].id, at_utc=store.now()), records)
-
-
-def rows(sql):
-    with closing(sqlite3.connect(".pev/pev.db")) as db:
-        return db.execute(sql).fetchall()
-
-
 def assert_journal_covers_the_store():
-    events = rows("SELECT seq, hash, doc FROM journal ORDER BY seq")
+    events = sql("SELECT seq, hash, doc FROM journal ORDER BY seq")
     assert [seq for seq, _, _ in events] == list(range(1, len(events) + 1))
     latest = {}
     for _, digest, doc in events:
@@ -48,7 +38,7 @@ def assert_journal_covers_the_store():
     stored = {
         id: (revision, hashlib.sha256(doc.encode()).hexdigest())
         for table in ("runs", "contracts", "bundles", "ledger", "tokens")
-        for id, revision, doc in rows(f"SELECT id, revision, doc FROM {table}")
+        for id, revision, doc in sql(f"SELECT id, revision, doc FROM {table}")
     }
     assert stored == latest
 
@@ -112,7 +102,7 @@ async def test_commits_are_fsynced_to_a_private_wal_file(store, tmp_path):
 async def test_a_store_from_a_newer_version_is_refused_untouched(configure):
     async with pev.Harness(configure()):
         pass
-    rows("PRAGMA user_version = 999")
+    sql("PRAGMA user_version = 999")
     before = Path(".pev/pev.db").read_bytes()
     with pytest.raises(pev.StoreError, match="newer version"):
         await pev.Harness().runs()
@@ -127,17 +117,17 @@ async def test_a_migration_keeps_the_records_and_is_all_or_nothing(
 ):
     async with pev.Harness(configure()) as harness:
         await harness.create_bundle({"id": "old"})
-    ((version,),) = rows("PRAGMA user_version")
+    ((version,),) = sql("PRAGMA user_version")
     folder = shutil.copytree(schema.MIGRATIONS, tmp_path / "migrations")
     monkeypatch.setattr(schema, "MIGRATIONS", folder)
     (folder / "0999_next.sql").write_text("CREATE TABLE later (x);\nnonsense;\n")
     with pytest.raises(pev.StoreError):
         await harness.bundles()
-    assert rows("PRAGMA user_version") == [(version,)]
+    assert sql("PRAGMA user_version") == [(version,)]
     (folder / "0999_next.sql").write_text("CREATE TABLE later (x);\n")
     async with harness:
         assert (await harness.bundle("old")).id == "old"
-    assert rows("PRAGMA user_version") == [(version + 1,)]
+    assert sql("PRAGMA user_version") == [(version + 1,)]
 
 
 def test_two_processes_on_a_new_file_write_one_gap_free_journal(configure, spawn):
@@ -151,7 +141,7 @@ def test_two_processes_on_a_new_file_write_one_gap_free_journal(configure, spawn
         asyncio.run(main())
     """
     assert [writer.wait() for writer in [spawn(source), spawn(source)]] == [0, 0]
-    assert rows("SELECT count(*) FROM journal") == [(100,)]
+    assert sql("SELECT count(*) FROM journal") == [(100,)]
     assert_journal_covers_the_store()
 
 
@@ -225,14 +215,14 @@ async def test_openclaws_example_bundle_is_kept_whole(harness):
 
 async def test_a_damaged_record_is_a_store_error(harness):
     await harness.execute("tool", {}, lambda: None)
-    with closing(sqlite3.connect(".pev/pev.db")) as db, db:
-        db.execute("UPDATE runs SET doc = '{'")
+    sql("UPDATE runs SET doc = '{'")
     with pytest.raises(pev.StoreError, match="damaged"):
         await last_run(harness)
 
 
-@pytest.mark.parametrize("oldest_first", [False, True])
-async def test_every_filter_pages_on_an_index(store, monkeypatch, oldest_first):
+@pytest.fixture
+def plans(store, monkeypatch):
+    """The plan of each query that the store reads with."""
     read, plans = store._read, []
 
     async def explained(sql, **parameters):
@@ -240,6 +230,11 @@ async def test_every_filter_pages_on_an_index(store, monkeypatch, oldest_first):
         return await read(sql, **parameters)
 
     monkeypatch.setattr(store, "_read", explained)
+    return plans
+
+
+@pytest.mark.parametrize("oldest_first", [False, True])
+async def test_every_filter_pages_on_an_index(store, plans, oldest_first):
     for kind in (Run, Contract, Bundle, LedgerEntry):
         names = {*TABLES[kind].copied, "tag"}
         for name in names - (
@@ -251,19 +246,10 @@ async def test_every_filter_pages_on_an_index(store, monkeypatch, oldest_first):
 
 @pytest.mark.parametrize("oldest_first", [False, True])
 @pytest.mark.parametrize("rare", ["actor_id", "channel_id"])
-async def test_two_filters_page_on_the_index_of_the_rarer_value(
-    store, monkeypatch, rare, oldest_first
-):
+async def test_two_filters_page_on_the_index_of_the_rarer_value(store, plans, rare, oldest_first):
     common = {"actor_id": "x", "channel_id": "x"}
     bundles = [Bundle(id=f"b{n}", revision=1, **{**common, rare: "xy"[n % 2]}) for n in range(2100)]
     await put(store, *bundles)
-    read, plans = store._read, []
-
-    async def explained(sql, **parameters):
-        plans.append(str(await read(f"EXPLAIN QUERY PLAN {sql}", **parameters)))
-        return await read(sql, **parameters)
-
-    monkeypatch.setattr(store, "_read", explained)
     for value, count in (("x", 100), ("absent", 0)):
         page = await store.page(Bundle, Query({**common, rare: value}, oldest_first=oldest_first))
         assert len(page) == count and f"{rare}=?" in plans[-1], plans[-1]

@@ -2,7 +2,8 @@ from pathlib import Path
 
 import pev
 from pev.verifiers import file_contains
-from tests.test_docs import blocks, run
+from tests.support import blocks
+from tests.test_docs import run
 
 
 async def test_the_pages_examples_run():

@@ -8,10 +8,9 @@ import pytest
 import pev
 from pev.evidence.proofs import issuing
 from tests.proofs import second_verifier
-from tests.proofs.support import sql
 from tests.proofs.test_receipts import signed_again, verified
 from tests.reports.support import write
-from tests.support import require_module
+from tests.support import require_module, sql
 
 
 @pytest.fixture

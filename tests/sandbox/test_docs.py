@@ -2,7 +2,8 @@ import json
 import sys
 from pathlib import Path
 
-from tests.test_docs import blocks, run
+from tests.support import blocks
+from tests.test_docs import run
 
 PAGE = "docs/guides/sandbox.md"
 

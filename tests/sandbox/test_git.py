@@ -2,11 +2,13 @@
 
 import asyncio
 import os
+import time
 from pathlib import Path
 
 import pytest
 
 import pev
+from pev.evidence.files.listings import is_settled
 from tests.sandbox.support import git
 from tests.support import until
 from tests.undo.tools import put
@@ -152,7 +154,8 @@ async def test_the_users_own_repositories_are_left_as_they_are(agent):
 async def test_a_repository_is_protected_once_it_is_no_longer_ignored(agent):
     put("w/.gitignore", "lib\n")
     git("init", "-q", "lib/inner")
-    await asyncio.sleep(0.15)  # a folder that has only just changed is not remembered
+    # A folder that has only just changed is not remembered.
+    await until(lambda: is_settled(Path("w/lib/inner").stat().st_ctime_ns, time.time_ns()))
     await agent.output("touch lib/inner/.git/x")
     put("w/.gitignore", "")
     await agent.fails("touch lib/inner/.git/y")

@@ -72,8 +72,8 @@ async def test_a_cancel_at_any_moment_leaves_nothing(open_agent, mark):
         call.cancel()
         with pytest.raises(asyncio.CancelledError):
             await call
-    await agent.output("sleep 0.1")
-    assert sleepers(mark) == 0 and len(os.listdir("/proc/self/fd")) <= descriptors
+    await agent.output("true")  # by its end, any sandbox that was begun before it has started
+    await until(lambda: sleepers(mark) == 0 and len(os.listdir("/proc/self/fd")) <= descriptors, 10)
 
 
 async def test_the_tree_dies_with_the_agent(agent, spawn, mark):

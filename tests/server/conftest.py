@@ -1,4 +1,5 @@
 from contextlib import AsyncExitStack
+from pathlib import Path
 
 import pytest
 
@@ -49,3 +50,12 @@ def deploy(harness):
 
     deploy.calls = calls = []
     return deploy
+
+
+@pytest.fixture
+def write(harness):
+    @harness.tool(writes=["path"])
+    async def write(path, text):
+        Path(path).write_text(text)
+
+    return write

@@ -8,6 +8,10 @@ import pytest
 
 import pev
 from pev.server import serve
+from tests.support import (
+    last_run,
+    park,  # noqa: F401 (the benchmarks import it from here)
+)
 
 RUNS = "/admin/harness/pev/runs"
 INBOX = "/admin/harness/pev/inbox"
@@ -78,13 +82,6 @@ class Client:
         return session
 
 
-async def park(tool, *args, **who):
-    """Leave a call awaiting approval, and return its run."""
-    with pev.context(wait=False, **who), pytest.raises(pev.ApprovalPending) as pending:
-        await tool(*args)
-    return pending.value.run
-
-
 def assert_holds(whole, part):
     """Every field of `part` is in `whole`, unchanged."""
     if isinstance(part, dict):
@@ -105,3 +102,15 @@ async def next_frame(response):
         fields = dict(line.split(": ", 1) for line in frame.strip().split("\n"))
         if "id" in fields:
             return fields
+
+
+async def escalate(harness):
+    """Let a tool time out, and return its run."""
+
+    @harness.tool(timeout=0.01)
+    async def hang():
+        await asyncio.Event().wait()
+
+    with pytest.raises(pev.Escalated):
+        await hang()
+    return await last_run(harness)

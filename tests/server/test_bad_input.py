@@ -5,7 +5,8 @@ from contextlib import closing
 import pytest
 
 from pev.evidence import limits
-from tests.server.support import BUNDLES, RUNS, park
+from tests.server.support import BUNDLES, RUNS
+from tests.support import park
 
 BAD_BODIES = {
     "no body": (b"", 400, "no body"),

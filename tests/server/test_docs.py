@@ -6,18 +6,15 @@ from aiohttp.test_utils import TestServer
 
 from pev.server._openapi import describe
 from pev.server._routes import ROUTES
-from tests.server.support import Client, park
-from tests.support import ROOT, require_program
+from tests.server.support import Client
+from tests.support import ROOT, blocks, park, require_program
 
-MANUAL = (ROOT / "docs/reference/http-api.md").read_text(encoding="utf-8")
-
-
-def examples(language):
-    return re.findall(rf"^```{language}\n(.*?)^```", MANUAL, re.DOTALL | re.MULTILINE)
+PAGE = "docs/reference/http-api.md"
+MANUAL = (ROOT / PAGE).read_text(encoding="utf-8")
 
 
 def test_the_manual_names_each_route_and_no_other():
-    [listing] = examples("text")
+    [listing] = blocks(PAGE, "text")
     named = {
         (method, line.split()[0])
         for line in listing.splitlines()
@@ -41,7 +38,7 @@ async def test_the_curl_example_works(harness, url, operator, deploy):
     require_program("curl")
     run = await park(deploy)
     variables = {"PEV_URL": url, "PEV_TOKEN": operator.token, "RUN_ID": run.id, "no_proxy": "*"}
-    script = "\n".join(examples("sh"))
+    script = "\n".join(blocks(PAGE, "sh"))
     shell = await asyncio.create_subprocess_exec(
         "sh", "-ec", script, env=os.environ | variables, stdout=asyncio.subprocess.PIPE
     )
@@ -53,7 +50,7 @@ async def test_the_curl_example_works(harness, url, operator, deploy):
 async def test_the_mounting_example_works(configure):
     configure()
     proxied = {"X-Forwarded-Email": "ann@example.com", "X-Forwarded-Groups": "staff,approvers"}
-    [source], names = examples("python"), {}
+    [source], names = blocks(PAGE, "python"), {}
     exec(source, names)
     async with TestServer(names["app"]) as server, Client(str(server.make_url("/pev"))) as http:
         assert await http.get("/health") == {"status": "ok"}

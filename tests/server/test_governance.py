@@ -3,8 +3,8 @@ import json
 import pytest
 
 import pev
-from tests.server.support import CONTRACTS, GRANTS, LEDGER, RUNS, assert_holds, park
-from tests.support import outside_data
+from tests.server.support import CONTRACTS, GRANTS, LEDGER, RUNS, assert_holds
+from tests.support import outside_data, park
 
 
 async def test_openclaws_contract_comes_back_whole(operator, viewer):

@@ -2,7 +2,8 @@ import pytest
 from aiohttp.test_utils import TestServer
 
 from pev.server import create_app
-from tests.server.support import EVENTS, RUNS, Client, next_frame, park
+from tests.server.support import EVENTS, RUNS, Client, next_frame
+from tests.support import park
 
 SESSION = "/auth/session"
 

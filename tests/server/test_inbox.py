@@ -1,10 +1,8 @@
-import asyncio
-
 import pytest
 
 import pev
-from tests.server.support import INBOX, RUNS, park
-from tests.support import last_run
+from tests.server.support import INBOX, RUNS, escalate
+from tests.support import park
 
 
 @pytest.fixture
@@ -59,13 +57,7 @@ async def test_a_subject_leads_with_the_main_argument(harness, viewer, deploy, s
 
 
 async def test_runs_to_resolve_follow_the_requests(configure, harness, viewer, deploy):
-    @harness.tool(timeout=0.01)
-    async def hang():
-        await asyncio.Event().wait()
-
-    with pytest.raises(pev.Escalated):
-        await hang()
-    escalated, request = await last_run(harness), await park(deploy)
+    escalated, request = await escalate(harness), await park(deploy)
     await harness.cancel((await park(deploy, "other")).id)
     assert await viewer.ids(INBOX) == [request.id]
     assert await viewer.ids(INBOX, needs="resolution") == [escalated.id]

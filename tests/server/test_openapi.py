@@ -20,9 +20,8 @@ from tests.server.support import (
     LEDGER,
     RUNS,
     next_frame,
-    park,
 )
-from tests.support import last_run
+from tests.support import last_run, park
 
 QUERIES = {EXPORT: {"includeEvidence": "true", "includeGovernance": "true"}, EVENTS: {"after": 0}}
 

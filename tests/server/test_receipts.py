@@ -3,7 +3,8 @@ from contextlib import closing
 
 from pev.evidence.proofs.notes import PublicKey
 from pev.evidence.proofs.verifying import verify_receipt
-from tests.server.support import RUNS, park
+from tests.server.support import RUNS
+from tests.support import park
 
 
 async def test_a_served_receipt_verifies_with_the_public_key(harness, viewer, deploy):

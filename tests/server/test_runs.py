@@ -3,8 +3,8 @@ import asyncio
 import pytest
 
 import pev
-from tests.server.support import RUNS, park
-from tests.support import last_run, run_in
+from tests.server.support import RUNS, escalate
+from tests.support import park, run_in
 
 
 async def test_an_approval_lets_the_call_run_under_the_tokens_name(harness, operator, deploy):
@@ -65,13 +65,7 @@ async def test_verify_needs_no_body_and_an_ended_run(harness, operator, deploy):
 
 
 async def test_resolve_settles_an_escalated_run(harness, operator):
-    @harness.tool(timeout=0.01)
-    async def hang():
-        await asyncio.Event().wait()
-
-    with pytest.raises(pev.Escalated):
-        await hang()
-    path = f"{RUNS}/{(await last_run(harness)).id}/resolve"
+    path = f"{RUNS}/{(await escalate(harness)).id}/resolve"
     assert "outcome" in (await operator.post(path, {"reason": "x"}, 400))["error"]
     assert "Use one of" in (await operator.post(path, {"outcome": "ok"}, 400))["error"]
     reply = await operator.post(path, {"Outcome": "Failed", "reason": "nothing was sent"})

@@ -7,7 +7,8 @@ import pytest
 
 import pev
 from pev.server import _app, _streams
-from tests.server.support import BUNDLES, EVENTS, EXPORT, Client, next_frame, park, serving
+from tests.server.support import BUNDLES, EVENTS, EXPORT, Client, next_frame, serving
+from tests.support import park
 
 
 async def export(client, **params):

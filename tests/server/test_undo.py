@@ -8,15 +8,6 @@ from tests.support import last_run
 
 
 @pytest.fixture
-def write(harness):
-    @harness.tool(writes=["path"])
-    async def write(path, text):
-        Path(path).write_text(text)
-
-    return write
-
-
-@pytest.fixture
 async def rollback(harness, write):
     """The route that undoes a run which changed notes.md from "old" to "new"."""
     Path("notes.md").write_text("old")

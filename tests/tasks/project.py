@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pev.verifiers import command_succeeds
 from tests.support import require_program
-from tests.undo.tools import put
+from tests.undo.tools import git, put
 
 GOOD, BROKEN = "def year(text):\n    return int(text[:4])\n", "def year(text):\n    return 0\n"
 BETTER = f"# Reads ISO dates.\n{GOOD}"
@@ -30,13 +30,7 @@ def make():
     put("w/.gitignore", "build/\n")
     git("init", "-q")
     git("add", ".")
-    git("-c", "user.name=a", "-c", "user.email=a@example.com", "commit", "-qm", "Start")
-
-
-def git(*args):
-    return subprocess.run(
-        ["git", *args], cwd="w", check=True, capture_output=True, text=True
-    ).stdout
+    git("commit", "-qm", "Start")
 
 
 def write_file(path: str, text: str) -> str:

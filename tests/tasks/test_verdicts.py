@@ -8,7 +8,7 @@ import pytest
 
 import pev
 from pev.verifiers import command_succeeds, file_changed, file_contains, file_exists
-from tests.support import cli, last_run, line, run_in, statuses
+from tests.support import cli, kill, last_run, line, run_in, statuses
 from tests.tasks import project
 
 DONE = file_exists("w/done")
@@ -226,7 +226,7 @@ AGENT = """
                     await harness.execute("bash", {"command": "rm NOTES.md"}, lambda command: Path("w/NOTES.md").unlink())
                 except pev.VerificationFailed:
                     print(task.run.id)
-                await asyncio.sleep(60)
+                await asyncio.Event().wait()
 
     asyncio.run(main())
 """  # noqa: E501
@@ -235,8 +235,7 @@ AGENT = """
 async def test_entering_it_after_a_crash_goes_on_with_it(harness, spawn, write, sh):
     process = spawn(AGENT)
     id = await line(process)
-    process.kill()
-    process.wait()
+    kill(process)
     async with harness.task("Finish", may_change="done", verify=[DONE]) as task:
         await write("done")
         assert "deleted NOTES.md" in (await task.check()).summary
@@ -247,7 +246,7 @@ async def test_entering_it_after_a_crash_goes_on_with_it(harness, spawn, write, 
 async def test_a_cancelled_caller_leaves_it_to_be_resumed_under_the_same_terms(harness):
     async def work():
         async with harness.task("Finish", verify=[file_exists("w")]):
-            await asyncio.sleep(60)
+            await asyncio.Event().wait()
 
     working = asyncio.create_task(work())
     begun = await run_in(harness, "executing")

@@ -1,6 +1,4 @@
-import sqlite3
 import uuid
-from contextlib import closing
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -62,11 +60,6 @@ async def retried(handle, activity):
         return [one.last_failure for one in mine if one.HasField("last_failure")]
 
     return (await until(failures, 60))[0]
-
-
-def sql(statement):
-    with closing(sqlite3.connect(".pev/pev.db", timeout=30)) as db:
-        db.execute(statement)
 
 
 async def parked(handle):

@@ -10,9 +10,9 @@ from temporalio.client import WorkflowFailureError
 from temporalio.exceptions import CancelledError
 from temporalio.worker import ActivityInboundInterceptor, Interceptor
 
-from tests.support import last_run, run_in, until
+from tests.support import last_run, run_in, sql, until
 from tests.temporal import flows, tools
-from tests.temporal.support import on_sqlite, parked, pending, sql
+from tests.temporal.support import on_sqlite, parked, pending
 from tests.temporal.tools import effects
 
 

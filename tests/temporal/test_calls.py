@@ -12,9 +12,9 @@ from temporalio.common import RetryPolicy
 
 import pev
 from pev.adapters.temporal import activities, as_activity
-from tests.support import last_run, run_in, until
+from tests.support import last_run, run_in, sql, until
 from tests.temporal import flows, tools
-from tests.temporal.support import on_sqlite, pending, retried, sql
+from tests.temporal.support import on_sqlite, pending, retried
 from tests.temporal.tools import effects
 
 SECRET = "open-sesame-42"

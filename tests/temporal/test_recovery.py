@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT, run_in, until
+from tests.support import ROOT, kill, run_in, until
 from tests.temporal import tools
 from tests.temporal.support import parked
 from tests.temporal.tools import effects
@@ -52,11 +52,6 @@ async def start_worker(temporal, address, spawn):
     """The workflows run in this process, and the activities in one that can be killed."""
     await temporal.serve(tools.ping, no_remote_activities=True)
     return lambda risk, where="": spawn(WORKER, ROOT, address, temporal.queue, risk, where)
-
-
-def kill(process):
-    process.kill()
-    process.wait()
 
 
 async def take_over(temporal, risk):

@@ -13,9 +13,9 @@ import pev
 from pev._run.steps import execution
 from pev._undo.job import UndoJob
 from pev.verifiers import eventually, file_absent, file_changed, file_contains
-from tests.support import last_run, run_in, statuses, stored_bytes
+from tests.support import last_run, park, run_in, statuses, stored_bytes
 from tests.undo.test_plans import AUTO, tools, yes
-from tests.undo.test_snapshots import park, writer
+from tests.undo.test_snapshots import writer
 from tests.undo.tools import change, put, write
 
 
@@ -99,11 +99,13 @@ async def test_secrets_stay_out_of_undo_steps_old_lines_and_linked_files(harness
 async def test_an_effect_that_takes_time_is_seen_and_undone(harness):
     put("a", "old")
 
-    async def later(path):
-        asyncio.get_running_loop().call_later(0.3, put, path, "new")
+    async def arrives(call):
+        """Checks start once the tool has returned and its files have been captured."""
+        put("a", "new")
+        return True
 
-    check = eventually(file_changed("{path}"), within=30)
-    await harness.execute("t", {"path": "a"}, later, writes="path", verify=check)
+    checks = [eventually(file_changed("{path}"), within=30), arrives]
+    await harness.execute("t", {"path": "a"}, dict, writes="path", verify=checks)
     await harness.rollback((await last_run(harness)).id)
     assert Path("a").read_text() == "old"
 

@@ -14,9 +14,9 @@ import pytest
 import pev
 from pev.evidence.files.reading import Reader
 from pev.verifiers import file_contains, file_equals, file_has_digest, sqlite_returns
-from tests.support import last_run
+from tests.support import last_run, park
 from tests.undo.test_effect_checks import outcome
-from tests.undo.test_snapshots import park, writer
+from tests.undo.test_snapshots import writer
 from tests.undo.tools import change, put, write
 
 

@@ -26,7 +26,7 @@ from pev.verifiers import (
     result_is,
     sqlite_returns,
 )
-from tests.support import last_run, stored_bytes, until
+from tests.support import last_run, statuses, stored_bytes, until
 from tests.undo.tools import put
 
 
@@ -261,12 +261,16 @@ async def test_a_results_type_is_checked_but_is_not_its_effect(harness, kind, go
 async def test_eventually_outlasts_the_usual_deadline(open_harness):
     harness = await open_harness(timeouts={"checkSeconds": 1})
 
-    async def later():
-        asyncio.get_running_loop().call_later(1.2, put, "late", "")
+    async def writes_at_the_usual_deadline(call):
+        try:
+            await asyncio.Event().wait()
+        finally:
+            put("late", "")
 
-    assert (
-        await outcome(harness, eventually(file_exists("late"), within=60), tool=later)
-    ).status == "passed"
+    checks = [writes_at_the_usual_deadline, eventually(file_exists("late"), within=60)]
+    with pytest.raises(pev.Escalated) as caught:
+        await harness.execute("tool", {}, dict, verify=checks)
+    assert list(statuses(caught.value.run).values())[-2:] == ["unknown", "passed"]
     found = await outcome(harness, eventually(lambda call: False, within=0.05))
     assert (found.status, found.summary[:12]) == ("failed", "After 0.05 s")
 

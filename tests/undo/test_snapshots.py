@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 import pev
-from tests.support import last_run, run_in, stored_bytes
+from tests.support import last_run, park, run_in, stored_bytes
 from tests.undo.tools import change, put, write
 
 
@@ -18,12 +18,6 @@ def writer(harness, **options):
         put(path, text)
 
     return write_file
-
-
-async def park(tool, *args):
-    with pev.context(wait=False), pytest.raises(pev.ApprovalPending) as caught:
-        await tool(*args)
-    return caught.value.run
 
 
 async def test_a_plan_shows_no_diff_of_a_file_that_a_later_step_changes_unseen(harness):
@@ -138,7 +132,7 @@ async def test_runs_on_one_path_take_turns_across_harnesses(harness, open_harnes
 
     async def append(path, n):
         before = Path("d/log").read_text()
-        await asyncio.sleep(0.01)
+        await harness.runs()  # lets the others run, if nothing holds them back
         put("d/log", f"{before}{n}\n")
 
     harnesses = [harness, await open_harness()]

@@ -7,7 +7,7 @@ import pytest
 import pev
 from tests.adapters.drivers import Answer, Call
 from tests.adapters.shop import PAY, SEND, TOOLS, effect, effects, pay, send
-from tests.support import last_run, run_in
+from tests.support import last_run, run_in, until
 
 FRAMEWORKS = ["openai", "pydantic", "langchain", "adk"]
 YES = Answer(True)
@@ -17,6 +17,10 @@ NOTE = "An approver (ann) changed the call"
 @pytest.fixture(params=FRAMEWORKS)
 def driver(request, load_driver):
     return load_driver(request.param)
+
+
+async def is_leased(harness):
+    return (await last_run(harness)).lease is not None
 
 
 async def test_a_waiting_agent_runs_the_changed_call_and_the_model_is_told(driver, open_harness):
@@ -60,9 +64,8 @@ async def test_only_a_yes_in_anothers_name_is_no_self_approval(driver, open_harn
     with pev.context(actor_id="sam"):
         saved = (await agent.start()).saved
         resumed = asyncio.create_task(agent.resume(saved, c_pay=Answer(True, by=by)))
-    while by != "ann" and not resumed.done() and (await last_run(harness)).lease is None:
-        await asyncio.sleep(0.01)
     if by != "ann":
+        await until(lambda: resumed.done() or is_leased(harness))
         await harness.reject((await last_run(harness)).id)
 
     await resumed
@@ -95,8 +98,7 @@ async def test_the_hosts_yes_does_not_fill_a_quorum(driver, open_harness, rule, 
 
     # A framework that cannot pause twice waits for the operators, and so takes the lease.
     resumed = asyncio.create_task(agent.resume(saved, c_pay=YES))
-    while not resumed.done() and (await last_run(harness)).lease is None:
-        await asyncio.sleep(0.01)
+    await until(lambda: resumed.done() or is_leased(harness))
 
     request = await last_run(harness)
     assert (len(request.votes), request.approved, effects()) == (voters, False, [])
