@@ -1,8 +1,11 @@
 """Reads SQL from the files that stand beside a store's code."""
 
 import re
+from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
+
+_PARAMETER = re.compile(r"(?<!:):([a-z_]+)")
 
 
 def named_queries(path: Path) -> dict[str, str]:
@@ -12,6 +15,12 @@ def named_queries(path: Path) -> dict[str, str]:
         name: re.sub(r"--.*", "", text).strip().removesuffix(";")
         for name, text in zip(parts[::2], parts[1::2], strict=True)
     }
+
+
+@lru_cache(maxsize=512)
+def positional(sql: str) -> tuple[str, tuple[str, ...]]:
+    """A statement with `?` for each `:name`, and those names in order."""
+    return _PARAMETER.sub("?", sql), tuple(_PARAMETER.findall(sql))
 
 
 def migrations(folder: Path) -> list[str]:

@@ -388,7 +388,7 @@ class Machine:
         if model.state != run.status:
             chart.current_state_value = run.status
         try:
-            chart.send(event)
+            getattr(chart, event)()
         except TransitionNotAllowed:
             raise _not_allowed(run, event) from None
         finally:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple
 
+from pev.evidence.store.sql import positional
 from pev.evidence.store.sqlite import locks
 from pev.evidence.store.sqlite.locks import LockFile, identity
 
@@ -39,6 +40,9 @@ class Database(sqlite3.Connection):
         if sql is CALL:
             parameters[0](self)
             return self.cursor()
+        if isinstance(parameters, dict):  # the driver would give up the GIL to read each name
+            sql, names = positional(sql)
+            parameters = [parameters[name] for name in names]
         return super().execute(sql, parameters)
 
     def guard(self, path: str, file: LockFile, patience: float) -> None:
