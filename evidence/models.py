@@ -5,10 +5,13 @@ from typing import Any
 
 import msgspec
 
+_PLAIN = frozenset([str, int, float, bool, list, dict, type(None)])
+"""Ruled out first, since looking for an attribute that a class lacks is slow."""
+
 
 def fields_of(value: Any) -> dict[str, Any] | None:
     """The fields of a model by name, or None if `value` is no model."""
-    if isinstance(value, type):
+    if type(value) in _PLAIN or isinstance(value, type):
         return None
     if isinstance(value, msgspec.Struct):
         names = list(value.__struct_fields__)
@@ -37,4 +40,4 @@ def fields_of(value: Any) -> dict[str, Any] | None:
 
 def is_wrapped_secret(value: Any) -> bool:
     """Whether this is one of Pydantic's `SecretStr` family."""
-    return hasattr(type(value), "get_secret_value")
+    return type(value) not in _PLAIN and hasattr(type(value), "get_secret_value")

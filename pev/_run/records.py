@@ -72,7 +72,8 @@ class RunRecords:
         was, self.run = self.run.status, self._machine.send(self.run, event, **fields)
         if self.run.status != was or event == "break_off_undo":
             self._states.append(self.run.status)
-            self.run = replace(self.run, completed_at_utc=None if is_open(self.run) else self.now)
+            if (ended := None if is_open(self.run) else self.now) != self.run.completed_at_utc:
+                self.run = replace(self.run, completed_at_utc=ended)
 
     def update(self, **fields: Any) -> None:
         """Set fields that are no part of the run's state."""
@@ -101,7 +102,7 @@ class RunRecords:
             item = Item(
                 id=id, kind=kind, title=title, summary=summary, created_at_utc=self.now, **fields
             )
-            self.add_evidence(items=[item])
+            self.bundle = replace(self.bundle, items=[*self.bundle.items, item])
 
     def add_decision(
         self,
@@ -149,27 +150,25 @@ class RunRecords:
             return None
         if self.run.plan_id is None:
             self._update_contract_status()
-        self.run = self._revised(replace(self.run))  # always, as writers race on its revision
-        self.contract = self._revised(self.contract)
-        self.bundle = self.bundle and self._revised(self.bundle)
-        self.ledger = [self._revised(entry) for entry in self.ledger]
-        records = self._records()
-        changed = [record for record in records if not self._is_stored(record)]
+        changed: list[Stored] = []
+        stored = {id(record) for record in self._stored} - {id(self.run)}  # writers race on the run
+
+        def revised(record: Any) -> Any:
+            if id(record) in stored:
+                return record
+            changed.append(replace(record, revision=record.revision + 1, updated_at_utc=self.now))
+            return changed[-1]
+
+        self.run, self.contract = revised(self.run), revised(self.contract)
+        self.bundle = self.bundle and revised(self.bundle)
+        self.ledger = list(map(revised, self.ledger))
         kind, by = self._event
         event = Event(kind=kind, subject=self.run.id, at_utc=self.now, by=by, states=self._states)
-        self._event, self._states, self._stored = None, [], records
+        self._event, self._states, self._stored = None, [], self._records()
         return event, changed
 
     def _records(self) -> list[Stored]:
         return [self.run, self.contract, *([self.bundle] if self.bundle else []), *self.ledger]
-
-    def _is_stored(self, record: Stored) -> bool:
-        return any(record is stored for stored in self._stored)
-
-    def _revised(self, record: Any) -> Any:
-        if self._is_stored(record):
-            return record
-        return replace(record, revision=record.revision + 1, updated_at_utc=self.now)
 
     def _update_contract_status(self) -> None:
         run = self.run

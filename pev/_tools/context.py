@@ -49,13 +49,17 @@ class Context(msgspec.Struct, frozen=True):
 current: ContextVar[Context] = ContextVar("pev.context", default=Context())  # noqa: B039
 
 
-@contextmanager
-def using(context: Context) -> Iterator[None]:
-    token = current.set(context)
-    try:
-        yield
-    finally:
-        current.reset(token)
+class using:
+    """Makes `context` the current one for a block."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def __enter__(self) -> None:
+        self._token = current.set(self._context)
+
+    def __exit__(self, *_: object) -> None:
+        current.reset(self._token)
 
 
 @contextmanager

@@ -129,7 +129,7 @@ def add_verification(records: RunRecords, verification: Verification) -> None:
     records.add_evidence(
         summary=verification.summary,
         confidence=_confidence(verification),
-        checks=[replace(check, id=check.id + again) for check in verification.checks],
+        checks=[replace(c, id=c.id + again) if again else c for c in verification.checks],
         risks=[RiskNote(description=text) for text in verification.risks if text not in known],
         untested_areas=[
             UntestedArea(id=f"untested_{index}{again}", description=text)
