@@ -1,6 +1,5 @@
 """Looks inside dataclasses and the models of msgspec, attrs and Pydantic, importing none."""
 
-import dataclasses
 from typing import Any
 
 import msgspec
@@ -15,7 +14,9 @@ def fields_of(value: Any) -> dict[str, Any] | None:
         return None
     if isinstance(value, msgspec.Struct):
         names = list(value.__struct_fields__)
-    elif dataclasses.is_dataclass(value):
+    elif hasattr(type(value), "__dataclass_fields__"):
+        import dataclasses
+
         names = [field.name for field in dataclasses.fields(value)]
     elif hasattr(type(value), "__attrs_attrs__"):
         names = [field.name for field in type(value).__attrs_attrs__]

@@ -1,6 +1,5 @@
 """Freezes a call's arguments, and digests them so that distinct values never collide."""
 
-import copy
 import json
 from collections import OrderedDict, UserDict, deque
 from collections.abc import Mapping
@@ -79,7 +78,11 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _copy(value: Any) -> Any:
-    return value if type(value) in _IMMUTABLE else copy.deepcopy(value)
+    if type(value) in _IMMUTABLE:
+        return value
+    from copy import deepcopy
+
+    return deepcopy(value)
 
 
 def _complaint(error: Exception, value: Any) -> str:

@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import chain, pairwise
+from string import Template
 
 from pev import shell
 from pev.adapters.claude_code import _pev_usage as pev_usage
@@ -97,8 +98,6 @@ class _Scope:
     def filled(self, word: str) -> str:
         if "$" not in word:
             return word
-        from string import Template
-
         variables = {**self._variables, "PWD": self._folders[0]}
         word = word.replace("$(pwd)", "$PWD")
         # Count before substituting: repeating `a=$a$a` doubles the text each time.
