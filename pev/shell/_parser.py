@@ -1,13 +1,8 @@
 """Runs tree-sitter-bash, and keeps from it the input that would crash or stall it."""
 
-import functools
 import re
 import threading
 import time
-from importlib import import_module
-from importlib.machinery import PathFinder
-from importlib.util import find_spec, module_from_spec
-from types import ModuleType
 from typing import TYPE_CHECKING
 
 from pev.evidence.lazy_regex import regex
@@ -72,22 +67,6 @@ def _without_documents(source: str) -> str:
     return "".join(parts) + source[at:]
 
 
-@functools.cache
-def _grammar() -> ModuleType:
-    """The compiled part of `tree_sitter_bash` alone, if it is in its usual place.
-
-    The package itself imports `importlib.resources`, which takes longer than judging a line.
-    """
-    package = find_spec("tree_sitter_bash")
-    folders = package.submodule_search_locations if package else None
-    spec = PathFinder.find_spec("tree_sitter_bash._binding", folders or [])
-    if spec is None or spec.loader is None:
-        return import_module("tree_sitter_bash")
-    module = module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
 def parse(source: str, budget: Budget) -> "Node":
     if len(source) > limits.COMMAND_CHARS:
         raise Unparsed(f"it is longer than {limits.COMMAND_CHARS} characters")
@@ -105,8 +84,9 @@ def parse(source: str, budget: Budget) -> "Node":
             raise Unparsed("too many here-documents")
     if not hasattr(_local, "parser"):
         import tree_sitter
+        import tree_sitter_bash
 
-        _local.parser = tree_sitter.Parser(tree_sitter.Language(_grammar().language()))
+        _local.parser = tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
     text = masked.encode("ascii") + b"\n"
 
     def read(offset: int, _: object) -> bytes:

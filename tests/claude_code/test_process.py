@@ -141,4 +141,4 @@ def test_a_line_that_only_reads_loads_little(configure, call):
 
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "pev.shell._classifying" in loaded
-    assert not loaded & {"asyncio", "click", "pev.harness", "pev.shell._kinds", "tempfile"}
+    assert not loaded & {"asyncio", "click", "pev.harness", "pev.shell._kinds", "urllib.request"}
