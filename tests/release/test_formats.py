@@ -5,6 +5,7 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing
+from datetime import datetime
 from hashlib import sha256
 from pathlib import Path
 
@@ -59,12 +60,13 @@ async def test_every_record_comes_back_whole(recorded, settings):
         stored = {name: db.execute(f"SELECT id, doc FROM {name}").fetchall() for name in READERS}
         events = [json.loads(doc) for (doc,) in db.execute("SELECT doc FROM journal ORDER BY seq")]
         (pending,) = db.execute("SELECT id FROM runs WHERE status = 'awaiting_approval'").fetchone()
-    async with pev.Harness(settings) as harness:
+    then = datetime.fromisoformat(events[-1]["atUtc"])  # before its grants expired
+    async with pev.Harness(settings, clock=lambda: then) as harness:
         for name, rows in stored.items():
             assert {record.id for record in await getattr(harness, name)()} >= dict(rows).keys()
             for id, doc in rows:
                 record = await getattr(harness, READERS[name])(id)
-                # The request has expired since.
+                # The request had expired when format 1 was copied to PostgreSQL.
                 if pending not in (id, getattr(record, "run_id", None)):
                     assert holds(msgspec.to_builtins(record), json.loads(doc)), id
         assert (await harness.run(pending)).arguments["to"] == "pending"
