@@ -133,7 +133,8 @@ class WorkspaceSettings(Section, frozen=True, kw_only=True):
         Text | None, _about("The folder that the agent works in. Unset, nothing is captured.")
     ] = None
     ignore: Annotated[
-        tuple[str, ...], _about("Further `.gitignore` patterns to leave out of captures.")
+        tuple[str, ...],
+        _about("Further `.gitignore` patterns, for folders and large files to skip."),
     ] = ()
 
     def __post_init__(self) -> None:

@@ -10,7 +10,8 @@ import pev
 from tests.benchmarks.growth import fill, run_id
 from tests.benchmarks.support import example_settings, scratch
 from tests.console.support import DESKTOP, chromium, visit
-from tests.server.support import park, serving
+from tests.server.support import serving
+from tests.support import park
 
 STORED = int(sys.argv[1]) if sys.argv[1:] else 100_000
 WAITING = 1_000

@@ -8,10 +8,7 @@ import pytest
 
 import pev
 from pev.server import serve
-from tests.support import (
-    last_run,
-    park,  # noqa: F401 (the benchmarks import it from here)
-)
+from tests.support import last_run
 
 RUNS = "/admin/harness/pev/runs"
 INBOX = "/admin/harness/pev/inbox"
