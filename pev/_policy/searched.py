@@ -32,10 +32,11 @@ def by_segment(
 def by_grep_tool(args: Mapping[str, Any], start: str) -> Iterator[CallPath]:
     """Claude Code's `Grep` is `rg --hidden`, and shows only names unless told otherwise."""
     globs = re.findall(r"(?:\{[^{}]*\}|[^\s,])+", str(args.get("glob") or ""))
-    search = search_by(["rg", "--hidden", *(f"--glob={glob}" for glob in globs)])
+    root = os.path.join(start, os.path.expanduser(as_path(args.get("path")) or ""))
+    operand = "." if os.path.normpath(root) == os.path.normpath(start) else root
+    search = search_by(["rg", "--hidden", *(f"--glob={glob}" for glob in globs), "x", operand])
     if search and args.get("output_mode") == "content":
-        folder = os.path.expanduser(as_path(args.get("path")) or "")
-        yield from _files(search, [os.path.join(start, folder)])
+        yield from _files(search, [root])
 
 
 def _files(search: Search, roots: Sequence[str]) -> Iterator[CallPath]:
@@ -66,8 +67,8 @@ class _Skipped:
 
     def __call__(self, path: str, *, is_folder: bool) -> bool:
         search = self._search
-        folder, name = os.path.split(path)
-        if not search.reaches(name, is_folder=is_folder, at_start=folder == self._root):
+        below = path.removeprefix(self._root).replace(os.sep, "/").lstrip("/")
+        if not search.reaches(f"./{below}", is_folder=is_folder):
             return True
         if not (search.skips_ignored and self._is_ignored(path, is_folder=is_folder)):
             return False

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
-from itertools import pairwise, takewhile
+from itertools import pairwise, product, takewhile
 
 import msgspec
 
@@ -24,6 +24,7 @@ _NO_CONTENT = {
 }
 _LISTERS = ("find", "fd", "fdfind", "ls", "git ls-files")
 _EXCLUDED_BY_GIT = r"^:(?:[!^]|\(exclude\))"
+_MOST_CHOICES = 256
 _SKIPPED_NAME = r"([*.])/([^/]+)(?:/\*|(?<=\*))"
 
 
@@ -37,6 +38,8 @@ class Search(msgspec.Struct, frozen=True):
     skips_folders: list[str] = []
     skips_at_start: list[str] = []
     """Files and folders that it skips only in the folder where it starts."""
+    only_paths: list[str] = []
+    """These are tested against a file's path, as `./src/a.py`, and their `*` spans slashes."""
     skips_hidden: bool = False
     skips_ignored: bool = False
     depth: float = math.inf
@@ -46,8 +49,12 @@ class Search(msgspec.Struct, frozen=True):
     from_top: bool = False
     """It may search the whole repository."""
 
-    def reaches(self, name: str, *, is_folder: bool, at_start: bool) -> bool:
-        if at_start and _is_among(name, self.skips_at_start):
+    def reaches(self, path: str, *, is_folder: bool) -> bool:
+        """`path` starts with `./`, which is the folder where the search starts."""
+        folder, _, name = path.rpartition("/")
+        if folder == "." and _is_among(name, self.skips_at_start):
+            return False
+        if self.only_paths and not (is_folder or _is_among(path, self.only_paths)):
             return False
         if _is_among(name, self.skips_folders if is_folder else self.skips_files):
             return False
@@ -105,14 +112,26 @@ def _rg(options: Options) -> Search:
     skipped = [glob[1:].removeprefix("**/") for glob in globs if glob.startswith("!")]
     flags = [flag for flag, _ in options.flags]
     unrestricted = flags.count("-u") + flags.count("--unrestricted")
+    paths, wanted = _paths_after_pattern(options), [glob for glob in globs if glob[:1] != "!"]
+    # A glob with a slash starts from the folder that `rg` runs in, whichever it searches.
+    knows_paths = set(paths) <= {"."} and not options.has("--iglob --glob-case-insensitive")
     return Search(
-        bool(_paths_after_pattern(options)),
-        [glob.rpartition("/")[2] for glob in globs if not glob.startswith("!")],
+        bool(paths),
+        [glob.rpartition("/")[2] for glob in wanted],
         skipped,
         [re.sub(r"/\**$", "", glob) for glob in skipped],
+        only_paths=[*map(_rg_path, wanted)] if knows_paths else [],
         skips_hidden=unrestricted < 2 and not options.has("-. --hidden"),
         skips_ignored=not (unrestricted or any(flag.startswith("--no-ignore") for flag in flags)),
     )
+
+
+def _rg_path(glob: str) -> str:
+    """A glob for `only_paths` that matches all that this one of `rg` does."""
+    if re.search(r"[$`\\\[]", glob):
+        return "*"
+    start = "./" if "/" in glob else "*/"
+    return start + re.sub(r"^\.?/", "", glob).replace("**/", "*")
 
 
 def _ack(options: Options) -> Search:
@@ -188,7 +207,7 @@ def _git_ls_files(options: Options) -> Search:
 
 
 def _find(words: Sequence[str]) -> Search | None:
-    """Only tests of names and depth narrow it. It may list whatever the others would leave out."""
+    """Only tests of names, paths and depth narrow it. It may list what the others leave out."""
     words = words[len([*takewhile(("-H", "-L", "-P").__contains__, words)]) :]
     roots = [*takewhile(lambda word: word[:1] not in "-(!", words)]
     has_paths = bool(roots) and not any(re.search("[$`]", root) for root in roots)
@@ -203,6 +222,8 @@ def _find(words: Sequence[str]) -> Search | None:
         else:
             alternatives[-1].append(word)
     only = [_name_globs(each)[:1] for each in alternatives]
+    paths = [_plain(_values(each, "-path", negated=False))[:1] for each in alternatives]
+    starts_here = roots in ([], ["."])
     sole = alternatives[0] if len(alternatives) == 1 else []
     if _values(sole, "-type", negated=False) == ["d"]:
         return None
@@ -215,7 +236,8 @@ def _find(words: Sequence[str]) -> Search | None:
         only_files=[globs[0] for globs in only] if all(only) else [],
         skips_files=_values(sole, "-name", negated=True) + [n for n in anywhere if n[-1] == "*"],
         skips_folders=anywhere,
-        skips_at_start=[m[2] for m in names if m[1] == "." and roots in ([], ["."])],
+        skips_at_start=[m[2] for m in names if m[1] == "." and starts_here],
+        only_paths=[globs[0] for globs in paths] if starts_here and all(paths) else [],
         depth=int(depths[-1][:9]) if depths else math.inf,
     )
 
@@ -235,7 +257,11 @@ def _name_globs(tests: Sequence[str]) -> list[str]:
         if "[" not in glob
     ]
     paths = map(_last_name, _values(tests, "-path", negated=False))
-    globs = [*_values(tests, "-name", negated=False), *any_case, *paths]
+    return _plain([*_values(tests, "-name", negated=False), *any_case, *paths])
+
+
+def _plain(globs: Sequence[str]) -> list[str]:
+    """Those that narrow a search, and that `fnmatchcase` reads as `find` does."""
     return [glob for glob in globs if glob != "*" and not re.search(r"[$`\\]|\[[\^\[]", glob)]
 
 
@@ -248,14 +274,16 @@ def _last_name(pattern: str) -> str:
 
 
 def _globs(options: Options, flags: str) -> list[str]:
-    """With a choice in braces, as in `*.{ts,tsx}`, spelled out."""
-    found = []
-    for word in options.values(flags):
-        if choice := re.fullmatch(r"([^{]*)\{([^{}]*)\}(.*)", word.text):
-            found += [choice[1] + each + choice[3] for each in choice[2].split(",")]
-        else:
-            found.append(word.text)
-    return found
+    return [glob for word in options.values(flags) for glob in _spelled_out(word.text)]
+
+
+def _spelled_out(glob: str) -> list[str]:
+    """A glob for each choice in braces, as in `{src,lib}/*.{ts,tsx}`, unless there are too many."""
+    parts = re.split(r"\{([^{}]*)\}", glob)
+    choices = [part.split(",") if at % 2 else [part] for at, part in enumerate(parts)]
+    if math.prod(map(len, choices)) > max(_MOST_CHOICES, len(glob)):
+        return [glob]
+    return ["".join(each) for each in product(*choices)]
 
 
 def _is_among(name: str, globs: list[str]) -> bool:

@@ -182,19 +182,25 @@ find . -type f | xargs cat; find -type f -exec cat {} +; find . -print0 | xargs 
 find . -iname '.E*' | xargs head; find . -name '*.py' -o -size 1 | xargs cat
 find . ! -name '*.py' | xargs cat; find . -print -name '*.py' | xargs cat; find $PWD | xargs cat
 find . ! \( -name '*.py' \) | xargs cat; find . -name '*nv' | xargs -I{} cat {}
-fd -HI | xargs cat; git ls-files -o | xargs cat""",
+fd -HI | xargs cat; git ls-files -o | xargs cat; rg KEY -g '**/*'; rg KEY -g '/*nv'
+rg KEY -g '{a,.}{env,b}'; rg KEY -g 'src/**' -g '*nv'; find . -path './.e*' | xargs cat
+find . -path './src/*' -o -type f | xargs cat""",
     (".env", "run"): r"""git grep KEY; git grep KEY -- '*'; git diff; diff -rq . docs; ag KEY
 diff -r src docs; diff -r -x .env . docs; ls | xargs cat; git ls-files | xargs cat; fd | xargs cat
 find . -type f | xargs wc -l; find . | xargs grep -l KEY; find src -type f | xargs cat; find .
 find . -name '*.py' -exec cat {} +; find . \( -name '*.py' -o -iname '*.MD' \) | xargs cat
 find . -name dist -prune -o -name '*.py' -print | xargs cat; find . -type d | xargs head
-find . -type f -not -path '*/.*' | xargs cat; find . | xargs echo; find src/* | xargs rg KEY""",
+find . -type f -not -path '*/.*' | xargs cat; find . | xargs echo; find src/* | xargs rg KEY
+rg KEY -g 'src/**'; rg KEY . -g 'src/*'; rg KEY -g '**/src/**/*' -g '*.md'
+find . -path './src/*' -type f | xargs cat; find . -path '*/docs/*' -exec cat {} +""",
     ("secrets/**", "deny"): """git grep KEY; git grep -e KEY HEAD; git grep KEY main -- .
 git -C src grep KEY ..; git grep KEY -- '*ey'; git grep KEY -- '*cret*'; git grep KEY -- ':!docs'
 diff -r . docs; ag KEY; git ls-files | xargs cat; rg --files | xargs cat; fd -t f | xargs cat
 find * -type f | xargs cat; find . -path '*cret*' | xargs cat; find . -maxdepth 2 | xargs cat
 find . -type d | xargs rg KEY; git grep KEY -- ':!key'; find . ! -path './k*' | xargs cat
-cd src && git grep KEY -- :/; cd src && git grep KEY -- '../*'""",
+cd src && git grep KEY -- :/; cd src && git grep KEY -- '../*'; rg KEY -g 's*/**/*y'
+rg KEY secrets/.. -g 'secrets/**'; rg KEY -g '{docs,sec*}/*{ey,md}'; rg KEY --iglob 'SEC*/*'
+find . -path './s*/*' | xargs cat""",
     ("secrets/**", "run"): """git grep -l KEY; git grep KEY src; git grep KEY README.md
 git grep KEY HEAD -- '*.py'; git grep KEY -- . ':!secrets'; git -C src grep KEY; diff . docs
 find . -maxdepth 1 -type f | xargs cat; fd -e py | xargs cat; ls | ag KEY
@@ -228,7 +234,10 @@ def test_git_grep_reads_an_ignored_file_once_it_is_tracked(outcome, path):
         ({"path": "src/.."}, "deny"),
         ({"glob": "*.py,k*"}, "deny"),
         ({"glob": "*nv"}, "deny"),
+        ({"glob": "{docs,sec*}/**"}, "deny"),
         ({"path": "src"}, "run"),
+        ({"glob": "src/**"}, "run"),
+        ({"glob": "{src,docs}/**/*", "path": "."}, "run"),
         ({"glob": "*.{py,md} *.txt"}, "run"),
         ({"glob": "!secrets/"}, "run"),
         ({"output_mode": "files_with_matches"}, "run"),
