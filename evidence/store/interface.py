@@ -17,9 +17,6 @@ from pev.evidence.totals import Total, TotalChange
 
 S = TypeVar("S", bound=Stored)
 
-CallLookup = tuple[str, str, str]
-"""The arguments of `Store.related_runs`."""
-
 
 class Query(Struct, frozen=True):
     """One page of a list. `equal` is keyed by column, or by `tag`."""
@@ -87,16 +84,13 @@ class Store(Protocol):
         starts: Run | None = None,
         totals: Sequence[TotalChange] = (),
         together_with: tuple[Event, Sequence[Stored]] | None = None,
-        unless_related: CallLookup | None = None,
     ) -> None:
         """Durably write the records, their journal event and their webhooks, all or none.
 
         A record at revision 1 must be new, and any other must follow the stored revision. If one
         does not, or a unique key is taken, or one of `unchanged` has a later revision, raise
         `Conflict`. Do so too if a pause covers the run that this `starts`, or one of the `totals`
-        has no room, or `related_runs` finds any for `unless_related`.
-
-        With `ends_turn`, the run that is the event's subject gives up its paths.
+        has no room. With `ends_turn`, the run that is the event's subject gives up its paths.
         `together_with` is a change to another run, which comes first in the same transaction.
         Cancelling the caller does not cancel the commit.
         """

@@ -5,7 +5,7 @@ from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 
-_PARAMETER = re.compile(r"(?<!:):([a-z_]+)")
+PARAMETER = re.compile(r"(?<!:):([a-z_]+)")
 
 
 def named_queries(path: Path) -> dict[str, str]:
@@ -20,7 +20,7 @@ def named_queries(path: Path) -> dict[str, str]:
 @lru_cache(maxsize=512)
 def positional(sql: str) -> tuple[str, tuple[str, ...]]:
     """A statement with `?` for each `:name`, and those names in order."""
-    return _PARAMETER.sub("?", sql), tuple(_PARAMETER.findall(sql))
+    return PARAMETER.sub("?", sql), tuple(PARAMETER.findall(sql))
 
 
 def migrations(folder: Path) -> list[str]:

@@ -7,7 +7,6 @@ from contextlib import suppress
 from functools import partial
 
 from pev._policy.judge import under_new_rules
-from pev._policy.judgement import Judgement
 from pev._run.draft import draft_run
 from pev._run.follow import Follower, end_if_newly_over_budget
 from pev._run.observed import admit_observed
@@ -30,11 +29,9 @@ async def admit(pending: PendingCall) -> RunRecords | Run:
     await pending.engine.claims.settle_leftovers()
     if pending.engine.settings.observe:
         return await admit_observed(pending)
-    has_conflicted = False  # perhaps with an earlier run, a pause or a budget
-    is_first_round = True
+    has_conflicted = False  # perhaps with a pause or a budget
     while True:
-        history = await _look_up(pending, may_assume=is_first_round)
-        is_first_round = False
+        history = await _look_up(pending)
         run = history.repeated
         if run is not None and is_interrupted_scope(run):
             return run
@@ -78,18 +75,11 @@ async def park(pending: PendingCall) -> Run | None:
     return None
 
 
-async def _look_up(pending: PendingCall, *, may_assume: bool = False) -> History:
-    """Find the call's earlier runs, settle those in doubt, and judge the call in their light.
-
-    Most calls have none. With `may_assume`, a call that can start at once leaves the look-up to
-    its first commit, which saves a round trip to the store.
-    """
+async def _look_up(pending: PendingCall) -> History:
+    """Find the call's earlier runs, settle those in doubt, and judge the call in their light."""
     if pending.is_anonymous:
         return History()
-    engine, identity = pending.engine, pending.identity
-    if may_assume and _starts_at_once(pending.judgement):
-        return History(assumed_empty=(identity.key, identity.digest, engine.claims.process))
-    related = await pending.related_runs()
+    engine, identity, related = pending.engine, pending.identity, await pending.related_runs()
     elsewhere = [run for run in related if run.lease and run.lease.process != engine.claims.process]
     if elsewhere and not (pending.has_id and any(run.call_key == identity.key for run in related)):
         await engine.recovery.await_heartbeats(elsewhere)
@@ -108,13 +98,6 @@ async def _look_up(pending: PendingCall, *, may_assume: bool = False) -> History
         await pending.adopt(history.repeated.edit)
     pending.judgement = pending.judgement.after(related)
     return history
-
-
-def _starts_at_once(judgement: Judgement) -> bool:
-    """It needs no approval, locks or snapshot, and has no part in a plan or a task."""
-    has_files = judgement.call.writes or judgement.workspace
-    has_scope = judgement.kind != "call" or judgement.membership or judgement.task
-    return not (judgement.asks or has_files or has_scope)
 
 
 async def _open(pending: PendingCall, history: History, standing: Standing) -> RunRecords:

@@ -36,7 +36,6 @@ async def draft_run(
         plan=plan,
     )
     pending.claim.watch(records.run.id)
-    records.unless_related = history.assumed_empty
     if plan is not None:
         records.preconditions.append(plan.run)
     if task is not None:  # so that no call begins once the task's last check has

@@ -13,7 +13,6 @@ from pev.evidence.records.bundles import Bundle, Item, ItemKind
 from pev.evidence.records.contracts import Contract, ContractStatus
 from pev.evidence.records.ledger import LedgerDecision, LedgerEntry, LedgerSource
 from pev.evidence.records.runs import Run
-from pev.evidence.store.interface import CallLookup
 from pev.evidence.values import summarize
 
 
@@ -31,8 +30,6 @@ class RunRecords:
         """A name that came with the decision being made, but was not proved."""
         self.preconditions: list[Stored] = []
         """Other records, which must be unchanged when this is committed."""
-        self.unless_related: CallLookup | None = None
-        """A look-up that must find no run when this is committed."""
         self.predecessor: RunRecords | None = None
         """Another run whose changes are committed with these, or not at all."""
         self.now: datetime = run.updated_at_utc

@@ -9,7 +9,6 @@ from pev._policy.proposal import ProposedCall
 from pev._run.steps.undo import AUTOMATIC
 from pev.evidence import limits
 from pev.evidence.records.runs import RUNNING, Run
-from pev.evidence.store.interface import CallLookup
 from pev.evidence.values import record_label
 
 
@@ -20,8 +19,6 @@ class History(Struct, frozen=True):
     """A reconciled run that had no effect, whose one retry the call is to be."""
     in_doubt: Run | None = None
     """The run of an alike call whose outcome is unknown."""
-    assumed_empty: CallLookup | None = None
-    """The store was not asked. The new run's first commit conflicts if it finds any run."""
 
 
 def history_of(related: Sequence[Run], call: ProposedCall, key: str, now: datetime) -> History:

@@ -65,9 +65,8 @@ class Repository:
             starts=run if starts and not run.observed else None,
             totals=totals,
             together_with=other.changes() if other else None,
-            unless_related=records.unless_related,
         )
-        records.preconditions, records.predecessor, records.unless_related = [], None, None
+        records.preconditions, records.predecessor = [], None
         if other is not None:
             self._watchers.notify(other.run.id, "")
         self._watchers.notify(run.id, event.kind)

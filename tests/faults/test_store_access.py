@@ -51,6 +51,13 @@ async def test_a_long_lock_stops_calls_and_decisions_but_not_reading(impatient, 
     assert effects() == ["c"] and not (await harness.run(run.id)).approved
 
 
+async def test_a_repeat_gets_its_result_although_the_store_is_locked(impatient, harness):
+    await charge(harness, "c")
+    with locked():
+        assert await charge(harness, "c") == "charged"
+    assert effects() == ["c"]
+
+
 async def test_a_lock_that_shuts_out_readers_is_named_too(impatient, configure):
     async with pev.Harness(configure()):
         pass

@@ -57,30 +57,6 @@ async def test_a_commit_is_all_or_nothing_and_spoils_no_other_in_its_batch(store
     assert [entry.seq for entry in await store.journal(0, 100, None)] == list(range(1, 12))
 
 
-async def test_a_commit_conflicts_if_its_look_up_finds_a_run(store):
-    now = store.now()
-    earlier = Run(
-        id="r", revision=1, harness_contract_id="c", goal="", tool_name="pay", risk_level="low",
-        started_at_utc=now, updated_at_utc=now, argument_digest="alike", unresolved=True,
-    )  # fmt: skip
-    await put(store, earlier)
-    digests = ["other", "alike", "another"]
-    results = await asyncio.gather(
-        *(
-            store.commit(
-                Event(kind="test", subject=digest, at_utc=now),
-                [Bundle(id=digest, revision=1)],
-                unless_related=("key", digest, "process"),
-            )
-            for digest in digests
-        ),
-        return_exceptions=True,
-    )
-    assert [isinstance(result, Conflict) for result in results] == [False, True, False]
-    assert [await store.get(Bundle, digest) is None for digest in digests] == [False, True, False]
-    assert await store.journal_size() == 3
-
-
 async def test_an_update_must_follow_the_stored_revision(store):
     first = Bundle(id="b", revision=1)
     await put(store, first)

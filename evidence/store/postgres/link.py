@@ -1,7 +1,6 @@
 """The connections to the server. They live on one event loop, and are made again when they drop."""
 
 import asyncio
-import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from concurrent.futures import Future
@@ -18,6 +17,7 @@ from pev.evidence.store.postgres.address import MALFORMED, Address
 from pev.evidence.store.postgres.session import Connection as Connection
 from pev.evidence.store.postgres.session import configure, require_own_session
 from pev.evidence.store.postgres.text import escape, unescape
+from pev.evidence.store.sql import PARAMETER
 from pev.evidence.store.tables import Row
 
 T = TypeVar("T")
@@ -45,13 +45,12 @@ _ADVICE = {
     "55P03": "Another program holds a lock in it; stop that program and try again.",
     "P0001": "Restart this process.",
 }
-_PARAMETER = re.compile(r"(?<!:):([a-z_]+)")
 
 
 @lru_cache(maxsize=512)
 def _numbered(sql: str) -> tuple[str, tuple[str, ...]]:
-    names = tuple(dict.fromkeys(_PARAMETER.findall(sql)))
-    return _PARAMETER.sub(lambda found: f"${names.index(found[1]) + 1}", sql), names
+    names = tuple(dict.fromkeys(PARAMETER.findall(sql)))
+    return PARAMETER.sub(lambda found: f"${names.index(found[1]) + 1}", sql), names
 
 
 def bind(sql: str, parameters: Row) -> list[Any]:

@@ -5,11 +5,11 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any, Self
 
-from pev.evidence.errors import Conflict, StoreError
+from pev.evidence.errors import StoreError
 from pev.evidence.journal import Event, JournalEntry
 from pev.evidence.records.base import Stored
 from pev.evidence.records.runs import Lease, Run
-from pev.evidence.store.interface import CallLookup, Message, Turn
+from pev.evidence.store.interface import Message, Turn
 from pev.evidence.store.postgres.address import Address
 from pev.evidence.store.postgres.batching import Batcher
 from pev.evidence.store.postgres.link import FAILURES, Connection, Lane, Link, fetch
@@ -46,7 +46,7 @@ class PostgresStore(RelationalStore):
         self._clock = clock
         self._pulse = Pulse(link, clock)
         self._writer = Writer(link, salt, self._pulse.committed)
-        self._lookups: Batcher[CallLookup, list[str]] = Batcher(link, self._look_up)
+        self._lookups: Batcher[tuple[str, str, str], list[str]] = Batcher(link, self._look_up)
 
     @classmethod
     async def open(cls, url: str) -> Self:
@@ -109,10 +109,7 @@ class PostgresStore(RelationalStore):
         starts: Run | None = None,
         totals: Sequence[TotalChange] = (),
         together_with: tuple[Event, Sequence[Stored]] | None = None,
-        unless_related: CallLookup | None = None,
     ) -> None:
-        if unless_related and await self._lookups.ask(unless_related):
-            raise Conflict(f"{event.subject} has related runs.")
         await self._writer.commit(
             event, records, unchanged, messages, ends_turn, starts, totals, together_with
         )
@@ -125,7 +122,7 @@ class PostgresStore(RelationalStore):
         docs = await self._lookups.ask((call_key, digest, process))
         return [from_doc(doc, Run) for doc in dict.fromkeys(docs)]
 
-    async def _look_up(self, calls: list[CallLookup]) -> list[list[str]]:
+    async def _look_up(self, calls: list[tuple[str, str, str]]) -> list[list[str]]:
         keys, digests, processes = map(list, zip(*calls, strict=True))
         wanted = {"keys": keys, "digests": digests, "processes": processes}
         rows = await self.link.run(lambda db: fetch(db, QUERIES["related_runs"], **wanted))

@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Generic, TypeVar
 
 from pev.evidence.store.answers import answer
@@ -27,7 +28,6 @@ class Batcher(Generic[Q, A]):
         self._connection = connection
         self._serve = serve
         self._queue: deque[tuple[Q, asyncio.Future[A]]] = deque()
-        self._is_posted = False
 
     async def ask(self, question: Q) -> A:
         """Questions are served in order, even if their callers are cancelled."""
@@ -40,21 +40,16 @@ class Batcher(Generic[Q, A]):
         return await future
 
     def _start(self) -> None:
-        if self._is_posted or not self._queue:
-            return
-        self._is_posted = True
         try:
-            self._connection.post(self._drain)
+            self._connection.post(lambda db: self._drain(partial(self._serve, db)))
         except ValueError as closed:
-            self._is_posted = False
             answer((future, closed) for _, future in self._take())
 
-    def _drain(self, db: Database) -> None:
-        self._is_posted = False  # first, so that no question is left behind
+    def _drain(self, serve: Callable[[Sequence[Q]], Sequence[A | Exception]]) -> None:
         while batch := self._take():
             questions, futures = zip(*batch, strict=True)
             try:
-                answers = self._serve(db, questions)
+                answers = serve(questions)
             except Exception as error:
                 answers = [error] * len(batch)
             answer(zip(futures, answers, strict=True))

@@ -61,7 +61,6 @@ def connect_writer(path: Path) -> Database:
         db.execute("PRAGMA temp_store = MEMORY")  # for the undo logs of savepoints
         # A busy batch writes hundreds of pages, mostly the same ones as the last batch did.
         db.execute("PRAGMA wal_autocheckpoint = 4000")
-        db.execute("PRAGMA cache_size = 2000")  # so that it writes none of them before its commit
         if version < latest_format(MIGRATIONS):
             _migrate(db, path)
         if [type(salt) for (salt,) in db.read(QUERIES["salt"], ())[0]] != [bytes]:

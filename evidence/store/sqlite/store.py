@@ -17,7 +17,7 @@ from pev.evidence.journal import Event
 from pev.evidence.records.base import Stored, utc_now
 from pev.evidence.records.runs import Lease, Run
 from pev.evidence.store import tables
-from pev.evidence.store.interface import CallLookup, Message, Turn
+from pev.evidence.store.interface import Message, Turn
 from pev.evidence.store.relational import RelationalStore
 from pev.evidence.store.sqlite.batching import Batcher
 from pev.evidence.store.sqlite.connection import Connection
@@ -50,10 +50,6 @@ def _failure(path: Path, error: Exception) -> StoreError:
         "Check store.url, the free space, and this user's right to write the file and its folder.",
     )
     return StoreError(f"The store at {path} cannot be used: {error}. {advice}")
-
-
-def _lookup_row(call_key: str, digest: str, process: str) -> Row:
-    return {"call_key": call_key, "digest": digest, "process": process}
 
 
 def _look_up_all(db: Database, calls: Sequence[Row]) -> list[list[Any]]:
@@ -112,11 +108,10 @@ class SqliteStore(RelationalStore):
         statements: Sequence[tuple[str, Row]],
         guarded: bool = False,
         then: Sequence[tuple[str, Row]] = (),
-        unless: tuple[str, Row] | None = None,
     ) -> None:
         """If `guarded`, each of `statements` must change a row; those of `then` need not."""
         try:
-            await self._commits.ask(Write([*statements, *then], len(statements) * guarded, unless))
+            await self._commits.ask(Write([*statements, *then], len(statements) * guarded))
         except _FAILURES as error:
             raise _failure(self._path, error) from error
 
@@ -144,7 +139,6 @@ class SqliteStore(RelationalStore):
         starts: Run | None = None,
         totals: Sequence[TotalChange] = (),
         together_with: tuple[Event, Sequence[Stored]] | None = None,
-        unless_related: CallLookup | None = None,
     ) -> None:
         change = tables.to_rows(event, records)
         statements: list[tuple[str, Any]] = [
@@ -167,15 +161,16 @@ class SqliteStore(RelationalStore):
                 (QUERIES["insert_message"], {**asdict(message), "due": to_micros(event.at_utc)})
             )
         then = [(QUERIES["end_turns"], {"run_id": event.subject})] * ends_turn
-        unless = unless_related and (QUERIES["related_runs"], _lookup_row(*unless_related))
-        await self._write(statements, guarded=True, then=then, unless=unless)
+        await self._write(statements, guarded=True, then=then)
 
     async def flush(self) -> None:
         await self._write([])
 
     async def related_runs(self, call_key: str, digest: str, process: str) -> list[Run]:
         try:
-            rows = await self._lookups.ask(_lookup_row(call_key, digest, process))
+            rows = await self._lookups.ask(
+                {"call_key": call_key, "digest": digest, "process": process}
+            )
         except _FAILURES as error:
             raise _failure(self._path, error) from error
         return [from_doc(doc, Run) for (doc,) in dict.fromkeys(rows)]

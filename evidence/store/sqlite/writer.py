@@ -14,8 +14,6 @@ class Write(NamedTuple):
 
     statements: Sequence[tuple[str, Row]]
     guarded: int
-    unless: tuple[str, Row] | None = None
-    """A query that must find no row."""
 
 
 def commit_together(db: Database, writes: Sequence[Write]) -> list[Exception | None]:
@@ -23,7 +21,9 @@ def commit_together(db: Database, writes: Sequence[Write]) -> list[Exception | N
     # Savepoints cost a copy of each page that a write touches, so the first try goes without.
     try:
         with db.transaction():
-            return [_apply(db, write) for write in writes]
+            for write in writes:
+                _apply(db, write)
+            return [None] * len(writes)
     except (sqlite3.OperationalError, OSError):  # locked, full or gone, for one write as for all
         raise
     except Exception:
@@ -32,9 +32,10 @@ def commit_together(db: Database, writes: Sequence[Write]) -> list[Exception | N
 
 
 def _try(db: Database, write: Write) -> Exception | None:
+    failure = None
     db.execute("SAVEPOINT write")
     try:
-        failure = _apply(db, write)
+        _apply(db, write)
     except Exception as error:
         if not db.in_transaction:  # SQLite gave up the whole transaction, as on a full disk
             raise
@@ -44,11 +45,7 @@ def _try(db: Database, write: Write) -> Exception | None:
     return failure
 
 
-def _apply(db: Database, write: Write) -> Exception | None:
-    """A failure is returned if it has changed nothing, and raised if it needs a rollback."""
-    if write.unless and db.execute(*write.unless).fetchall():
-        return Conflict("The store holds a row that this write does not expect.")
+def _apply(db: Database, write: Write) -> None:
     for index, (sql, row) in enumerate(write.statements):
         if not db.execute(sql, row).rowcount and index < write.guarded:
             raise Conflict(f"{row.get('id')} was written by someone else first.")
-    return None
