@@ -23,6 +23,7 @@ SQLITE_ONLY = {
     "proofs/test_keys.py::test_the_key_can_come_from_the_environment": _KEY,
     "proofs/test_receipts.py::test_a_wrong_id_makes_no_key": _KEY,
     "proofs/test_retention.py::test_a_backup_taken_under_load_*": _BACKUP,
+    "proofs/test_retention.py::test_a_backup_is_made_although_the_key_file_is_damaged*": _BACKUP,
     "proofs/test_retention.py::test_a_lost_or_changed_snapshot_is_named_*": _BACKUP,
     "proofs/test_retention.py::test_bad_requests_change_nothing": _BACKUP,
     "records/test_store.py::test_a_migration_keeps_the_records_and_is_all_or_nothing": _TWIN,
