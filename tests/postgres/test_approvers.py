@@ -1,5 +1,6 @@
 """The database holds an agent's role to a run's quorum."""
 
+import asyncio
 from datetime import timedelta
 from decimal import Decimal
 
@@ -11,7 +12,7 @@ from pev.evidence import Edit, Vote
 from tests.approvers.shop import ONE, TWO, declare
 from tests.postgres.support import harness_at
 from tests.postgres.test_roles import entry, forge, url_of  # noqa: F401
-from tests.support import last_run, park
+from tests.support import last_run, park, until
 
 RULES = [ONE, TWO, {**ONE, "args": {"order": "VIP"}, "approvers": "cfo-*"}]
 SETTINGS = {"rules": RULES, "approvals": {"selfApproval": False}}
@@ -132,3 +133,38 @@ async def test_an_edit_a_pause_reconciling_and_prune_keep_one_budget(url_of):  #
 
         assert (await ops.prune(older_than=timedelta(0))).runs
         assert (await used(), (await ops.audit()).problems) == (Decimal("600.50"), [])
+
+
+# Stops an agent's commit among its guards, for as long as the test holds the lock.
+SLOW_GUARD = """
+CREATE OR REPLACE FUNCTION guard_task(change jsonb) RETURNS void LANGUAGE sql
+AS 'SELECT pg_advisory_xact_lock_shared(7)'
+"""
+
+
+async def test_a_vote_during_an_agents_commit_is_not_taken_for_forgery(both, db):
+    agent, ops = both
+    refund, paid = declare(agent)
+    request = await park(refund, "A", 900, call_id="c")
+    await db.execute(SLOW_GUARD)
+    await db.execute("SELECT pg_advisory_lock(7)")
+
+    async def blocked_by(pid):
+        return await db.fetchval(
+            "SELECT pid FROM pg_stat_activity WHERE $1 = ANY(pg_blocking_pids(pid))", pid
+        )
+
+    async def is_done_or_waiting(task, pid):
+        return task.done() or await blocked_by(pid)
+
+    with pev.context(call_id="c"):
+        call = asyncio.create_task(refund("A", 900))
+    committing = await until(lambda: blocked_by(db.get_server_pid()))
+    vote = asyncio.create_task(ops.approve(request.id, by="ann"))
+    await until(lambda: is_done_or_waiting(vote, committing))
+    await db.execute("SELECT pg_advisory_unlock(7)")
+    await vote
+    await ops.approve(request.id, by="bob")
+    await call
+
+    assert len(paid) == 1

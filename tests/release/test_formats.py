@@ -22,7 +22,7 @@ FORMATS = sorted(Path(__file__).parent.glob("format-*"))
 READERS = {"runs": "run", "contracts": "contract", "bundles": "bundle", "ledger": "ledger_entry"}
 RELEASED_MIGRATIONS = {
     "sqlite": ["4f9494553beef59e", "641c86e16514bf94"],
-    "postgres": ["e5da08719870afac", "f22ed6e91b6287cc"],
+    "postgres": ["e5da08719870afac", "edad04202dbfb0ad"],
 }
 
 

@@ -241,6 +241,8 @@ BEGIN
         RAISE unique_violation;
     END IF;
     IF NOT trusted THEN
+        -- Each guard reads the run anew, and would take another's change for this one's.
+        PERFORM FROM runs WHERE id = event->>'subject' FOR NO KEY UPDATE;
         PERFORM guard(change);
         PERFORM guard_task(change);
         PERFORM guard_approvers(change);
