@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from unittest import mock
 
-from pev._run.machine import RunMachine
+from pev._run.machine import Machine
 from pev.evidence.store.sqlite import store
 from tests.benchmarks.subjects import pev_subject
 from tests.benchmarks.support import apart, scratch
@@ -43,7 +43,7 @@ async def measure(callers):
 
     with (
         scratch() as folder,
-        timed(RunMachine, "send", "python-statemachine: three events"),
+        timed(Machine, "send", "the state machine: three events"),
         timed(store, "_commit_all", "SQLite: two commits"),
     ):
         async with pev_subject(folder) as call:
@@ -54,6 +54,7 @@ async def measure(callers):
             await asyncio.gather(*(caller(range(n, RUNS, callers)) for n in range(callers)))
             wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
             gc.callbacks.remove(collecting)
+            assert len(spent) == 2, "a timed method is no longer on a run's path"
             spent["collecting garbage"] = collected.total()
             rest = {"the rest of pev, and asyncio": cpu - spent.total()}
             return {**spent, **rest, "waiting for the disk or a thread": wall - cpu, "all": wall}
