@@ -42,7 +42,7 @@ class ReportedCheck(Record, frozen=True, kw_only=True):
     changed_after: bool = False
     """Files have changed since it looked."""
     superseded: bool = False
-    """The task has been checked again since."""
+    """The task, or a later one with its goal, has been checked since."""
 
 
 class ReportedDecision(Record, frozen=True, kw_only=True):
@@ -91,6 +91,8 @@ class Report(Record, frozen=True, kw_only=True):
     scopes: list[ReportedRun]
     """The tasks and plans within it."""
     commands: list[ReportedRun]
+    other_calls: list[ReportedRun]
+    """The calls with an effect that ran no command and changed no file, such as payments."""
     checks: list[ReportedCheck]
     """The latest checks of each task, its earlier failures, and the checks added by hand."""
     failures: list[ReportedRun]

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from pev.evidence import limits
 from pev.evidence.files.diffs import MORE_PATHS
 from pev.evidence.records.bundles import UNCHECKED_EFFECT, Bundle, Check
-from pev.evidence.records.caveats import is_unchecked
+from pev.evidence.records.caveats import exit_code, is_unchecked
 from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.records.reports import Report, ReportedCheck, ReportedDecision, ReportedRun
 from pev.evidence.records.runs import Run
@@ -65,9 +65,11 @@ class ReportBuilder:
         }
         self._runs = {
             name: _Latest[ReportedRun]()
-            for name in ("scopes", "commands", "failures", "unenforced", "open")
+            for name in ("scopes", "commands", "otherCalls", "failures", "unenforced", "open")
         }
         self._outdated = _Texts()
+        self._checked_tasks: dict[str, str] = {}
+        """For each goal, the id of the latest task that was checked."""
         self._checks = _Latest[ReportedCheck]()
         self._decisions = _Latest[ReportedDecision]()
         self._changes = NetChanges()
@@ -154,14 +156,26 @@ class ReportBuilder:
             self._claim = shorten(said, limits.PREVIEW_CHARS) if isinstance(said, str) else None
         if run.kind != "task" or (latest := run.verification) is None:
             return
+        if replaced := self._checked_tasks.get(run.goal):
+            self._supersede_checks_of(replaced)
+        self._checked_tasks[run.goal] = run.id
         for found in run.earlier_verifications:
             for check in found.checks:
                 if check.status == "failed":
-                    earlier = _check(run.id, check, found.started_at_utc)
-                    self._checks.add(replace(earlier, superseded=True, details=None))
+                    self._checks.add(_superseded(_check(run.id, check, found.started_at_utc)))
         for check in latest.checks:
             if check.kind != "builtin" or check.status not in ("passed", "warning"):
                 self._checks.add(_check(run.id, check, latest.started_at_utc))
+
+    def _supersede_checks_of(self, task_id: str) -> None:
+        """As with a task's own earlier rounds, only the failures stay."""
+        checks = list(self._checks.entries)
+        self._checks.entries.clear()
+        for check in checks:
+            if check.source_id != task_id:
+                self._checks.add(check)
+            elif check.status == "failed":
+                self._checks.add(_superseded(check))
 
     def _add_call(self, run: Run) -> None:
         self._statuses[run.status] += 1
@@ -179,6 +193,10 @@ class ReportBuilder:
         failed_a_check = run.verification is not None and run.verification.status == "failed"
         if run.status == "failed" or (run.status == "rolled_back" and failed_a_check):
             self._runs["failures"].add(_line(run, wording.why_failed(run)))
+        elif in_effect and not (run.read_only or run.changes or _is_command(run)):
+            self._runs["otherCalls"].add(_line(run, None))
+        for note in wording.left_by_undo(run):
+            self._texts["risks"].add(f"Despite the undo of {shorten(_subject(run), 60)}: {note}")
         if run.tool_ran == "no":
             return
         order = self._statuses.total()
@@ -190,7 +208,7 @@ class ReportBuilder:
             self._add_ended(heapq.heappop(self._unended)[2])
 
     def _add_ended(self, run: Run) -> None:
-        if command_of(run) is not None or (run.outcome and run.outcome.exit_code is not None):
+        if _is_command(run):
             self._runs["commands"].add(_line(run, None))
         if not run.changes:
             return
@@ -249,6 +267,7 @@ class ReportBuilder:
             changes=self._changes.result(),
             scopes=list(runs["scopes"].entries),
             commands=commands,
+            other_calls=list(runs["otherCalls"].entries),
             checks=sorted(checks, key=lambda check: check.at_utc),
             failures=list(runs["failures"].entries),
             decisions=sorted(self._decisions.entries, key=lambda decision: decision.at_utc),
@@ -267,6 +286,10 @@ def _end_of(run: Run) -> datetime:
     return run.completed_at_utc or run.tool_started_at_utc or run.started_at_utc
 
 
+def _is_command(run: Run) -> bool:
+    return command_of(run) is not None or exit_code(run) is not None
+
+
 def _name(run: Run) -> str:
     return run.kind if run.holds_runs else run.tool_name
 
@@ -282,9 +305,13 @@ def _line(run: Run, note: str | None) -> ReportedRun:
         subject=_subject(run),
         status=run.status,
         at_utc=_end_of(run),
-        exit_code=run.outcome.exit_code if run.outcome else None,
+        exit_code=exit_code(run),
         note=note and shorten(note, limits.SUMMARY_CHARS),
     )
+
+
+def _superseded(check: ReportedCheck) -> ReportedCheck:
+    return replace(check, superseded=True, details=None)
 
 
 def _check(source_id: str, check: Check, at: datetime) -> ReportedCheck:

@@ -7,7 +7,7 @@ from pev.evidence import limits
 from pev.evidence.records.bundles import Check
 from pev.evidence.records.reports import Verdict
 from pev.evidence.records.runs import Run
-from pev.evidence.reports.wording import why_open
+from pev.evidence.reports.wording import left_by_undo, why_open
 from pev.evidence.text import count
 
 _Finding = tuple[Verdict, str]
@@ -29,7 +29,7 @@ class Facts:
         self._last_effect: datetime | None = None
         self._last_pass: datetime | None = None
         self._last_failure: datetime | None = None
-        self._failed_checks = self._in_effect = self._undone = 0
+        self._failed_checks = self._in_effect = self._undone = self._beyond_undo = 0
         self.open = 0
 
     def add_scope(self, run: Run) -> None:
@@ -59,6 +59,7 @@ class Facts:
         self._last_effect = max(ended, self._last_effect or ended)
         self._undone += run.status == "rolled_back"
         self._in_effect += run.status != "rolled_back"
+        self._beyond_undo += bool(left_by_undo(run))
 
     def add_hand_check(self, bundle_id: str, check: Check) -> None:
         """A later check of the same name replaces an earlier one."""
@@ -78,7 +79,11 @@ class Facts:
             ending = "failed" if verdict == "failed" else "gave no result"
             findings.append((verdict, f"{count(number, 'check')} added by hand {ending}."))
         findings.sort(key=lambda finding: _WORST_FIRST.index(finding[0]))
-        return findings[0][0], " ".join(sentence for _, sentence in findings)
+        sentences = [sentence for _, sentence in findings]
+        if self._beyond_undo:
+            calls = count(self._beyond_undo, "call")
+            sentences.append(f"An undo may not have taken back all that {calls} did.")
+        return findings[0][0], " ".join(sentences)
 
     def _of_whole(self, whole: Run) -> list[_Finding]:
         findings = [finding := _of_scope(whole)]
@@ -108,7 +113,7 @@ class Facts:
         if self._last_failure and not (self._last_pass and self._last_pass >= self._last_failure):
             findings.append(("failed", f"{count(self._failed_checks, 'call')} failed a check."))
         if self._undone and not self._in_effect:
-            findings.append(("undone", "Every call that had an effect was undone."))
+            findings.append(("undone", "Every call that had an effect was rolled back."))
         elif not self._tasks:
             findings.append(("unchecked", "No task tested whether the work as a whole is done."))
         return findings

@@ -83,6 +83,11 @@ def why_failed(run: Run) -> str | None:
     return run.verification.summary if run.verification else None
 
 
+def left_by_undo(run: Run) -> list[str]:
+    """What a call that was rolled back did, or may have done, that still stands."""
+    return run.snapshot.notes if run.snapshot and run.status == "rolled_back" else []
+
+
 def check_name(check: Check) -> str:
     """Its command says more than a name that is only its id."""
     is_named = check.name and not check.id.startswith(check.name)

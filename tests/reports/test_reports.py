@@ -94,6 +94,27 @@ async def test_what_was_undone_is_no_change(harness):
     await harness.rollback_session("s1")
     report = await harness.report("s1")
     assert (report.verdict, report.changes, report.unchecked) == ("undone", [], 0)
+    assert (report.summary, report.risks) == ("Every call that had an effect was rolled back.", [])
+
+
+async def test_what_an_undo_does_not_take_back_is_reported(harness):
+    async with harness.task("Tidy") as task:
+        await sh(harness, "echo x > a.txt; touch ../outside")
+    await harness.rollback(task.run.id)
+    for id in ("s1", task.run.id):
+        report = await harness.report(id)
+        assert report.summary.endswith("An undo may not have taken back all that 1 call did.")
+        assert "Despite the undo of echo x > a.txt; touch ../outside: It names" in report.markdown()
+
+
+async def test_a_call_that_changes_no_file_is_listed(harness):
+    await harness.execute("refund", {"amount": 40, "order": "A"}, dict)
+    await harness.execute("look_up", {"order": "A"}, dict, read_only=True, risk="high")
+    await write(harness, "a.txt", "x")
+    await sh(harness, "true")
+    report = await harness.report("s1")
+    assert [run.tool_name for run in report.other_calls] == ["refund"]
+    assert "**Calls:** verified: `refund amount=40 · order=A`" in report.markdown()
 
 
 async def test_a_secret_stays_out_of_the_net_diff(harness):

@@ -61,7 +61,10 @@ async def test_one_good_task_does_not_hide_a_failed_one(harness):
     assert (await harness.report("s1")).verdict == "failed"
     async with harness.task("First", verify=DONE):
         pass
-    assert (await harness.report("s1")).verdict == "verified"
+    report = await harness.report("s1")
+    assert report.verdict == "verified"
+    checks = [(check.status, check.superseded) for check in report.checks]
+    assert checks == [("failed", True), ("passed", False), ("passed", False)]
 
 
 async def test_a_doubt_that_a_later_check_removed_is_not_reported(open_harness):
