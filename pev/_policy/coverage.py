@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from pev._policy.code_files import runs_code
+from pev._policy.guarded_files import runs_code
 from pev._policy.path_globs import is_within
 from pev._policy.paths import CallPath
 from pev._policy.selectors import Subject, covers_paths
@@ -128,10 +128,8 @@ class Coverage:
                 yield f"It may discard the changes to `{path.name}`."
 
     def _is_guarded(self, place: str) -> bool:
-        settings = self._subject.settings
-        own = filter(None, [settings.file, *settings.own_files()])
         inside = os.path.relpath(place, self._subject.project).split(os.sep)
-        return ".git" in inside or any(is_within(place, os.path.realpath(each)) for each in own)
+        return ".git" in inside or self._subject.is_own(place)
 
     def _beyond_capture(self, segment: Segment, paths: list[CallPath]) -> Iterator[str]:
         if problem := self._subject.call.capture_problem:

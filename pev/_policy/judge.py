@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from pev._policy import code_files, confined, reasons, rules
+from pev._policy import confined, guarded_files, reasons, rules
 from pev._policy.budgets import charges_for
 from pev._policy.judgement import GATE, Judgement, Reason
 from pev._policy.proposal import ProposedCall, Refusal, propose
@@ -51,7 +51,7 @@ def judge(
         risks.append(of_line)
         only_reads = line.read_only and not call.writes and tool.read_only is not False
     subject = Subject(call, policy.settings, line)
-    if code_file := None if only_reads else code_files.changed_by(subject):
+    if guarded := None if only_reads else guarded_files.changed_by(subject):
         risks.append("high")
     risk = max(risks, key=RISKS.index)
     triggers = policy.triggers(risk, call.context.tool_call_count, only_reads)
@@ -67,13 +67,13 @@ def judge(
             refusal = Refusal("denied_by_rule", reasons.of_denial(found, subject), found.place)
         elif found.effect == "ask":
             asks.append(Reason(setting=found.place, text=reasons.of_rule(found, subject)))
-        elif risk != "critical" and not code_file:
+        elif risk != "critical" and not guarded:
             allowed = Reason(setting=found.place, text=reasons.of_rule(found, subject))
             triggers += [_CAPTURED] * matches.needs_capture
     if refusal is None and tool.requires_approval:
         asks.append(_ALWAYS)
     if refusal is None and policy.asks_at(risk) and not (waiver := allowed):
-        text = " ".join([*reasons.of_risk(subject, matches, risk, code_file), *unconfined])
+        text = " ".join([*reasons.of_risk(subject, matches, risk, guarded), *unconfined])
         asks.append(Reason(setting="requireApprovalForRisk", text=text))
 
     charges = charges_for(policy.budgets, subject) if policy.budgets else ()

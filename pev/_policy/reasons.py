@@ -40,12 +40,11 @@ def of_denial(found: MatchedRule, subject: Subject) -> str:
     return " ".join([said, *_matched(found, subject), *advice])
 
 
-def of_risk(subject: Subject, matches: RuleMatches, risk: str, code_file: str | None) -> list[str]:
-    """The sentences for a call that asks because of its risk."""
+def of_risk(subject: Subject, matches: RuleMatches, risk: str, guarded: str | None) -> list[str]:
+    """The sentences for a call that asks because of its risk. `guarded` names such a file."""
     shown, sentences = _Shown(subject.call, subject.line), []
-    if code_file is not None:
-        name = shown.text(f"`{code_file}`")
-        sentences.append(f"It changes {name}, which can make a reading command run a program.")
+    if guarded is not None:
+        sentences.append(shown.text(guarded))
     elif subject.line is not None:
         sentences += _risky_commands(subject.line, matches, risk, shown)
     return [*sentences, f"Its risk is {risk}, which is in requireApprovalForRisk."]

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from pev._policy import paths
 from pev._policy.intent import in_intent
-from pev._policy.path_globs import NarrowGlobs, WideGlobs
+from pev._policy.path_globs import NarrowGlobs, WideGlobs, is_within
 from pev._policy.paths import CallPath
 from pev._policy.proposal import ProposedCall
 from pev._policy.values import Reading, compare, values_at
@@ -86,6 +86,15 @@ class Subject:
         workspace = self.settings.workspace_folder()
         own = self.settings.directory or self.call.directory or os.sep
         return [own] if workspace is None else list(dict.fromkeys([own, str(workspace)]))
+
+    def is_own(self, place: str) -> bool:
+        """Whether this path is pev's settings file, or part of its store, such as `pev.db-wal`."""
+        return any(is_within(place, own) or place.startswith(f"{own}-") for own in self._own_places)
+
+    @cached_property
+    def _own_places(self) -> list[str]:
+        own = filter(None, [self.settings.file, *self.settings.own_files()])
+        return [os.path.realpath(each) for each in own]
 
     @cached_property
     def start(self) -> str:

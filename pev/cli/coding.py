@@ -17,8 +17,8 @@ RULES: list[dict[str, Any]] = [
     {"tool": "Bash", "command": _OWN_READERS, "effect": "allow"},
     {"command": "git push", "effect": "deny", "reason": "The user pushes."},
     {"tool": "PowerShell", "effect": "ask", "reason": "Only bash lines can be judged."},
-    {"tool": "*Edit", "paths": _WORKFLOWS, "effect": "ask"},
-    {"tool": "Write", "paths": _WORKFLOWS, "effect": "ask"},
+    {"tool": "*edit*", "paths": _WORKFLOWS, "effect": "ask"},
+    {"tool": "*write*", "paths": _WORKFLOWS, "effect": "ask"},
     {"kinds": ["edit"], "paths": _WORKFLOWS, "effect": "ask"},
     {
         "paths": ["*.env", ".env.*", "!.env.{example,sample,template,dist}"],

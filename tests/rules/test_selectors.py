@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import pev
 from pev.evidence import limits
+from tests.rules import project
 
 
 def deny(**keys):
@@ -262,3 +263,34 @@ def test_what_an_allow_rule_covers_the_same_deny_rule_matches(outcome, glob, tex
             denied = outcome(deny(**keys), call)
             if outcome(allow(**keys), call) == "run" != outcome([], call):
                 assert denied == "deny"
+
+
+@pytest.mark.parametrize(
+    ("path", "ruling"),
+    [
+        ("pev.json", "ask"),
+        ("src/../pev.json", "ask"),
+        ("link.json", "ask"),
+        (".pev/pev.db", "ask"),
+        (".pev/pev.db-wal", "ask"),
+        (".pev/pev.key", "ask"),
+        (".pev/pev.db-snapshots/ab/cd", "ask"),
+        ("src/pev.json", "run"),
+    ],
+)
+def test_no_rule_lets_a_tool_change_pevs_own_files(outcome, path, ruling):
+    Path("link.json").symlink_to("pev.json")
+    for declared in ({"writes": ["path"]}, {}):
+        assert outcome(allow(tool="tool"), {"path": path}, risk="medium", **declared) == ruling
+    assert outcome(allow(tool="tool"), f"echo x > {path}") == ruling
+    assert outcome([], {"path": path}, read_only=True, reads=["path"]) == "run"
+
+
+async def test_the_coding_settings_hold_a_file_tool_of_any_runtime(tmp_path):
+    async with project.coding_harness(tmp_path) as harness:
+        for tool in ("write_file", "edit_file", "Write", "MultiEdit"):
+            for path, outcome in [(".github/workflows/ci.yml", "ask"), ("src/app.py", "run")]:
+                assert (await harness.explain(tool, {"path": path})).outcome == outcome
+        with pev.context(wait=False), pytest.raises(pev.ApprovalPending) as pending:
+            await harness.execute("save", {"path": "pev.json"}, dict, writes=["path"])
+        assert "pev.json`, which is one of pev's own files" in repr(pending.value.run)

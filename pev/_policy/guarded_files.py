@@ -1,7 +1,11 @@
-"""The files that can make a reading command, such as `git status` or `ls`, run a program."""
+"""The files whose change is of high risk, whatever an allow rule says.
+
+They are pev's own, and those that can make a reading command, such as `git status`, run a program.
+"""
 
 import os
 import re
+from collections.abc import Iterator
 
 from pev._policy.path_globs import places_of
 from pev._policy.paths import as_path, role_of
@@ -21,7 +25,7 @@ _CODE_FILE = regex(
 
 
 def runs_code(place: str) -> bool:
-    """Whether the file at this absolute path is one of them."""
+    """Whether the file at this absolute path can make a reading command run a program."""
     folder, name = os.path.split(place)
     return (
         _CODE_FILE.search(place) is not None
@@ -39,7 +43,17 @@ def _is_known_program(name: str) -> bool:
 
 
 def changed_by(subject: Subject) -> str | None:
-    """One of them that a call which can write is to change, as the call names it."""
+    """A sentence about the first of them that a call which can write is to change."""
+    for name, places in _written(subject):
+        if any(map(runs_code, places)):
+            return f"It changes `{name}`, which can make a reading command run a program."
+        if any(map(subject.is_own, places)):
+            return f"It changes `{name}`, which is one of pev's own files."
+    return None
+
+
+def _written(subject: Subject) -> Iterator[tuple[str, list[str]]]:
+    """Each path as the call names it, and where that may lead."""
     call = subject.call
     named = call.writes or [
         path
@@ -47,10 +61,8 @@ def changed_by(subject: Subject) -> str | None:
         if role_of(name) == "path" and name not in call.tool.reads and (path := as_path(value))
     ]
     for path in named:
-        if any(map(runs_code, places_of(path, call.directory))):
-            return path
+        yield path, places_of(path, call.directory)
     for segment in subject.line.segments if subject.line else ():
         for file in () if segment.read_only else subject.paths_of(segment):
-            if file.writes and any(map(runs_code, file.places)):
-                return file.name
-    return None
+            if file.writes:
+                yield file.name, file.places
