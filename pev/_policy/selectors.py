@@ -5,6 +5,7 @@ which restricts, is true, and `surely_selects`, which permits, is false.
 """
 
 import os
+import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
@@ -89,7 +90,8 @@ class Subject:
 
     def is_own(self, place: str) -> bool:
         """Whether this path is pev's settings file, or part of its store, such as `pev.db-wal`."""
-        return any(is_within(place, own) or place.startswith(f"{own}-") for own in self._own_places)
+        file = re.sub(r"-(wal|shm|journal)\Z", "", place)
+        return any(is_within(file, own) for own in self._own_places)
 
     @cached_property
     def _own_places(self) -> list[str]:

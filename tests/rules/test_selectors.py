@@ -276,6 +276,7 @@ def test_what_an_allow_rule_covers_the_same_deny_rule_matches(outcome, glob, tex
         (".pev/pev.key", "ask"),
         (".pev/pev.db-snapshots/ab/cd", "ask"),
         ("src/pev.json", "run"),
+        ("pev.json-old", "run"),
     ],
 )
 def test_no_rule_lets_a_tool_change_pevs_own_files(outcome, path, ruling):

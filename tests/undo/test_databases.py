@@ -174,7 +174,7 @@ async def test_a_write_through_a_link_that_leads_out_is_not_called_undone(harnes
 
 
 async def test_namesakes_of_pevs_own_files_are_captured(open_harness):
-    harness = await open_harness(snapshots={"folder": "snapshots"})
+    harness = await open_harness(lambda request: True, snapshots={"folder": "snapshots"})
     store = harness.settings.store_location()
     names = ["snapshots.py", "snapshots-old/a", *([f"{store}.md"] * isinstance(store, Path))]
     await change(harness, ["."], lambda: [put(name, "new") for name in names])
