@@ -92,7 +92,10 @@ class Report(Record, frozen=True, kw_only=True):
     """The tasks and plans within it."""
     commands: list[ReportedRun]
     other_calls: list[ReportedRun]
-    """The calls with an effect that ran no command and changed no file, such as payments."""
+    """The calls with an effect that ran no command and changed no file, such as payments.
+
+    A `note` here is one of pev's own sentences, and holds no user's text.
+    """
     checks: list[ReportedCheck]
     """The latest checks of each task, its earlier failures, and the checks added by hand."""
     failures: list[ReportedRun]

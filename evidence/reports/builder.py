@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from pev.evidence import limits
 from pev.evidence.files.diffs import MORE_PATHS
 from pev.evidence.records.bundles import UNCHECKED_EFFECT, Bundle, Check
-from pev.evidence.records.caveats import exit_code, is_unchecked
+from pev.evidence.records.caveats import caveat, exit_code, is_unchecked
 from pev.evidence.records.ledger import LedgerEntry
 from pev.evidence.records.reports import Report, ReportedCheck, ReportedDecision, ReportedRun
 from pev.evidence.records.runs import Run
@@ -194,7 +194,7 @@ class ReportBuilder:
         if run.status == "failed" or (run.status == "rolled_back" and failed_a_check):
             self._runs["failures"].add(_line(run, wording.why_failed(run)))
         elif in_effect and not (run.read_only or run.changes or _is_command(run)):
-            self._runs["otherCalls"].add(_line(run, None))
+            self._runs["otherCalls"].add(_line(run, caveat(run) or None))
         for note in wording.left_by_undo(run):
             self._texts["risks"].add(f"Despite the undo of {shorten(_subject(run), 60)}: {note}")
         if run.tool_ran == "no":

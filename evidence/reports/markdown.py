@@ -38,14 +38,14 @@ def render(report: Report) -> str:
         ("open", "Still open", [_noted(run) for run in report.open]),
         ("checks", "Checks", [_check(check) for check in failing_first]),
         ("unenforced", "Ran without enforcement", [_noted(run) for run in report.unenforced]),
-        ("scopes", "Tasks and plans", [_with_status(run) for run in report.scopes[::-1]]),
+        ("scopes", "Tasks and plans", [_scope(run) for run in report.scopes[::-1]]),
         ("changes", "Files", [_file(change, report.folder) for change in files]),
         (
             "commands",
             "Commands" + ", latest first" * (len(report.commands) > 1),
             [_command(run) for run in report.commands[::-1]],
         ),
-        ("otherCalls", "Calls", [_with_status(run) for run in report.other_calls[::-1]]),
+        ("otherCalls", "Calls", [_other_call(run) for run in report.other_calls[::-1]]),
         ("failures", "Failed calls", [_noted(run) for run in report.failures[::-1]]),
         ("decisions", "Decisions", [_decision(one) for one in report.decisions[::-1]]),
         ("risks", "Risks", [_code(text) for text in report.risks]),
@@ -138,8 +138,13 @@ def _noted(run: ReportedRun) -> str:
     return f"{_call(run)}{note} ({_code(run.run_id)}{undone})"
 
 
-def _with_status(run: ReportedRun) -> str:
+def _scope(run: ReportedRun) -> str:
     return f"{run.status.replace('_', ' ')}: {_call(run)} ({_code(run.run_id)})"
+
+
+def _other_call(run: ReportedRun) -> str:
+    status = "" if run.status == "verified" and run.note else f" {run.status.replace('_', ' ')}."
+    return f"{_call(run)}:{status} {run.note or ''}".rstrip()
 
 
 def _command(run: ReportedRun) -> str:

@@ -108,13 +108,16 @@ async def test_what_an_undo_does_not_take_back_is_reported(harness):
 
 
 async def test_a_call_that_changes_no_file_is_listed(harness):
-    await harness.execute("refund", {"amount": 40, "order": "A"}, dict)
+    await harness.execute("refund", {"amount": 40, "order": "A"}, dict, verify=[bool])
+    await harness.execute("mail", {"to": "ann"}, dict)
     await harness.execute("look_up", {"order": "A"}, dict, read_only=True, risk="high")
     await write(harness, "a.txt", "x")
     await sh(harness, "true")
     report = await harness.report("s1")
-    assert [run.tool_name for run in report.other_calls] == ["refund"]
-    assert "**Calls:** verified: `refund amount=40 · order=A`" in report.markdown()
+    assert [run.tool_name for run in report.other_calls] == ["refund", "mail"]
+    text = report.markdown()
+    assert "- `refund amount=40 · order=A`: verified.\n" in text
+    assert "- `mail ann`: The tool reported success; its effect was not checked.\n" in text
 
 
 async def test_a_secret_stays_out_of_the_net_diff(harness):
