@@ -18,9 +18,10 @@ _ISOLATION = (
     *("--unshare-all", "--die-with-parent", "--as-pid-1", "--cap-drop", "ALL"),
     *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
 )
-# The first process reaps orphans and ignores signals, so it is not the command itself. Its empty
-# line shows that the sandbox stands, and cannot be written if pev died while that was set up.
-_INIT = ("/bin/sh", "-c", 'echo && "$@"; exit $?', "sh")
+# The first process reaps orphans and ignores signals, so it is not the command itself. It prints an
+# empty line once the sandbox stands, and waits for one in return: --die-with-parent does not cover
+# a parent that died during the set-up.
+_INIT = ("/bin/sh", "-c", 'echo && read -r _ && "$@" </dev/null; exit $?', "sh")
 _PROBE_SECONDS = 10
 
 
@@ -36,7 +37,7 @@ def why_unusable(bwrap: str | None) -> str | None:
     try:
         probe = subprocess.run(
             [bwrap, *_ISOLATION, "--", *_INIT, "/bin/sh", "-c", "echo $PPID"],
-            stdin=subprocess.DEVNULL,
+            input=b"\n",
             capture_output=True,
             timeout=_PROBE_SECONDS,
             cwd="/",

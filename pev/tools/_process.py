@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 import anyio
-from anyio.abc import Process
+from anyio.abc import ByteSendStream, Process
 from msgspec import Struct
 
 from pev.tools._limits import SHELL_OUTPUT_BYTES
@@ -25,6 +25,8 @@ class Launch(Struct, frozen=True):
     descriptors: Sequence[int] = ()
     init: Callable[[], int | None] = lambda: None
     """Gives the id of the first process of its PID namespace, whose death ends all the others."""
+    handshake: bool = False
+    """It prints an empty line when it is ready, and goes on only when it is sent one."""
 
 
 class Ended(Struct, frozen=True):
@@ -43,6 +45,8 @@ class _Output:
     async def read(self, process: Process) -> None:
         assert process.stdout is not None
         async for chunk in process.stdout:
+            if process.stdin is not None and not self._kept:
+                await _answer(process.stdin, is_ready=chunk.startswith(b"\n"))
             self._kept += chunk
             if (excess := len(self._kept) - SHELL_OUTPUT_BYTES) > 0:
                 del self._kept[_HALF : _HALF + excess]
@@ -59,6 +63,13 @@ class _Output:
                 break
         dropped = self._dropped + len(self._kept) - len(head) - len(tail)
         return (head + f"\n[{dropped:,} bytes left out]\n".encode() + tail).decode(errors="replace")
+
+
+async def _answer(stdin: ByteSendStream, *, is_ready: bool) -> None:
+    with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):  # it has been killed
+        if is_ready:
+            await stdin.send(b"\n")
+        await stdin.aclose()
 
 
 async def run(launch: Launch, seconds: float) -> Ended:
@@ -90,7 +101,7 @@ async def _supervise(launch: Launch, output: _Output, deadline: anyio.CancelScop
         launch.argv,
         cwd=launch.directory,
         env=launch.environment,
-        stdin=subprocess.DEVNULL,
+        stdin=subprocess.PIPE if launch.handshake else subprocess.DEVNULL,
         stderr=subprocess.STDOUT,
         pass_fds=launch.descriptors,
         start_new_session=True,

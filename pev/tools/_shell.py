@@ -134,8 +134,9 @@ class _Runner:
         environment = clean_environment(self._settings.sandbox.environment, TEMPORARY)
         with Sandbox() as box:
             argv = box.argv(bwrap, mounts, self._folder, network=self.confinement.has_network(line))
+            argv += self._words(line)
             launch = _process.Launch(
-                [*argv, *self._words(line)], self._folder, environment, box.descriptors, box.init
+                argv, self._folder, environment, box.descriptors, box.init, handshake=True
             )
             if line.read_only or git_writers(line):
                 return of_command(await _process.run(launch, self._timeout))

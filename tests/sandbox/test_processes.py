@@ -4,6 +4,7 @@ import asyncio
 import os
 import random
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,12 @@ import pev
 from pev.tools._limits import SHELL_LINE_BYTES, SHELL_OUTPUT_BYTES
 from tests.sandbox.support import sleepers
 from tests.support import last_run, run_in, until
+from tests.undo.tools import put
+
+AGENT = """
+    import asyncio, sys, pev
+    asyncio.run(pev.tools.shell(pev.Harness("w/pev.json"))(sys.argv[1]))
+"""
 
 
 @pytest.fixture
@@ -77,14 +84,27 @@ async def test_a_cancel_at_any_moment_leaves_nothing(open_agent, mark):
 
 
 async def test_the_tree_dies_with_the_agent(agent, spawn, mark):
-    source = """
-        import asyncio, sys, pev
-        asyncio.run(pev.tools.shell(pev.Harness("w/pev.json"))(sys.argv[1]))
-    """
-    process = spawn(source, tree(mark))
+    process = spawn(AGENT, tree(mark))
     await until(lambda: sleepers(mark) == 3)
     process.kill()
     await until(lambda: sleepers(mark) == 0)
+
+
+async def test_no_command_starts_if_the_agent_died_during_the_set_up(agent, spawn, monkeypatch):
+    real, here = shutil.which("bwrap"), os.getcwd()
+    stall = f"echo $$ > {here}/pid; until [ -e {here}/go ]; do sleep 0.01; done"
+    put("bin/bwrap", f'#!/bin/sh\ncase "$*" in *--chdir*) {stall};; esac\nexec {real} "$@"\n')
+    os.chmod("bin/bwrap", 0o755)
+    monkeypatch.setenv("PATH", f"{here}/bin", prepend=os.pathsep)
+    process = spawn(AGENT, "echo two > a.txt")
+    pid = await until(lambda: Path("pid").exists() and Path("pid").read_text().strip())
+    # A killed process keeps its end of a pipe open until its last thread has gone.
+    with open(f"/proc/{pid}/fd/1") as output:
+        process.kill()
+        process.wait()
+        Path("go").touch()
+        assert output.read() == "\n"  # the sandbox stood, and has ended
+    assert Path("w/a.txt").read_text() == "one\n"
 
 
 async def test_background_processes_end_with_the_line(agent, mark):
